@@ -1,0 +1,1 @@
+"""What burnbot does: everything that touches the outside world."""

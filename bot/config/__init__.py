@@ -1,0 +1,1 @@
+"""The only reader of settings: burnbot.yaml, and secrets from the environment."""

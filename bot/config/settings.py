@@ -1,0 +1,125 @@
+"""The settings, as the rest of burnbot sees them."""
+
+from collections.abc import Sequence
+from difflib import get_close_matches
+from functools import cached_property
+from typing import Literal
+from urllib.parse import unquote, urlsplit
+
+from pydantic import SecretStr
+from pydantic_settings import BaseSettings, SettingsConfigDict
+
+from core.agent import Agent
+from core.errors import Refused
+from core.masking import Masker
+from core.model import DAY, MINUTE, Model, Span
+from core.slo import Slo
+from core.subject import Subject
+
+Mode = Literal["live", "shadow"]
+
+
+class Secrets(BaseSettings):
+    model_config = SettingsConfigDict(env_ignore_empty=True)
+
+    slack_bot_token: SecretStr | None = None
+    slack_app_token: SecretStr | None = None
+    slack_signing_secret: SecretStr | None = None
+    github_token: SecretStr | None = None
+    github_app_id: str | None = None
+    github_app_private_key: SecretStr | None = None
+    anthropic_api_key: SecretStr | None = None
+    burnbot_token: SecretStr | None = None
+    burnbot_database_url: SecretStr = SecretStr("sqlite:///burnbot.db")
+    prometheus_token: SecretStr | None = None
+    prometheus_password: SecretStr | None = None
+    alertmanager_token: SecretStr | None = None
+    alertmanager_password: SecretStr | None = None
+
+    @cached_property
+    def mask(self) -> Masker:
+        values = [value.get_secret_value() for _, value in self if isinstance(value, SecretStr)]
+        database = self.burnbot_database_url.get_secret_value()
+        values.remove(database)
+        return Masker([*values, unquote(urlsplit(database).password or "")])
+
+
+class Backend(Model):
+    """How to reach Prometheus or Alertmanager."""
+
+    url: str
+    public_url: str | None = None  # for links, when people reach it by another address
+    headers: dict[str, str] = {}
+    params: dict[str, str] = {}
+    username: str | None = None
+    ca_file: str | None = None
+
+
+class Commands(Model):
+    budget: str = "/budget"
+    incident: str = "/incident"
+    freeze: str = "/freeze"
+
+
+class SlackSettings(Model):
+    channel: str | None = None
+    shadow_channel: str | None = None
+    api_url: str = "https://slack.com/api/"
+    commands: Commands = Commands()
+    may_freeze: tuple[str, ...] = ()  # user and group ids; empty lets everyone
+    may_silence: tuple[str, ...] = ()
+
+
+class GitHubSettings(Model):
+    repo: str
+    api_url: str = "https://api.github.com"
+    freeze_file: str = ".deploy-policy/freeze.yaml"
+
+
+class ClaudeSettings(Model):
+    model: str = "claude-sonnet-5-6"
+    api_url: str | None = None
+    timeout: Span = MINUTE / 2
+
+
+class Team(Model):
+    """Who hears about a service or an agent, with the file's defaults filled in."""
+
+    mode: Mode = "shadow"
+    channel: str | None = None
+    owners: tuple[str, ...] = ()  # Slack user and group ids, mentioned on a page
+    runbook: str | None = None
+    repo: str | None = None  # where its code lives: for diffs, tickets, CI checks and GitHub Deployments
+
+
+class Config(Model):
+    """burnbot.yaml with its spec files read in."""
+
+    prometheus: Backend | None = None
+    alertmanager: Backend | None = None
+    mode: Mode = "shadow"
+    slack: SlackSettings = SlackSettings()
+    github: GitHubSettings | None = None
+    claude: ClaudeSettings = ClaudeSettings()
+    public_url: str | None = None  # where people reach the dashboard
+    retention: Span = 90 * DAY
+    slos: tuple[Slo, ...] = ()
+    agents: tuple[Agent, ...] = ()
+    teams: dict[str, Team] = {}
+    skipped: tuple[str, ...] = ()  # spec files and SLOs that could not be read, and why
+
+    @property
+    def subjects(self) -> Sequence[Subject]:
+        return [*self.slos, *self.agents]
+
+    def team(self, service: str) -> Team:
+        return self.teams.get(service) or Team(mode=self.mode, channel=self.slack.channel)
+
+    def named(self, service: str) -> list[Subject]:
+        """The SLOs of a service, or the agent, as a person typed its name."""
+        for same in (lambda name: name == service, lambda name: name.lower() == service.lower()):
+            if found := [subject for subject in self.subjects if same(subject.service)]:
+                return found
+        close = get_close_matches(service[:200], {subject.service for subject in self.subjects}, n=1)
+        hint = f" Did you mean {close[0]}?" if close else ""
+        raise Refused(f"No service or agent is called {service[:200]!r}.{hint}")

@@ -1,0 +1,1 @@
+"""Ways in. A door authenticates, parses and makes one call."""

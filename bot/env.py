@@ -1,0 +1,84 @@
+"""Everything outside a flow that it may reach. Clients are imported and built on first use."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from datetime import UTC, datetime
+from functools import cached_property
+from typing import TYPE_CHECKING, Concatenate, ParamSpec
+
+from bot.config.settings import Config, Secrets
+from core.errors import Refused
+
+if TYPE_CHECKING:
+    from sqlalchemy import Engine
+
+    from bot.clients.alertmanager import Alertmanager
+    from bot.clients.claude import Claude
+    from bot.clients.github import GitHub
+    from bot.clients.prometheus import Prometheus
+    from bot.clients.slack import Slack
+
+P = ParamSpec("P")
+
+
+class Jobs:
+    """Work for later. Outside the server it is left undone: the server's sweep finds it in the database."""
+
+    def enqueue(
+        self, lane: str, flow: Callable[Concatenate[Env, P], object], /, *args: P.args, **kwargs: P.kwargs
+    ) -> None:
+        """Run `flow` soon, at least once, with JSON arguments. Jobs in one lane never overlap."""
+
+
+@dataclass
+class Env:
+    config: Config
+    secrets: Secrets = field(default_factory=Secrets)
+    jobs: Jobs = field(default_factory=Jobs)
+    now: Callable[[], datetime] = lambda: datetime.now(UTC)
+
+    @cached_property
+    def db(self) -> Engine:
+        from bot.store.database import connect
+
+        return connect(self.secrets.burnbot_database_url.get_secret_value())
+
+    @cached_property
+    def prometheus(self) -> Prometheus:
+        from bot.clients.prometheus import Prometheus
+
+        if not self.config.prometheus:
+            raise Refused("There is no `prometheus.url` in the config.")
+        return Prometheus(self.config.prometheus, self.secrets)
+
+    @cached_property
+    def alertmanager(self) -> Alertmanager | None:
+        from bot.clients.alertmanager import Alertmanager
+
+        return self.config.alertmanager and Alertmanager(self.config.alertmanager, self.secrets)
+
+    @cached_property
+    def slack(self) -> Slack | None:
+        if not self.secrets.slack_bot_token:
+            return None
+        from bot.clients.slack import Slack
+
+        return Slack(self.config.slack, self.secrets)
+
+    @cached_property
+    def github(self) -> GitHub | None:
+        if not (self.config.github and (self.secrets.github_token or self.secrets.github_app_private_key)):
+            return None
+        from bot.clients.github import GitHub
+
+        return GitHub(self.config.github, self.secrets)
+
+    @cached_property
+    def claude(self) -> Claude | None:
+        if not self.secrets.anthropic_api_key:
+            return None
+        from bot.clients.claude import Claude
+
+        return Claude(self.config.claude, self.secrets)

@@ -1,0 +1,1 @@
+"""Everything that changes something. Every flow is safe to repeat."""

@@ -1,0 +1,1 @@
+"""Tables, and the few questions asked of each."""

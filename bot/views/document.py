@@ -1,0 +1,92 @@
+"""What burnbot says, before it is written for Slack, a terminal, Markdown or a page.
+
+A plain `str` is always text: each writer escapes it, so no view has to.
+"""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from typing import Literal
+
+
+@dataclass(frozen=True)
+class Code:
+    text: str
+
+
+@dataclass(frozen=True)
+class Link:
+    text: str
+    url: str  # anything but http(s) is shown as its text alone
+
+
+@dataclass(frozen=True)
+class Mention:
+    """A Slack user or group id notifies them. Any other name is only text."""
+
+    who: str
+
+
+@dataclass(frozen=True)
+class Day:
+    at: datetime
+
+
+Part = str | Code | Link | Mention | Day | datetime  # a datetime is shown as a time of day
+
+
+class Line:
+    def __init__(self, *parts: Part | None, label: str | None = None) -> None:
+        self.parts = [part for part in parts if part]
+        self.label = label
+
+
+class Title(Line):
+    """The first one is also the notification."""
+
+
+class Footer(Line):
+    """Small print."""
+
+
+@dataclass(frozen=True)
+class Listing:
+    """Fixed-width text, such as a diff or a table."""
+
+    text: str
+
+
+@dataclass(frozen=True)
+class Chart:
+    title: str
+    times: Sequence[datetime]
+    series: dict[str, Sequence[float]]
+
+
+@dataclass(frozen=True)
+class Button:
+    """A click carries `action` and `value`, which should be no more than an id."""
+
+    text: str
+    action: str
+    value: str = ""
+    url: str | None = None
+    style: Literal["primary", "danger"] | None = None
+    confirm: str | None = None
+
+
+@dataclass(frozen=True)
+class Buttons:
+    shown: Sequence[Button]
+    more: Sequence[Button] = ()
+
+
+Block = Line | Listing | Chart | Buttons
+Document = list[Block]
+
+
+def joined(groups: Iterable[Part | Sequence[Part]], separator: str = ", ") -> list[Part]:
+    parts: list[Part] = []
+    for group in groups:
+        parts += [separator, *([group] if isinstance(group, Part) else group)]
+    return parts[1:]

@@ -1,0 +1,1 @@
+"""What burnbot decides. No network, disk or clock: `now` is passed in."""

@@ -1,0 +1,22 @@
+"""A kind of agent run, and its budget of misses."""
+
+from typing import Literal
+
+from core.model import DAY, Labels, Model, Span
+from core.slo import Policy
+
+
+class Agent(Model):
+    """It has the `service`, `name`, `window`, `group` and `policy` of an SLO, so incidents serve both."""
+
+    service: str  # the kind of run
+    name: Literal["runs"] = "runs"
+    window: Span = 7 * DAY
+    group: Labels = {}
+    policy: Policy = Policy()
+    budget: int | None = None
+    objective: float | None = None
+    stop: Literal["freeze", "notify"] = "freeze"
+    plan: tuple[str, ...] | None = None
+    lookups: tuple[str, ...] = ()
+    count_as_miss: tuple[Literal["REJECT", "UNKNOWN"], ...] = ()  # trace checks that spend the budget

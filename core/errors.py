@@ -1,0 +1,13 @@
+"""The two ways that something fails, told apart by whether trying again can help."""
+
+
+class Refused(Exception):
+    """It will not work as asked. The message is for a person: the cause, and what to do."""
+
+
+class Unavailable(Exception):
+    """Another service failed or did not answer. It may work later."""
+
+    def __init__(self, message: str, retry_after: float | None = None) -> None:
+        super().__init__(message)
+        self.retry_after = retry_after

@@ -1,0 +1,49 @@
+"""The one check for secrets, made on everything that leaves: Slack, GitHub, Claude, logs and bundles."""
+
+import re
+from collections.abc import Iterable
+from typing import Any, TypeVar, cast
+
+T = TypeVar("T")
+MASK = "[secret]"
+_SHORTEST_SECRET = 6  # masking a shorter one would wreck ordinary words
+_SHAPES = (
+    r"xox[abcdeoprs](?:\.xox[bp])?-[\w-]{10,}",
+    r"xapp-\d-[\w-]{10,}",
+    r"(?<=hooks\.slack\.com/services/)[\w/]{20,}",
+    r"gh[pousr]_[A-Za-z0-9]{20,}",
+    r"github_pat_\w{20,}",
+    r"glpat-[\w-]{20,}",
+    r"glsa_\w{30,}",
+    r"sk-ant-[\w-]{10,}",
+    r"(?<![A-Za-z0-9])sk-(?:proj-[\w-]{20,}|[A-Za-z0-9]{32,})",
+    r"[sr]k_live_[A-Za-z0-9]{16,}",
+    r"(?:AKIA|ASIA)[A-Z0-9]{16}",
+    r"AIza[\w-]{35}",
+    r"npm_[A-Za-z0-9]{36}",
+    r"(?<![\w-])eyJ[\w-]{8,}\.[\w-]{8,}\.[\w-]*",
+    r"-----BEGIN [A-Z ]{0,20}PRIVATE KEY-----[\w\s+/=\\]*(?:-----END [A-Z ]{0,20}PRIVATE KEY-----)?",
+    r"(?<=[Bb]earer )[\w.~+/=-]{20,}",
+    r"(?<=://)[^\s:/@\"]{0,100}:[^\s/@\"]{1,200}(?=@)",
+)
+
+
+class Masker:
+    def __init__(self, own_secrets: Iterable[str] = ()) -> None:
+        own = sorted((s for s in own_secrets if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
+        self._pattern = re.compile("|".join([*map(re.escape, own), *_SHAPES]))
+
+    def __call__(self, value: T) -> T:
+        """A string, or JSON with strings anywhere in it."""
+        return cast("T", self._mask(value))
+
+    def _mask(self, value: Any) -> Any:
+        match value:
+            case str():
+                return self._pattern.sub(MASK, value)
+            case dict():
+                return {self._mask(key): self._mask(item) for key, item in value.items()}
+            case list() | tuple():
+                return [self._mask(item) for item in value]
+            case _:
+                return value

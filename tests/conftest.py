@@ -1,0 +1,31 @@
+import os
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+from bot.demo import servers
+from bot.store.database import connect
+
+os.environ["PATH"] += os.pathsep + str(Path(__file__).parent.parent / ".tools" / "bin")
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def prometheus(tmp_path_factory):
+    """The address of one real Prometheus that all tests share: give your series a name of their own."""
+    with servers.prometheus(tmp_path_factory.mktemp("prometheus")) as url:
+        yield url
+
+
+@pytest.fixture
+def database_url(tmp_path):
+    return f"sqlite:///{tmp_path}/burnbot.db"
+
+
+@pytest.fixture
+def db(database_url):
+    engine = connect(database_url)
+    yield engine
+    engine.dispose()
