@@ -1,0 +1,104 @@
+"""One run of an agent. There is no field that a prompt, a reply or a tool's arguments could go in."""
+
+import re
+from typing import Annotated, Any, Literal, NamedTuple, get_args
+
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, PlainValidator
+
+from core.model import Model, Moment
+
+MAX_STEPS, MAX_NAME, MAX_TRAIT = 20_000, 200, 100
+
+Ending = Literal["DONE", "FAILED", "RETRIED", "TIMED_OUT"]
+Outcome = Literal[Ending, "RECONCILED", "RUNNING"]
+ENDINGS: tuple[Ending, ...] = get_args(Ending)
+MISSES: tuple[Outcome, ...] = ("FAILED", "RETRIED", "TIMED_OUT")
+
+_UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
+
+
+class Call(NamedTuple):
+    tool: str
+    error: bool = False
+
+
+def ending(word: object) -> Ending:
+    spelled = str(word).strip().upper().replace("-", "_").replace(" ", "_")
+    if spelled not in ENDINGS:
+        raise ValueError(f"{str(word)[:50]!r} is not an ending: expected DONE, FAILED, RETRIED or TIMED_OUT")
+    return spelled
+
+
+def storable(text: str) -> str:
+    return text if text.isprintable() else _UNSTORABLE.sub("\ufffd", text)
+
+
+def _name(value: object) -> str:
+    name = str(value).strip() if type(value) in (str, int) else ""
+    if not 0 < len(name) <= MAX_NAME:
+        raise ValueError(f"expected a name of 1 to {MAX_NAME} characters")
+    return storable(name)
+
+
+def _trait(value: object) -> str | None:
+    if not isinstance(value, str | int | float | None):
+        raise ValueError("expected a short piece of text")
+    return storable(str(value).strip().partition("\n")[0][:MAX_TRAIT]) or None if value else None
+
+
+def _call(step: Any) -> Call:
+    if isinstance(step, Call):
+        return step
+    if not isinstance(step, dict):
+        return Call(_name(step))
+    if "tool" not in step:
+        raise ValueError('expected a tool\'s name, or {"tool": "send", "error": true}')
+    return Call(_name(step["tool"]), str(step.get("error") or "").strip().lower() not in ("", "false"))
+
+
+Name = Annotated[str, PlainValidator(_name)]
+Trait = Annotated[str | None, PlainValidator(_trait)]
+_Ending = Annotated[Ending, BeforeValidator(ending)]
+_Step = Annotated[str, PlainValidator(lambda step: _call(step).tool)]
+_Call = Annotated[Call, PlainValidator(_call), PlainSerializer(lambda c: c._asdict() if c.error else c.tool)]
+
+
+def _plausible(at: Moment) -> Moment:
+    if not 2000 <= at.year < 2200:
+        raise ValueError(f"the year {at.year} cannot be right")
+    return at
+
+
+class Run(Model):
+    id: Name
+    kind: Name
+    at: Annotated[Moment, AfterValidator(_plausible)]
+    end: _Ending
+    reconciled: _Ending | None = None
+    planned: Annotated[tuple[_Step, ...], Field(max_length=MAX_STEPS, fail_fast=True)] | None = None
+    ran: Annotated[tuple[_Call, ...], Field(max_length=MAX_STEPS, fail_fast=True)] = ()
+    version: Trait = None
+    prompt_version: Trait = None
+    model: Trait = None
+    error: Trait = None  # its type, such as RateLimitError
+    tool: Trait = None  # the one at fault, when `ran` does not show it
+    open_until: Moment | None = None  # more of its trace is expected until then
+    running: bool = False  # no span has said how it ended, so `end` is what it will be if none does
+
+    @property
+    def outcome(self) -> Outcome:
+        if self.end != "TIMED_OUT":
+            return self.end
+        if self.reconciled == "DONE":
+            return "RECONCILED"
+        return self.reconciled or ("RUNNING" if self.running else "TIMED_OUT")
+
+
+class Update(NamedTuple):
+    """A record of a run. If the run is already known, only the fields that the record gave replace its own."""
+
+    run: Run
+    given: frozenset[str]
+
+    def onto(self, known: Run) -> Run:
+        return known.but(**{name: getattr(self.run, name) for name in self.given})
