@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import time
 from collections.abc import Callable
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
@@ -29,7 +30,11 @@ class Jobs:
     def enqueue(
         self, lane: str, flow: Callable[Concatenate[Env, P], object], /, *args: P.args, **kwargs: P.kwargs
     ) -> None:
-        """Run `flow` soon, at least once, with JSON arguments. Jobs in one lane never overlap."""
+        """Run `flow` soon, at least once, with JSON arguments. Jobs in one lane never overlap.
+
+        The lane's prefix picks its workers, so that a stuck service holds up no other: `cards:`,
+        `triage:` and `people:` each have their own, and all other lanes share the rest.
+        """
 
 
 @dataclass
@@ -38,6 +43,7 @@ class Env:
     secrets: Secrets = field(default_factory=Secrets)
     jobs: Jobs = field(default_factory=Jobs)
     now: Callable[[], datetime] = lambda: datetime.now(UTC)
+    sleep: Callable[[float], None] = time.sleep
 
     @cached_property
     def db(self) -> Engine:

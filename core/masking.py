@@ -40,7 +40,7 @@ class Masker:
     def _mask(self, value: Any) -> Any:
         match value:
             case str():
-                return self._pattern.sub(MASK, value)
+                return self._pattern.sub(MASK, value).replace("\0", "")  # PostgreSQL cannot hold a NUL
             case dict():
                 return {self._mask(key): self._mask(item) for key, item in value.items()}
             case list() | tuple():

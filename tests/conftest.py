@@ -6,6 +6,7 @@ from hypothesis import settings
 
 from bot.demo import servers
 from bot.store.database import connect
+from tests.fakes.slack import FakeSlack
 
 os.environ["PATH"] += os.pathsep + str(Path(__file__).parent.parent / ".tools" / "bin")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -29,3 +30,19 @@ def db(database_url):
     engine = connect(database_url)
     yield engine
     engine.dispose()
+
+
+@pytest.fixture
+def slack():
+    with FakeSlack() as fake:
+        yield fake
+    assert not fake.invalid
+
+
+@pytest.fixture
+def stage(prometheus, database_url, slack):
+    from tests.stage import Stage
+
+    stage = Stage(prometheus, database_url, slack)
+    yield stage
+    stage.restart()

@@ -26,7 +26,7 @@ def open_env(config: Path, at: str | None = None) -> Env:
     for reason in env.config.skipped:
         print(f"burnbot: skipped {reason}", file=sys.stderr)
     if at:
-        moment = _moment(at)
+        moment = parse_time(at, "--at")
         env.now = lambda: moment
     return env
 
@@ -39,8 +39,8 @@ def whoami() -> str:
     return getpass.getuser()
 
 
-def _moment(text: str) -> datetime:
+def parse_time(text: str, option: str) -> datetime:
     try:
         return TypeAdapter(Moment).validate_python(text)
     except ValidationError as error:
-        raise refusal(error, f"--at {text} is not a time such as 2026-11-03T14:47:00Z") from None
+        raise refusal(error, f"{option} {text} is not a time such as 2026-11-03T14:47:00Z") from None

@@ -90,3 +90,26 @@ def joined(groups: Iterable[Part | Sequence[Part]], separator: str = ", ") -> li
     for group in groups:
         parts += [separator, *([group] if isinstance(group, Part) else group)]
     return parts[1:]
+
+
+@dataclass(frozen=True)
+class Question:
+    name: str
+    label: str
+    initial: str | None = None
+    hint: str | None = None
+    choices: dict[str, str] | None = None  # value: what is shown
+    long: bool = False
+    optional: bool = False
+
+
+@dataclass(frozen=True)
+class Form:
+    """A Slack dialog. Submitting it carries `action`, `value` and the answers by name."""
+
+    title: str
+    action: str
+    value: str
+    intro: Document
+    questions: Sequence[Question] = ()
+    submit: str = "Submit"

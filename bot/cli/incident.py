@@ -1,0 +1,54 @@
+"""`burnbot incident`."""
+
+import uuid
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from bot.cli.common import DEFAULT_CONFIG, ConfigPath, open_env, parse_time, show, whoami
+from bot.flows import incidents as flows
+from bot.flows import triage
+from bot.reads import cards
+from bot.reads.incidents import find
+from bot.store import incidents
+from bot.views import incidents as view
+from core.errors import Refused
+
+incident = App(name="incident")
+
+
+@incident.default
+@incident.command(name="list")
+def listing(*, config: ConfigPath = DEFAULT_CONFIG) -> None:
+    """List open incidents."""
+    env = open_env(config)
+    show(view.listing(incidents.unclosed(env.db), env.now()))
+
+
+@incident.command(name="open")
+def open_by_hand(
+    service: str,
+    *title: str,
+    since: Annotated[str | None, Parameter(help="When it began, if that is past.")] = None,
+    config: ConfigPath = DEFAULT_CONFIG,
+) -> None:
+    """Open an incident for a service or an agent."""
+    env = open_env(config)
+    began_at = parse_time(since, "--since") if since else None
+    if began_at and began_at > env.now():
+        raise Refused(f"--since {since} is in the future.")
+    opened = flows.open_by_hand(env, env.config.named(service)[0], " ".join(title), whoami(), began_at)
+    show(cards.story(env, triage.update(env, opened.id)))
+
+
+@incident.command(name="show")
+def story(which: str = "", *, config: ConfigPath = DEFAULT_CONFIG) -> None:
+    """Show an incident's card and timeline."""
+    env = open_env(config)
+    show(cards.story(env, find(env, which)))
+
+
+@incident.command
+def note(*words: str, config: ConfigPath = DEFAULT_CONFIG) -> None:
+    """Add to a timeline. Begin with the incident's number, unless only one is open."""
+    print(f"Noted on {flows.note(open_env(config), ' '.join(words), whoami(), uuid.uuid4().hex).name}.")

@@ -1,0 +1,48 @@
+"""`burnbot serve`."""
+
+import logging
+import signal
+import socket
+
+import uvicorn
+
+from bot import logs, server
+from bot.cli.common import DEFAULT_CONFIG, ConfigPath, open_env
+from bot.doors.token import is_loopback
+from core.errors import Refused
+
+log = logging.getLogger(__name__)
+
+
+def serve(*, host: str = "127.0.0.1", port: int = 8080, config: ConfigPath = DEFAULT_CONFIG) -> None:
+    """Run the bot.
+
+    Parameters
+    ----------
+    host
+        The address to listen on. Anything but loopback needs BURNBOT_TOKEN.
+    port
+        The port to listen on.
+    """
+    env = open_env(config)
+    if not is_loopback(host) and not env.secrets.burnbot_token:
+        raise Refused(
+            f"Set BURNBOT_TOKEN before listening on {host}, or anyone who reaches it can post alerts."
+        )
+    logs.configure(env.secrets.mask)
+    for gap in server.missing(env):
+        log.warning(gap)
+    # Bound before any job starts, so that a second copy fails without touching the first one's work.
+    listener = socket.create_server(
+        (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
+    )
+    with listener, server.working(env) as app:
+        # uvicorn stops on a signal and then raises it again, which would cut short the jobs' own stop.
+        for stop in (signal.SIGTERM, signal.SIGINT):
+            signal.signal(stop, lambda *_: None)
+        log.info("Listening on http://%s:%s", host, port)
+        settings = uvicorn.Config(
+            app, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=5
+        )
+        uvicorn.Server(settings).run([listener])
+    log.info("Stopped.")

@@ -1,0 +1,52 @@
+"""Where other programs send alerts, deploys, runs and traces."""
+
+import gzip
+import io
+import zlib
+from collections.abc import Awaitable, Callable
+
+from starlette.concurrency import run_in_threadpool
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import Route
+
+from bot.doors.token import require_token
+from bot.env import Env
+from bot.flows import alerts
+
+MAX_BODY = 16 * 2**20
+
+
+def routes(env: Env) -> list[Route]:
+    def storing(flow: Callable[[Env, bytes], int]) -> Callable[[Request], Awaitable[Response]]:
+        async def endpoint(request: Request) -> Response:
+            require_token(env, request)
+            return JSONResponse({"stored": await run_in_threadpool(flow, env, await read_body(request))})
+
+        return endpoint
+
+    return [Route("/alerts", storing(alerts.receive), methods=["POST"])]
+
+
+async def read_body(request: Request, limit: int = MAX_BODY) -> bytes:
+    too_large = HTTPException(413, f"The body is over the limit of {limit // 2**20} MB, once decompressed.")
+    encoding = request.headers.get("content-encoding", "identity").lower()
+    if encoding not in ("identity", "gzip"):
+        raise HTTPException(415, f"Content-Encoding must be gzip or absent, not {encoding[:40]}.")
+    if int(request.headers.get("content-length", 0)) > limit:
+        raise too_large
+    body = bytearray()
+    async for chunk in request.stream():
+        body += chunk
+        if len(body) > limit:
+            raise too_large
+    if encoding == "identity":
+        return bytes(body)
+    try:
+        unpacked = await run_in_threadpool(gzip.GzipFile(fileobj=io.BytesIO(body)).read, limit + 1)
+    except (OSError, EOFError, zlib.error) as error:
+        raise HTTPException(400, f"The body is not valid gzip: {error}") from None
+    if len(unpacked) > limit:
+        raise too_large
+    return unpacked

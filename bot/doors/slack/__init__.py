@@ -1,0 +1,1 @@
+"""Slash commands, clicks and forms."""

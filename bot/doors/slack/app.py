@@ -1,0 +1,140 @@
+"""Every command, click and form is stored as a job and acknowledged. The job does the work and answers."""
+
+import html
+import importlib
+import json
+import logging
+import pkgutil
+import re
+import uuid
+from typing import Any
+
+from slack_bolt import Ack, App
+from slack_bolt.authorization import AuthorizeResult
+
+import bot.doors.slack
+from bot.clients.slack import Slack, SlackRefused
+from bot.doors.slack.asks import ROUTES, Answer, Ask, Public
+from bot.env import Env
+from bot.views import blocks
+from bot.views.document import Code, Document, Form, Line, Title
+from core.errors import Refused, Unavailable
+
+log = logging.getLogger(__name__)
+Json = dict[str, Any]
+_REPLIES = 4  # a response URL takes five
+
+for module in pkgutil.iter_modules(bot.doors.slack.__path__):
+    importlib.import_module(f"bot.doors.slack.{module.name}")
+
+
+def build(env: Env) -> App:
+    assert env.slack
+    secret = env.secrets.slack_signing_secret
+    app = App(
+        client=env.slack.web,
+        signing_secret=secret.get_secret_value() if secret else "",
+        # One workspace, and no call to Slack: burnbot must start, and acknowledge, while Slack's API is down.
+        authorize=lambda team_id: AuthorizeResult(enterprise_id=None, team_id=team_id),
+        process_before_response=True,
+        ssl_check_enabled=True,
+        logger=logging.getLogger("slack_bolt"),
+    )
+    names = {typed: name for name, typed in env.config.slack.commands}
+
+    def accept(ack: Ack, body: Json) -> None:
+        ask = Ask.model_validate(env.secrets.mask(_read(body, names)))
+        if ask.action != "link":
+            route = ROUTES.get((ask.kind, ask.action))
+            env.jobs.enqueue((route and route.lane) or f"people:{ask.user}", answer, ask.model_dump())
+        ack()
+
+    for listen in (app.command, app.action, app.view):
+        listen(re.compile(".*"))(accept)
+    return app
+
+
+def answer(env: Env, asked: Json) -> None:
+    assert env.slack
+    ask = Ask.model_validate(asked)
+    try:
+        result = _handle(env, ask)
+    except (Refused, Unavailable) as error:
+        result = [Line(f"⚠️ {error}")]
+    try:
+        _send(env.slack, ask, result)
+    except (Refused, Unavailable) as error:
+        # The work is done, and repeating it would not bring back a reply that Slack lost.
+        log.warning("Could not answer %s %s: %s", ask.kind, ask.action, error)
+
+
+def _handle(env: Env, ask: Ask) -> Answer:
+    if ask.kind == "command" and ask.value.lower() == "help":
+        return _help(env)
+    if not (route := ROUTES.get((ask.kind, ask.action))):
+        raise Refused("I do not know that one. Try `help` after one of my commands.")
+    return route.handler(env, ask)
+
+
+def _send(slack: Slack, ask: Ask, result: Answer) -> None:
+    if isinstance(result, Form):
+        try:
+            remembered = {"channel": ask.channel, "response_url": ask.response_url}
+            return slack.open_form(ask.trigger_id or "", blocks.modal(result, remembered))
+        except (Refused, Unavailable) as error:
+            result = [Line(f"⚠️ The form did not open. Please try again. {error}")]
+    public = isinstance(result, Public)
+    document = result.document if isinstance(result, Public) else result
+    for page in blocks.pages(document)[:_REPLIES] if document else ():
+        try:
+            slack.respond(ask.response_url or "", page, public)
+        except SlackRefused:  # it lasts half an hour, and a form can be open for longer
+            slack.whisper(ask.channel or ask.user, ask.user, page)
+    return None
+
+
+def _help(env: Env) -> Document:
+    lines = []
+    for action, route in sorted(
+        (action, route) for (kind, action), route in ROUTES.items() if kind == "command"
+    ):
+        name, _, word = action.partition(" ")
+        arguments, _, purpose = route.usage.rpartition("  ")
+        typed = " ".join(filter(None, [getattr(env.config.slack.commands, name), word, arguments]))
+        lines.append(Line(Code(typed), f" {purpose}"))
+    return [Title("What I can do"), *lines]
+
+
+def _read(body: Json, names: dict[str, str]) -> Json:
+    common = {"id": body.get("trigger_id") or uuid.uuid4().hex, "trigger_id": body.get("trigger_id")}
+    if "command" in body:
+        name, text = names.get(body["command"], ""), html.unescape(body.get("text") or "").strip()
+        word, *rest = text.split(maxsplit=1) or [""]
+        action, value = (
+            (f"{name} {word.lower()}", "".join(rest))
+            if ("command", f"{name} {word.lower()}") in ROUTES
+            else (name, text)
+        )
+        who = {"user": body["user_id"], "name": body.get("user_name") or body["user_id"]}
+        place = {"channel": body.get("channel_id"), "response_url": body.get("response_url")}
+        return common | who | place | {"kind": "command", "action": action, "value": value}
+    user = body["user"]
+    common |= {"user": user["id"], "name": user.get("username") or user.get("name") or user["id"]}
+    if body["type"] == "view_submission":
+        view = body["view"]
+        inputs = {name: one for block in view["state"]["values"].values() for name, one in block.items()}
+        answers = {
+            name: (one.get("selected_option") or one).get("value") or "" for name, one in inputs.items()
+        }
+        return (
+            common
+            | json.loads(view["private_metadata"])
+            | {"kind": "submit", "action": view["callback_id"], "answers": answers}
+        )
+    clicked = body["actions"][0]
+    if chosen := clicked.get("selected_option"):
+        action, _, value = chosen["value"].partition(":")
+    else:
+        action, value = clicked["action_id"].partition(":")[0], clicked.get("value", "")
+    place = {"channel": (body.get("channel") or {}).get("id"), "response_url": body.get("response_url")}
+    return common | place | {"kind": "click", "action": action, "value": value}

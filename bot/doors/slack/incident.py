@@ -1,0 +1,96 @@
+"""`/incident`, and the card's own buttons."""
+
+from datetime import timedelta
+
+from bot.doors.slack.asks import Answer, Ask, click, command, require_one_of, submit
+from bot.env import Env
+from bot.flows import alerts as alert_flows
+from bot.flows import incidents as flows
+from bot.reads import cards
+from bot.reads.incidents import find
+from bot.store import incidents
+from bot.views import incidents as view
+from bot.views.document import Form, Line, Question
+from core.errors import Refused, Unavailable
+from core.incident import parse_id
+
+_SILENCES = {"30": "30 minutes", "60": "1 hour", "240": "4 hours", "1440": "1 day"}
+
+
+@command("incident", "Open incidents")
+@command("incident list", "The same")
+def listing(env: Env, ask: Ask) -> Answer:
+    return show(env, ask) if ask.value else view.listing(incidents.unclosed(env.db), env.now())
+
+
+@command("incident show", "[INC-1]  Its card and timeline")
+def show(env: Env, ask: Ask) -> Answer:
+    return cards.story(env, find(env, ask.value))
+
+
+@command("incident open", "SERVICE [what is wrong]  Open one by hand")
+def open_by_hand(env: Env, ask: Ask) -> Answer:
+    if not ask.value:
+        raise Refused("Say which service or agent, and then what is wrong.")
+    service, *title = ask.value.split(maxsplit=1)
+    incident = flows.open_by_hand(env, env.config.named(service)[0], "".join(title), ask.user)
+    return [Line(f"{incident.name} is open for {incident.service}.")]
+
+
+@command("incident note", "[INC-1] TEXT  Add to its timeline")
+def note(env: Env, ask: Ask) -> Answer:
+    incident = flows.note(env, ask.value, ask.user, ask.id)
+    return [Line(f"Noted on {incident.name}.")]
+
+
+@click("on_it")
+def take(env: Env, ask: Ask) -> Answer:
+    flows.take(env, parse_id(ask.value), ask.user)
+    return None
+
+
+@click("ticket", lane="tickets")
+def open_ticket(env: Env, ask: Ask) -> Answer:
+    try:
+        flows.open_ticket(env, parse_id(ask.value), ask.user, ask.name)
+    except Unavailable as error:
+        env.jobs.enqueue("tickets", flows.open_ticket, parse_id(ask.value), ask.user, ask.name)
+        return [Line(f"{error} I will keep trying, and the card will show the ticket.")]
+    return None
+
+
+@click("silence")
+def confirm_silence(env: Env, ask: Ask) -> Answer:
+    incident = find(env, ask.value)
+    _may_silence(env, ask, incident.id)
+    warning = Line(
+        f"Alertmanager will stop paging for the alerts now firing in {incident.name} ({incident.service}). Any other alert still gets through."
+    )
+    return Form(
+        "Silence alerts",
+        "silence",
+        ask.value,
+        [warning],
+        [Question("minutes", "For", "60", choices=_SILENCES)],
+        "Silence",
+    )
+
+
+@submit("silence", lane="alertmanager")
+def silence(env: Env, ask: Ask) -> Answer:
+    incident = find(env, ask.value)
+    _may_silence(env, ask, incident.id)
+    if (minutes := ask.answers.get("minutes", "")) not in _SILENCES:
+        raise Refused("Choose how long the silence should last.")
+    alert_flows.silence(env, incident.id, env.now() + timedelta(minutes=int(minutes)), ask.user, ask.name)
+    return [Line(f"{incident.name} is silenced for {_SILENCES[minutes]}.")]
+
+
+def _may_silence(env: Env, ask: Ask, incident_id: int) -> None:
+    try:
+        require_one_of(env, ask, env.config.slack.may_silence, "silence alerts")
+    except Refused:
+        flows.record(
+            env, incident_id, f"refused/{ask.id}", "refused", "asked to silence it, and may not", ask.user
+        )
+        raise

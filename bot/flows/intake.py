@@ -1,0 +1,95 @@
+"""From the inbox to incidents. One lane does it all, and asks no other service, so it is quick and in order."""
+
+from collections import defaultdict
+from collections.abc import Sequence
+from datetime import timedelta
+
+from bot import metrics
+from bot.env import Env
+from bot.flows import storms, triage
+from bot.reads import budgets
+from bot.store import alerts, incidents
+from bot.store.alerts import Unread
+from core.alert import Alert, candidates
+from core.incident import Incident, subject_key
+from core.model import Labels
+from core.phases import has_lapsed
+from core.slo import Slo
+
+Target = tuple[str, str | None, Labels]  # service, SLO and group
+_SOON = timedelta(seconds=5)  # when the sweep steps in, should this job die before it wakes each triage
+
+
+def accept(env: Env, arrived: Sequence[Alert]) -> None:
+    """Once this returns, the alerts survive a crash."""
+    alerts.store(env.db, arrived)
+    metrics.ALERTS.inc(len(arrived))
+    wake(env)
+
+
+def wake(env: Env) -> None:
+    env.jobs.enqueue("cards:intake", file_unread)
+
+
+def file_unread(env: Env) -> None:
+    filed: dict[int, list[Unread]] = defaultdict(list)
+    homes: dict[str, Incident] = {}
+    for one in alerts.unread(env.db):
+        if one.incident_id:
+            filed[one.incident_id].append(one)
+        elif target := _target(env, one):
+            incident = homes[subject_key(*target)] = _home(env, target, one.alert, homes, filed)
+            filed[incident.id].append(one)
+        else:
+            env.jobs.enqueue(f"triage:choose:{one.key}", choose_slo, one.key)
+    incidents.change(env.db, [*filed], due_at=env.now() + _SOON)
+    alerts.file(env.db, filed)
+    if homes:
+        storms.form(env)
+    for incident_id in filed:
+        triage.wake(env, incident_id)
+
+
+def choose_slo(env: Env, key: str) -> None:
+    """No label says which of a service's SLOs the alert is about, so take the one burning fastest."""
+
+    def speed(slo: Slo) -> float:
+        budget = budgets.standing(env, slo).budget
+        return (
+            max((budget.burn_rates.get(window) or 0 for window in ("5m", "1h")), default=0) if budget else 0
+        )
+
+    if slos := candidates(alerts.get(env.db, key), env.config.slos):
+        fastest = max(slos, key=speed)
+        alerts.change(env.db, key, chosen_slo=[fastest.service, fastest.name])
+    wake(env)
+
+
+def _target(env: Env, one: Unread) -> Target | None:
+    alert = one.alert
+    if alert.source == "burnbot":
+        return alert.service, "runs", {}
+    slos = candidates(alert, env.config.slos)
+    slos = [slo for slo in slos if [slo.service, slo.name] == one.chosen_slo] or slos
+    if len(slos) > 1:
+        return None
+    if not slos:
+        return alert.service, None, {}
+    return (
+        slos[0].service,
+        slos[0].name,
+        {name: alert.labels[name] for name in slos[0].group_by if name in alert.labels},
+    )
+
+
+def _home(
+    env: Env, target: Target, alert: Alert, homes: dict[str, Incident], filed: dict[int, list[Unread]]
+) -> Incident:
+    """The incident that an alert joins. `homes` and `filed` hold this batch's work, which is not stored yet."""
+    incident = homes.get(subject_key(*target)) or incidents.current(env.db, *target)
+    if incident:
+        known = [*alerts.of_incident(env.db, incident.id), *(one.alert for one in filed[incident.id])]
+        if not has_lapsed(incident, known, alert):
+            return incident
+        incidents.change(env.db, [incident.id], current=None)
+    return incidents.open(env.db, *target, at=min(alert.starts_at, alert.heard_at), due_at=None)

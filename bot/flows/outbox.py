@@ -1,0 +1,149 @@
+"""Getting messages into Slack: once each, kept up to date, and within its rate limits."""
+
+import json
+import logging
+from datetime import datetime, timedelta
+
+from bot import metrics
+from bot.clients.slack import Slack, SlackRefused
+from bot.env import Env
+from bot.store import messages
+from bot.store.messages import Message
+from bot.views import blocks
+from bot.views.document import Document
+from core.errors import Unavailable
+from core.incident import Incident
+from core.model import MINUTE
+
+log = logging.getLogger(__name__)
+_SECOND = timedelta(seconds=1)
+_BURST = 3  # Slack allows a post a second in each channel, and short bursts
+_EDITS_A_MINUTE = 45
+_TURN = 20 * _SECOND  # then the worker is handed back
+
+
+def channel_of(env: Env, service: str | None) -> str | None:
+    """Where a service's messages go, or with no service, everyone's."""
+    team = env.config.team(service or "")
+    return env.config.slack.shadow_channel if team.mode == "shadow" else team.channel
+
+
+def announce(env: Env, service: str | None, key: str, document: Document) -> None:
+    """Post in the service's channel, once for each key."""
+    put(env, channel_of(env, service), key, document)
+
+
+def reply(env: Env, incident: Incident, key: str, document: Document, broadcast: bool = False) -> None:
+    """Post in the incident's thread, once for each key."""
+    key = f"{incident.name}/{key}"
+    parent = messages.get(env.db, incident.name) or messages.get(env.db, f"storm-{incident.storm_id}")
+    if parent:
+        put(env, parent.channel, key, document, incident, parent.key, broadcast)
+    else:
+        put(env, channel_of(env, incident.service), key, document, incident)
+
+
+def put(
+    env: Env,
+    channel: str | None,
+    key: str,
+    document: Document,
+    incident: Incident | None = None,
+    parent: str | None = None,
+    broadcast: bool = False,
+    *,
+    edit: bool = False,
+    wanted_at: datetime | None = None,
+) -> None:
+    if not channel or not env.secrets.slack_bot_token:
+        return
+    content = json.dumps(blocks.message(document))
+    message = Message(
+        key, channel, content, wanted_at or env.now(), incident and incident.id, parent, broadcast
+    )
+    if placed := messages.put(env.db, message, env.now(), edit):
+        wake(env, placed)
+
+
+def wake(env: Env, channel: str) -> None:
+    env.jobs.enqueue(f"cards:slack:{channel}", deliver, channel)
+
+
+def deliver(env: Env, channel: str) -> None:
+    """Bring one channel up to date. Whatever is left stays due, and the sweep comes back for it."""
+    until = env.now() + _TURN
+    while env.slack and (message := messages.next_due(env.db, channel, now := env.now())):
+        if now > until:
+            return wake(env, channel)
+        if message.ts and messages.edits_since(env.db, now - MINUTE) >= _EDITS_A_MINUTE:
+            messages.change(env.db, message.key, due_at=now + 10 * _SECOND)
+        elif not message.ts and _too_soon(env, message, now):
+            env.sleep(0.05)  # briefly, since something more urgent may arrive
+        else:
+            try:
+                _send(env, env.slack, message)
+            except Unavailable as error:
+                return _wait_for_slack(env, message, error)
+            except SlackRefused as refusal:
+                _refused(env, message, refusal)
+    return None
+
+
+def _too_soon(env: Env, message: Message, now: datetime) -> bool:
+    allowed = 1 if message.parent and not message.broadcast else _BURST
+    return messages.posts_since(env.db, message.channel, now - allowed * _SECOND) >= allowed
+
+
+def _send(env: Env, slack: Slack, message: Message) -> None:
+    content = json.loads(message.content)
+    if message.ts:
+        slack.update(message.channel_id or message.channel, message.ts, content, message.key)
+        return messages.sent(env.db, message, message.version, edited_at=env.now())
+    parent = messages.get(env.db, message.parent) if message.parent else None
+    thread = parent and parent.ts
+    if ts := _already_posted(slack, message, thread):
+        # Which version arrived is not known, so an edit follows.
+        return messages.sent(env.db, message, 0, ts=ts, posted_at=env.now())
+    if messages.claim(env.db, message, env.now()):
+        channel_id, ts = slack.post(message.channel, content, message.key, thread, message.broadcast)
+        messages.sent(env.db, message, message.version, ts=ts, channel_id=channel_id, posted_at=env.now())
+        if message.key == f"INC-{message.incident_id}":
+            metrics.ALERT_TO_CARD.observe((env.now() - message.wanted_at).total_seconds())
+    return None
+
+
+def _already_posted(slack: Slack, message: Message, thread: str | None) -> str | None:
+    try:
+        return message.tried_at and slack.find(
+            message.channel, message.key, thread, message.wanted_at - MINUTE
+        )
+    except SlackRefused as refusal:
+        log.warning("Cannot look for %s, so it may be posted twice: %s", message.key, refusal)
+        return None
+
+
+def _wait_for_slack(env: Env, message: Message, error: Unavailable) -> None:
+    log.warning("%s %s will be tried again.", error, message.key)
+    until = env.now() + (error.retry_after or min(2**message.failures, 15)) * _SECOND
+    # A post that was rate limited surely did not arrive.
+    sure = {"tried_at": message.tried_at} if error.retry_after else {}
+    messages.change(env.db, message.key, failures=message.failures + 1, due_at=until + _SECOND / 1000, **sure)
+    messages.hold(env.db, message.channel, until, edits=bool(message.ts))
+
+
+def _refused(env: Env, message: Message, refusal: SlackRefused) -> None:
+    log.error("%s (%s, in %s)", refusal, message.key, message.channel)
+    metrics.SLACK_REFUSALS.inc()
+    fallback = env.config.slack.channel
+    if refusal.code == "message_not_found":  # someone deleted it
+        messages.sent(env.db, message, message.version)
+    elif (
+        fallback
+        and not (message.ts or message.parent)
+        and message.channel not in (fallback, env.config.slack.shadow_channel)
+    ):
+        messages.move(env.db, message.key, fallback)
+        wake(env, fallback)
+    else:
+        wait = min(5 * _SECOND * 2 ** min(message.failures, 10), 5 * MINUTE)
+        messages.change(env.db, message.key, failures=message.failures + 1, due_at=env.now() + wait)

@@ -1,0 +1,140 @@
+"""Bring one incident up to date: triage it if it is time, then its card, then whoever must be told."""
+
+import logging
+from collections.abc import Sequence
+
+from core.decide import decide
+
+from bot.env import Env
+from bot.flows import ledger, outbox, storms
+from bot.reads import cards
+from bot.reads.incidents import subject_of
+from bot.store import alerts, bundles, incidents, messages, timeline
+from bot.views import card as view
+from bot.views.card import Card
+from bot.views.incidents import STATES
+from core import phases
+from core.alert import Alert
+from core.bundle import Bundle
+from core.incident import Event, Incident, Progress
+from core.model import MINUTE
+from core.readings import Readings
+from core.subject import Subject
+
+log = logging.getLogger(__name__)
+
+
+def wake(env: Env, incident_id: int) -> None:
+    env.jobs.enqueue(f"triage:{incident_id}", update, incident_id)
+
+
+def redraw(env: Env, incident_id: int) -> None:
+    """Something that the card shows has changed."""
+    incidents.change(env.db, [incident_id], due_at=env.now())
+    wake(env, incident_id)
+
+
+def update(env: Env, incident_id: int, afresh: bool = False) -> Incident:
+    retry_at = env.now() + MINUTE
+    incidents.change(env.db, [incident_id], due_at=retry_at)
+    incident, heard = incidents.get(env.db, incident_id), alerts.of_incident(env.db, incident_id)
+    before = incident.progress
+    if not incident.closed_at and (afresh or phases.needs_triage(incident, heard, env.now())):
+        incident = incident.but(progress=_triage(env, incident, heard))
+    card = cards.card(env, incident)
+    _show(env, card)
+    if incident.progress != before:
+        # Saved last: a crash before this repeats the look, and the keys keep its messages single.
+        incidents.save_progress(env.db, incident.id, _follow_up(env, card, before))
+    if incident.storm_id and (
+        incident.closed_at or phases.outline(incident.progress) != phases.outline(before)
+    ):
+        storms.wake(env, incident.storm_id)
+    incidents.reschedule(env.db, incident.id, retry_at, phases.next_look(incident))
+    return incidents.get(env.db, incident.id)
+
+
+def fill_in(env: Env, incident_id: int) -> None:
+    """The first card did not wait for the whole history."""
+    if subject := subject_of(env, incidents.get(env.db, incident_id)):
+        ledger.catch_up(env, subject)
+        env.jobs.enqueue(f"triage:{incident_id}", update, incident_id, afresh=True)
+
+
+def _triage(env: Env, incident: Incident, heard: Sequence[Alert]) -> Progress:
+    if not (subject := subject_of(env, incident)):
+        return phases.advance(incident, heard, None, None, env.now())
+    bundle = _investigate(env, incident, subject, heard)
+    if bundle.readings.partial:
+        env.jobs.enqueue(f"history:{incident.id % 2}", fill_in, incident.id)
+    return phases.advance(
+        incident, heard, bundle, bundles.add(env.db, incident.id, bundle), bundle.evidence.at
+    )
+
+
+def _investigate(env: Env, incident: Incident, subject: Subject, heard: Sequence[Alert]) -> Bundle:
+    floor = phases.floor(incident, heard, env.now())
+    try:
+        return ledger.investigate(env, subject, floor, hurry=True)
+    except Exception:
+        log.exception("The triage of %s failed", incident.name)  # whatever went wrong, the page gets its card
+        return decide(
+            subject, Readings(at=env.now(), problem="My own triage failed; the log says why."), floor
+        )
+
+
+def _show(env: Env, card: Card) -> None:
+    incident = card.incident
+    own = outbox.channel_of(env, incident.service)
+    storm = messages.get(env.db, f"storm-{incident.storm_id}") if incident.storm_id else None
+    alone = not storm or own != storm.channel or messages.get(env.db, incident.name)
+    mentions = _mentions(env, incident) if incident.progress.phase in ("firing", "burning") else ()
+    if alone:
+        arrived = min((alert.heard_at for alert in card.alerts), default=None)
+        outbox.put(env, own, incident.name, view.card(card, mentions), incident, edit=True, wanted_at=arrived)
+    if storm:
+        detail = view.card(card, () if alone else mentions)
+        outbox.put(env, storm.channel, f"{incident.name}/storm", detail, incident, storm.key, edit=True)
+
+
+def _follow_up(env: Env, card: Card, before: Progress) -> Progress:
+    incident, after = card.incident, card.incident.progress
+    if change := phases.worsening(before, after, card.now):
+        after = after.but(notices=after.notices + 1, relapsed=after.relapsed or change == "relapsed")
+        notice = view.worse(card, change, _mentions(env, incident))
+        outbox.reply(env, incident, f"worse-{after.notices}", notice, broadcast=True)
+    if card.bundle and after.scored_bundle_id == after.bundle_id and messages.get(env.db, incident.name):
+        outbox.reply(env, incident, "sources", view.sources(card.bundle, cards.queries(env, card.bundle)))
+    timeline.add(env.db, incident.id, _events(card, before))
+    return after
+
+
+def _events(card: Card, before: Progress) -> dict[str, Event]:
+    events = {}
+    for alert in card.alerts:
+        events[alert.key] = Event(
+            at=alert.starts_at, kind="alert", text=f"{alert.name} fired ({alert.severity})"
+        )
+        if alert.ended_at:
+            events[f"{alert.key}/ended"] = Event(
+                at=alert.ended_at, kind="alert", text=f"{alert.name} cleared"
+            )
+    after = card.incident.progress
+    if not before.triaged_at or (after.phase, after.severity) != (before.phase, before.severity):
+        verdict = f"Verdict: {after.severity}" + (f", {card.bundle.verdict.reason}" if card.bundle else "")
+        text = (
+            verdict
+            if after.phase == "firing"
+            else STATES[after.phase].removesuffix(", not closed").capitalize()
+        )
+        events[f"after/{before.triaged_at}"] = Event(at=card.now, kind="phase", text=text)
+    return events
+
+
+def _mentions(env: Env, incident: Incident) -> Sequence[str]:
+    team = env.config.team(incident.service)
+    return (
+        team.owners
+        if team.mode == "live" and incident.progress.severity == "page" and not incident.closed_at
+        else ()
+    )

@@ -1,0 +1,183 @@
+"""The only file that knows the queue. A job is a lane, a function's name and JSON."""
+
+import contextvars
+import hashlib
+import json
+import logging
+import pkgutil
+import threading
+import time
+import uuid
+from collections.abc import Callable
+from contextlib import nullcontext
+from datetime import UTC, datetime, timedelta
+from typing import Any, Concatenate
+
+from dbos import DBOS, DBOSPortableJSONSerializer, SetEnqueueOptions, SetWorkflowID
+from sqlalchemy.exc import OperationalError
+
+from bot import metrics
+from bot.env import Env, Jobs, P
+from bot.flows import upkeep
+from bot.store import workers
+from core.errors import Refused, Unavailable
+
+log = logging.getLogger(__name__)
+WORKERS = {"cards": 8, "triage": 4, "people": 8, "other": 12}
+_DEAD_AFTER = timedelta(seconds=15)
+_STUCK_AFTER = 120
+_ATTEMPTS, _ATTEMPTS_WHILE_UNAVAILABLE = 3, 120  # the second is about two hours
+_UNFINISHED = ["ENQUEUED", "PENDING"]
+
+
+class Queue(Jobs):
+    def __init__(self, env: Env) -> None:
+        self._env = env
+        alone = env.db.dialect.name == "sqlite"
+        # With one id for SQLite's one process, a restart takes up its own jobs at once.
+        self._replica = "only" if alone else uuid.uuid4().hex
+        self._poll = 1.0 if alone else 0.25
+        self._waiting: dict[str, float] = {}
+        self._patience = 30 if alone else 1  # another replica may have taken the waiting job
+        self._launched = threading.Event()
+        self._finished_at = dict.fromkeys(WORKERS, time.monotonic())
+        self._beating_since = self._last_beat = env.now()
+        DBOS(
+            config={
+                "name": "burnbot",
+                "system_database_url": env.db.url.render_as_string(hide_password=False),
+                "application_version": "1",  # or any change to the code would strand waiting jobs
+                "executor_id": self._replica,
+                "serializer": DBOSPortableJSONSerializer(),
+                "sys_db_pool_size": 10,
+                "db_engine_kwargs": {"pool_pre_ping": not alone},
+                "use_listen_notify": False,
+                "log_level": "WARNING",
+            }
+        )
+
+        @DBOS.workflow(name="job", max_recovery_attempts=None)
+        def job(lane: str, call: str, attempt: int) -> None:
+            # Outside DBOS's context, what a flow enqueues is a job of its own and not a step to replay.
+            contextvars.Context().run(self._run, lane, call, attempt)
+
+        self._job = job
+
+    def start(self) -> None:
+        workers.beat(self._env.db, self._replica, self._env.now())
+        DBOS.launch()
+        for name, size in WORKERS.items():
+            DBOS.register_queue(
+                name, worker_concurrency=size, partition_concurrency=1, polling_interval_sec=self._poll
+            )
+        self._launched.set()
+
+    def stop(self) -> None:
+        DBOS.destroy(workflow_completion_timeout_sec=10, destroy_registry=True)
+
+    def enqueue(
+        self, lane: str, flow: Callable[Concatenate[Env, P], object], /, *args: P.args, **kwargs: P.kwargs
+    ) -> None:
+        call = _call(flow, args, kwargs)
+        # The same job is still waiting, so it will see whatever this one would have.
+        if time.monotonic() - self._waiting.get(call, -_STUCK_AFTER) < self._patience:
+            return
+        self._waiting[call] = time.monotonic()
+        try:
+            self._push(lane, call)
+        except BaseException:
+            self._waiting.pop(call, None)
+            raise
+
+    def tick(self, flow: Callable[[Env], object], every: timedelta) -> None:
+        """Every replica ticks, and the slot in the job's id makes it one job."""
+        name = f"{flow.__module__}.{flow.__name__}"
+        if not DBOS.list_workflows(
+            workflow_id_prefix=f"{name}:", status=_UNFINISHED, limit=1, load_input=False
+        ):
+            slot = round(self._env.now().timestamp() / every.total_seconds())
+            self._push(f"schedule:{name}", _call(flow, (), {}), id=f"{name}:{slot}")
+
+    def beat(self) -> None:
+        """Take over the jobs of replicas that have stopped beating."""
+        now = self._env.now()
+        seen = workers.beat(self._env.db, self._replica, now)
+        if now - self._last_beat > _DEAD_AFTER / 2:
+            self._beating_since = now  # the database was away, and the others could not beat either
+        self._last_beat = now
+        for replica, at in seen.items():
+            if now - max(at, self._beating_since) > _DEAD_AFTER:
+                DBOS.recover_workflows([replica])
+                workers.forget(self._env.db, replica)
+        for call, since in [*self._waiting.items()]:
+            if time.monotonic() - since > self._patience:
+                self._waiting.pop(call, None)
+
+    def prune(self) -> None:
+        done_by = (datetime.now(UTC) - timedelta(minutes=15)).isoformat()
+        finished = ["SUCCESS", "ERROR", "CANCELLED"]
+        while old := DBOS.list_workflows(
+            status=finished, completed_before=done_by, limit=500, load_input=False, load_output=False
+        ):
+            DBOS.delete_workflows([job.workflow_id for job in old])
+
+    def depths(self) -> dict[str, int]:
+        jobs = DBOS.list_workflows(status=_UNFINISHED, limit=10_000, load_input=False, load_output=False)
+        return {name: sum(job.queue_name == name for job in jobs) for name in WORKERS}
+
+    def stuck(self) -> list[str]:
+        """Queues that have had a job waiting for two minutes, and have finished none in that time."""
+        long_ago = (datetime.now(UTC) - timedelta(seconds=_STUCK_AFTER)).isoformat()
+        return [
+            name
+            for name, finished_at in self._finished_at.items()
+            if time.monotonic() - finished_at > _STUCK_AFTER
+            and DBOS.list_workflows(
+                queue_name=name, status=_UNFINISHED, end_time=long_ago, limit=1, load_input=False
+            )
+        ]
+
+    def _push(
+        self, lane: str, call: str, attempt: int = 1, delay: float | None = None, id: str | None = None
+    ) -> None:
+        self._launched.wait()
+        options = SetEnqueueOptions(queue_partition_key=lane[:200], delay_seconds=delay)
+        with options, SetWorkflowID(id) if id else nullcontext():
+            DBOS.enqueue_workflow(_queue(lane), self._job, lane, call, attempt)
+        DBOS.wake_queue(_queue(lane))
+
+    def _run(self, lane: str, call: str, attempt: int) -> None:
+        self._waiting.pop(call, None)
+        name, args, kwargs = json.loads(call)
+        try:
+            pkgutil.resolve_name(f"bot.{name}")(self._env, *args, **kwargs)
+        except Exception as error:
+            self._failed(lane, call, attempt, error)
+        finally:
+            self._finished_at[_queue(lane)] = time.monotonic()
+            # The lane is free only once this job's end is recorded, a moment from now.
+            threading.Timer(0.01, DBOS.wake_queue, [_queue(lane)]).start()
+
+    def _failed(self, lane: str, call: str, attempt: int, error: Exception) -> None:
+        metrics.JOB_FAILURES.inc()
+        name, args, _ = json.loads(call)
+        job = f"{name}({', '.join(map(str, args))[:200]})"
+        passing = isinstance(error, Unavailable | OperationalError)
+        log.warning("%s failed: %s", job, error, exc_info=not passing and not isinstance(error, Refused))
+        if lane.startswith("schedule:") and passing:
+            return  # its next tick is the retry
+        if isinstance(error, Refused) or attempt >= (_ATTEMPTS_WHILE_UNAVAILABLE if passing else _ATTEMPTS):
+            upkeep.park(self._env, hashlib.sha256(call.encode()).hexdigest(), job, str(error) or repr(error))
+        else:
+            self._push(
+                lane, call, attempt + 1, getattr(error, "retry_after", None) or min(2 ** (attempt - 1), 60)
+            )
+
+
+def _call(flow: Callable[..., object], args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:
+    return json.dumps([f"{flow.__module__.removeprefix('bot.')}:{flow.__name__}", args, kwargs])
+
+
+def _queue(lane: str) -> str:
+    prefix = lane.partition(":")[0]
+    return prefix if prefix in WORKERS else "other"

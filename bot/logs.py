@@ -1,0 +1,41 @@
+"""Logs: one JSON object a line, or plain lines in a terminal, with secrets masked."""
+
+import json
+import logging
+import sys
+
+from core.masking import Masker
+from core.model import moment
+
+
+class _Formatter(logging.Formatter):
+    def __init__(self, mask: Masker, plain: bool) -> None:
+        super().__init__()
+        self._mask, self._plain = mask, plain
+
+    def format(self, record: logging.LogRecord) -> str:
+        at, level, message = (
+            moment(record.created),
+            record.levelname.lower(),
+            self._mask(super().format(record)),
+        )
+        if self._plain:
+            return f"{at:%H:%M:%S} {level:7} {message}"
+        entry = {
+            "at": at.isoformat(timespec="milliseconds"),
+            "level": level,
+            "logger": record.name,
+            "message": message,
+        }
+        return json.dumps(entry)
+
+
+def configure(mask: Masker) -> None:
+    handler = logging.StreamHandler()
+    handler.setFormatter(_Formatter(mask, plain=sys.stderr.isatty()))
+    logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.getLogger("bot").setLevel(logging.INFO)
+    logging.getLogger("apscheduler.scheduler").setLevel(logging.ERROR)
+    # DBOS adds a handler of its own unless it finds one, and that one would not mask.
+    logging.getLogger("dbos").handlers = [handler]
+    logging.getLogger("dbos").propagate = False

@@ -1,0 +1,15 @@
+"""burnbot's own Prometheus metrics."""
+
+from prometheus_client import Counter, Gauge, Histogram
+
+ALERT_TO_CARD = Histogram(
+    "burnbot_alert_to_card_seconds",
+    "From an incident's first alert arriving to its card being in Slack.",
+    buckets=(0.1, 0.2, 0.5, 1, 2, 5, 15, 60, 300),
+)
+ALERTS = Counter("burnbot_alerts_received", "Alerts stored, repeats included.")
+JOB_FAILURES = Counter("burnbot_job_failures", "Attempts at a job that failed.")
+SLACK_REFUSALS = Counter("burnbot_slack_refusals", "Posts and edits that Slack refused.")
+QUEUE_DEPTH = Gauge("burnbot_queue_depth", "Jobs waiting or running.", ["queue"])
+UNSENT = Gauge("burnbot_unsent_messages", "Slack posts and edits that are still to be made.")
+PARKED = Gauge("burnbot_parked_jobs", "Jobs given up on in the last day.")

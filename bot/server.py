@@ -1,0 +1,116 @@
+"""Mounts the doors, and starts the jobs and schedules."""
+
+import logging
+from collections.abc import Callable, Iterator
+from contextlib import ExitStack, contextmanager
+from datetime import UTC, timedelta
+
+from apscheduler.schedulers.background import BackgroundScheduler
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+from sqlalchemy.exc import OperationalError
+from starlette.applications import Starlette
+from starlette.exceptions import HTTPException
+from starlette.requests import Request
+from starlette.responses import JSONResponse, Response
+from starlette.routing import BaseRoute, Route
+
+from bot import metrics
+from bot.doors import ingest
+from bot.doors.slack import app as slack_app
+from bot.doors.slack import connect
+from bot.doors.token import require_token
+from bot.env import Env
+from bot.flows import alerts, ledger, outbox, upkeep
+from bot.jobs import Queue
+from bot.store import messages, workers
+from core.errors import Refused, Unavailable
+from core.model import DAY, HOUR, MINUTE
+
+log = logging.getLogger(__name__)
+SCHEDULES: dict[Callable[[Env], object], timedelta] = {
+    ledger.keep_current: MINUTE,
+    alerts.catch_up: MINUTE / 2,
+    upkeep.prune: HOUR,
+}
+
+
+def doors(env: Env) -> Starlette:
+    """The HTTP side, with nothing running behind it."""
+    routes: list[BaseRoute] = [*ingest.routes(env)]
+    if env.slack and env.secrets.slack_signing_secret:
+        routes.append(connect.http_route(slack_app.build(env)))
+
+    def refuse(_: Request, error: Exception) -> Response:
+        if isinstance(error, HTTPException):
+            return JSONResponse({"error": error.detail}, error.status_code, error.headers)
+        if isinstance(error, Refused):
+            return JSONResponse({"error": env.secrets.mask(str(error))}, 400)
+        log.warning("Could not take a request: %s", error)
+        return JSONResponse(
+            {"error": "burnbot cannot do that just now. Try again."}, 503, {"Retry-After": "1"}
+        )
+
+    known = (HTTPException, Refused, Unavailable, OperationalError)
+    return Starlette(routes=routes, exception_handlers=dict.fromkeys(known, refuse))
+
+
+@contextmanager
+def working(env: Env) -> Iterator[Starlette]:
+    """The whole bot. Jobs, schedules and Slack's socket run until the block ends."""
+    env.jobs = queue = Queue(env)
+    app = doors(env)
+    app.router.routes += _operating_routes(env, queue)
+    with ExitStack() as running:
+        queue.start()
+        running.callback(queue.stop)
+        running.callback(_schedule(env, queue).shutdown, wait=False)
+        if env.slack and (token := env.secrets.slack_app_token):
+            running.enter_context(connect.socket(slack_app.build(env), token.get_secret_value()))
+        yield app
+
+
+def missing(env: Env) -> Iterator[str]:
+    """What is not set up, and what that costs."""
+    config, secrets = env.config, env.secrets
+    if not secrets.slack_bot_token:
+        yield "No SLACK_BOT_TOKEN: nothing is posted. See incidents on the dashboard, or with `burnbot incident`."
+    else:
+        if not (secrets.slack_app_token or secrets.slack_signing_secret):
+            yield "No SLACK_APP_TOKEN or SLACK_SIGNING_SECRET: cards are posted, but commands and buttons do nothing."
+        if mute := sorted({s.service for s in config.subjects if not outbox.channel_of(env, s.service)}):
+            yield f"No channel for {', '.join(mute[:5])}: set slack.shadow_channel, or slack.channel and `mode: live`."
+    if not env.github:
+        yield "No github.repo with GITHUB_TOKEN or a GitHub App: no freeze pull requests or tickets."
+    if not secrets.anthropic_api_key:
+        yield "No ANTHROPIC_API_KEY: cards come without Claude's explanation."
+
+
+def _schedule(env: Env, queue: Queue) -> BackgroundScheduler:
+    scheduler = BackgroundScheduler(timezone=UTC, job_defaults={"misfire_grace_time": None, "coalesce": True})
+    at_once = {"trigger": "interval", "next_run_time": env.now()}
+    for flow, every in SCHEDULES.items():
+        scheduler.add_job(queue.tick, args=[flow, every], seconds=every.total_seconds(), **at_once)
+    # These only read and enqueue, so each replica does its own.
+    scheduler.add_job(upkeep.sweep, args=[env], seconds=1, **at_once)
+    scheduler.add_job(queue.beat, seconds=3, **at_once)
+    scheduler.add_job(queue.prune, "interval", minutes=5)
+    scheduler.start()
+    return scheduler
+
+
+def _operating_routes(env: Env, queue: Queue) -> list[Route]:
+    def health(_: Request) -> Response:
+        workers.parked_since(env.db, env.now())  # fails when the database does
+        if stuck := queue.stuck():
+            raise HTTPException(503, f"Workers are stuck: {', '.join(stuck)}.")
+        return JSONResponse({"ok": True})
+
+    def own_metrics(request: Request) -> Response:
+        require_token(env, request)
+        for name, depth in queue.depths().items():
+            metrics.QUEUE_DEPTH.labels(name).set(depth)
+        metrics.UNSENT.set(messages.waiting(env.db))
+        metrics.PARKED.set(workers.parked_since(env.db, env.now() - DAY))
+        return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
+
+    return [Route("/healthz", health), Route("/metrics", own_metrics)]

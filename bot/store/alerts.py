@@ -1,0 +1,146 @@
+"""The inbox: every alert, stored before it is acknowledged."""
+
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+from typing import Any, NamedTuple
+
+from sqlalchemy import (
+    JSON,
+    Column,
+    Engine,
+    Integer,
+    Row,
+    String,
+    Table,
+    and_,
+    bindparam,
+    case,
+    delete,
+    func,
+    null,
+    select,
+    update,
+)
+
+from bot.store.schema import Utc, metadata, upsert
+from core.alert import Alert
+from core.model import MINUTE
+
+# Alertmanager peers deliver out of order by seconds. Much later, the same alert is really back.
+_OUT_OF_ORDER = 10 * MINUTE
+_CHANGING = {"starts_at", "heard_at", "ended_at", "silenced_until", "receiver"}
+
+table = Table(
+    "alerts",
+    metadata,
+    Column("key", String, primary_key=True),
+    Column("body", JSON, nullable=False),
+    Column("receiver", String),
+    Column("starts_at", Utc, nullable=False),
+    Column("heard_at", Utc, nullable=False),
+    Column("ended_at", Utc),
+    Column("silenced_until", Utc),
+    Column("chosen_slo", JSON(none_as_null=True)),
+    Column("incident_id", Integer, index=True),
+    Column("unread", Integer, nullable=False, index=True),  # a count, so that reading cannot lose a change
+)
+c = table.c
+
+
+class Unread(NamedTuple):
+    key: str
+    alert: Alert
+    incident_id: int | None
+    chosen_slo: list[str] | None  # service and name
+    changes: int
+
+
+def store(db: Engine, alerts: Sequence[Alert]) -> None:
+    insert = upsert(db, table)
+    rows = {alert.key: _row(alert) for alert in sorted(alerts, key=lambda a: (a.key, bool(a.ended_at)))}
+    if not rows:
+        return
+    new = insert.excluded
+    back = and_(
+        new.ended_at.is_(None), c.ended_at.is_not(None), c.heard_at < alerts[0].heard_at - _OUT_OF_ORDER
+    )
+    changes = {
+        "heard_at": new.heard_at,
+        "starts_at": case((back, new.heard_at), else_=c.starts_at),
+        "ended_at": case((back, null()), else_=func.coalesce(c.ended_at, new.ended_at)),
+        "incident_id": case((back, null()), else_=c.incident_id),
+        "silenced_until": func.coalesce(new.silenced_until, c.silenced_until),
+        "receiver": func.coalesce(new.receiver, c.receiver),
+        "unread": c.unread + 1,
+    }
+    with db.begin() as connection:
+        connection.execute(
+            insert.on_conflict_do_update(index_elements=[c.key], set_=changes), [*rows.values()]
+        )
+
+
+def unread(db: Engine) -> list[Unread]:
+    with db.connect() as connection:
+        rows = connection.execute(select(table).where(c.unread > 0).order_by(c.starts_at, c.key))
+        return [Unread(row.key, _alert(row), row.incident_id, row.chosen_slo, row.unread) for row in rows]
+
+
+def file(db: Engine, read: Mapping[int, Sequence[Unread]]) -> None:
+    """Mark alerts as read, each under its incident."""
+    rows = [{"of": one.key, "to": id, "seen": one.changes} for id, ones in read.items() for one in ones]
+    mark = update(table).where(c.key == bindparam("of"))
+    if rows:
+        with db.begin() as connection:
+            marked = mark.values(incident_id=bindparam("to"), unread=c.unread - bindparam("seen"))
+            connection.execute(marked, sorted(rows, key=lambda row: str(row["of"])))
+
+
+def any_unread(db: Engine) -> bool:
+    with db.connect() as connection:
+        return connection.scalar(select(c.key).where(c.unread > 0).limit(1)) is not None
+
+
+def change(db: Engine, key: str, **columns: Any) -> None:
+    with db.begin() as connection:
+        connection.execute(update(table).where(c.key == key).values(unread=c.unread + 1, **columns))
+
+
+def get(db: Engine, key: str) -> Alert:
+    with db.connect() as connection:
+        return _alert(connection.execute(select(table).where(c.key == key)).one())
+
+
+def of_incident(db: Engine, incident_id: int) -> list[Alert]:
+    with db.connect() as connection:
+        rows = connection.execute(
+            select(table).where(c.incident_id == incident_id).order_by(c.starts_at, c.key)
+        )
+        return [_alert(row) for row in rows]
+
+
+def unended(db: Engine) -> dict[str, Alert]:
+    with db.connect() as connection:
+        return {
+            row.key: _alert(row)
+            for row in connection.execute(select(table).where(c.ended_at.is_(None)).order_by(c.starts_at))
+        }
+
+
+def receivers(db: Engine) -> set[str]:
+    with db.connect() as connection:
+        return set(filter(None, connection.scalars(select(c.receiver).distinct())))
+
+
+def prune(db: Engine, before: datetime, open_incidents: Sequence[int]) -> None:
+    with db.begin() as connection:
+        old = and_(c.heard_at < before, c.unread == 0, c.incident_id.not_in(open_incidents))
+        connection.execute(delete(table).where(old))
+
+
+def _row(alert: Alert) -> dict[str, Any]:
+    columns = alert.model_dump(include=_CHANGING)
+    return columns | {"key": alert.key, "body": alert.model_dump(exclude=_CHANGING), "unread": 1}
+
+
+def _alert(row: Row[Any]) -> Alert:
+    return Alert(**row.body, **{name: getattr(row, name) for name in _CHANGING})

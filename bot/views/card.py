@@ -1,0 +1,253 @@
+"""The incident card: is it real, is it still going, what changed, what do I do."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+
+from bot.views import evidence
+from bot.views.document import Buttons, Code, Document, Footer, Line, Link, Mention, Part, Title, joined
+from bot.views.numbers import count, lasting, percent, plural
+from core.alert import Alert, firing
+from core.bundle import Bundle
+from core.incident import Event, Incident
+from core.slo import SEVERITIES
+
+
+@dataclass
+class Card:
+    incident: Incident
+    alerts: Sequence[Alert]
+    bundle: Bundle | None  # the latest triage; none when the alerts match no SLO
+    cause_bundle: Bundle | None  # the latest that found a cause
+    events: Sequence[Event] = ()
+    others_alerting: int = 0
+    shadow: bool = False
+    url: str | None = None
+    notes: Document = field(default_factory=list)  # from freezes, the rulebook and Claude
+    buttons: Buttons = Buttons(())
+
+    @property
+    def now(self) -> datetime:
+        return self.incident.progress.triaged_at or self.incident.opened_at
+
+    @property
+    def live(self) -> list[Alert]:
+        return firing(self.alerts, self.now)
+
+    @property
+    def name(self) -> str:
+        return evidence.name(self.bundle.subject) if self.bundle else self.incident.service
+
+
+def card(card: Card, mentions: Sequence[str] = ()) -> Document:
+    incident, bundle = card.incident, card.bundle
+    over = bool(incident.closed_at or incident.progress.phase == "recovered")
+    name = Link(incident.name, card.url) if card.url else incident.name
+    return [
+        Title(*headline(card)),
+        *([Line(*joined(map(Mention, mentions), " "))] if mentions else []),
+        *_doubts(card),
+        *_body(card),
+        *card.notes,
+        *_people(card),
+        *([] if over or not bundle else evidence.chart(bundle.evidence.cause)),
+        card.buttons,
+        Footer(name, " · shadow mode" if card.shadow else "", " · data as of ", card.now),
+    ]
+
+
+def triage(bundle: Bundle) -> Document:
+    """A verdict with no incident around it."""
+    verdict, found = bundle.verdict, bundle.evidence
+    summary = _symptom(bundle) if found.burning else found.gap or verdict.reason
+    return [
+        Title(
+            f"{evidence.SIGNS[verdict.severity]} {verdict.severity.upper()} {evidence.name(bundle.subject)}: {summary}"
+        ),
+        *([Line(verdict.reason, label="Because")] if summary != verdict.reason and not found.gap else []),
+        *evidence.lines(bundle),
+        *([evidence.freeze_advice(bundle)] if found.budget else []),
+        *evidence.chart(found.cause),
+        Footer("data as of ", found.at),
+    ]
+
+
+def headline(card: Card) -> list[Part]:
+    incident, progress, bundle = card.incident, card.incident.progress, card.bundle
+    quiet = progress.quiet_since or card.now
+    verdict = f"{evidence.SIGNS[progress.severity]} {progress.severity.upper()} {card.name}: "
+    if incident.closed_at:
+        return [
+            f"✅ {card.name}: closed",
+            "" if incident.closed_as == "rule" else f" as {incident.closed_as}",
+        ]
+    match progress.phase:
+        case "firing":
+            return [verdict, _firing(card)]
+        case "easing":
+            return [
+                f"🟡 {card.name}: errors back to normal since ",
+                quiet,
+                ". The alert has not cleared yet.",
+            ]
+        case "silenced":
+            state = (
+                _symptom(bundle)
+                if bundle and bundle.evidence.burning
+                else "I cannot see whether it has recovered"
+            )
+            return [f"🔕 {card.name}: alert silenced, not resolved. {state}"]
+        case "burning":
+            assert bundle
+            sign = verdict if progress.severity in ("page", "ticket") else f"🟠 {card.name}: "
+            return [sign, "alert cleared, but still " if card.alerts else "", _symptom(bundle)]
+        case "unconfirmed":
+            return [
+                f"🟠 {card.name}: alert cleared, but ",
+                *_blindness(bundle),
+                ". This is not a confirmed recovery.",
+            ]
+        case "flapping":
+            since = evidence.when(incident.opened_at, card.now)
+            return [
+                f"🟠 {card.name}: flapping, {progress.spells} times since ",
+                *since,
+                f", quiet for {lasting(card.now - quiet)}",
+            ]
+        case "reported":
+            return [f"🔵 {card.name}: {incident.title or 'opened by hand'}"]
+        case "recovered":
+            return [
+                f"🟢 {card.name}: recovered ",
+                quiet,
+                f" after {lasting(quiet - incident.began_at)}.",
+                _cost(card),
+            ]
+
+
+def _firing(card: Card) -> str:
+    bundle, severity = card.bundle, card.incident.progress.severity
+    if not bundle:
+        return "alert firing, but it matches no SLO that I know. Treat it as real."
+    if gap := bundle.evidence.gap:
+        return f"alert firing, but I have no data. {gap.rstrip('.')}. Treat the {severity} as real."
+    if bundle.evidence.burning:
+        spells = card.incident.progress.spells
+        return _symptom(bundle) + (f" (fired {spells} times)" if spells > 1 else "")
+    if all(alert.about_missing_data for alert in card.live):
+        return "the alert says that data is missing, but I can see it, and the SLO is not burning."
+    return "alert firing, but the SLO is not burning."
+
+
+def _symptom(bundle: Bundle) -> str:
+    found = bundle.evidence
+    ratio = found.budget and found.budget.error_ratio
+    age = f", {lasting(found.at - found.cause.onset)}" if found.cause and found.cause.onset else ""
+    return f"{percent(ratio)} of {evidence.failing(bundle.subject)}{age}" if ratio else bundle.verdict.reason
+
+
+def _blindness(bundle: Bundle | None) -> list[Part]:
+    if not bundle:
+        return ["I have no SLO to check it against"]
+    if stopped := bundle.evidence.last_data_at:
+        return ["metrics stopped at ", stopped]
+    return [f"I have no data. {(bundle.evidence.gap or '').rstrip('.')}"]
+
+
+def _cost(card: Card) -> str:
+    failed, budget = card.incident.progress.failed, card.bundle and card.bundle.evidence.budget
+    if not (failed and budget and budget.allowed):
+        return ""
+    return f" {count(failed)} failed, {percent(failed / budget.allowed)} of the budget."
+
+
+def _doubts(card: Card) -> Document:
+    """Where the numbers cannot speak, or disagree with the alert."""
+    bundle, progress = card.bundle, card.incident.progress
+    found: Document = []
+    if card.incident.title and progress.phase != "reported":
+        found.append(Line(card.incident.title, label="Reported"))
+    if not bundle or bundle.evidence.gap or (progress.phase == "firing" and not bundle.evidence.burning):
+        for alert in (card.live or card.alerts)[-3:]:
+            found.append(
+                Line(Link(alert.name, alert.url or ""), alert.summary and f": {alert.summary}", label="Alert")
+            )
+    if not bundle and card.alerts:
+        labels = [Code(f"{k}={v}") for k, v in card.alerts[-1].labels.items() if k != "alertname"]
+        found += [Line(*joined(labels[:12], " "), label="Labels")] if labels else []
+        found.append(
+            Line("add its service to burnbot.yaml, or give one ", Code("matchers"), label="To get a verdict")
+        )
+    if bundle and progress.phase == "firing" and not bundle.evidence.gap and not bundle.readings.partial:
+        computed, floor = bundle.verdict.computed, max((a.severity for a in card.live), key=SEVERITIES.index)
+        if computed != floor:
+            outcome = "The alert stands." if progress.severity == floor else "I have raised it."
+            found.append(
+                Line(
+                    f"the alert says {floor}, the numbers say {computed}: {bundle.verdict.reason}. {outcome}",
+                    label="⚠️ Mismatch",
+                )
+            )
+    return found
+
+
+def _body(card: Card) -> Document:
+    bundle, earlier = card.bundle, card.cause_bundle and card.cause_bundle.evidence.cause
+    if not bundle:
+        return []
+    if bundle.evidence.cause and not card.incident.closed_at:
+        others = card.others_alerting
+        company = (
+            f"{plural(others, 'other service')} alerting." if others else "No other service is alerting."
+        )
+        return evidence.lines(bundle, company)
+    found: Document = []
+    if earlier:
+        found += [evidence.why(earlier, card.now), *evidence.where(earlier)]
+        found += [Line(evidence.version(earlier.blame.deploy), label="Deploy")] if earlier.blame else []
+    if budget := bundle.evidence.budget:
+        found.append(evidence.budget(bundle.subject, budget, bundle.readings.partial))
+        found += [] if card.incident.closed_at else evidence.burn(budget)
+    return found
+
+
+def _people(card: Card) -> Document:
+    found: Document = []
+    if on_it := [Mention(event.who) for event in card.events if event.kind == "on_it" and event.who]:
+        found.append(Line(*joined(on_it[:10]), label="On it"))
+    latest = {event.kind: event for event in card.events}
+    for kind, label in (("ticket", "Ticket"), ("closed", "Closed")):
+        if event := latest.get(kind):
+            found.append(Line(*happening(event), label=label))
+    if until := [
+        alert.silenced_until for alert in card.live if alert.silenced_until and alert.silenced(card.now)
+    ]:
+        found.append(Line("until ", *evidence.when(max(until), card.now), label="Silenced"))
+    return found
+
+
+def happening(event: Event) -> list[Part]:
+    who: list[Part] = [Mention(event.who), " "] if event.who else []
+    return [*who, Link(event.text, event.url) if event.url else event.text]
+
+
+def worse(card: Card, change: str, mentions: Sequence[str]) -> Document:
+    """The thread reply that tells people again."""
+    lead = "It is back. " if change == "relapsed" else "Worse. "
+    cause = card.bundle and card.bundle.evidence.cause
+    called = [" ", *joined(map(Mention, mentions), " ")] if mentions else []
+    return [Line(lead, *headline(card), *called), *(evidence.advice(cause) if cause else [])]
+
+
+def sources(bundle: Bundle, queries: Sequence[tuple[str, str]]) -> Document:
+    """The thread reply with the working: the reason, each query, and every deploy ruled out."""
+    cause, budget = bundle.evidence.cause, bundle.evidence.budget
+    return [
+        Line(f"{bundle.verdict.computed}: {bundle.verdict.reason}", label="By the numbers"),
+        *(evidence.burn(budget, tuple(budget.burn_rates)) if budget else []),
+        *(
+            Line(evidence.version(one.deploy), ". ", one.why, label="Ruled out")
+            for one in (cause.ruled_out[:8] if cause else ())
+        ),
+        *(Line(Link(title, url), label="Query") for title, url in queries),
+    ]
