@@ -1,0 +1,65 @@
+"""Times and days in any spelling that has only one meaning."""
+
+import re
+from contextlib import suppress
+from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
+
+_EPOCH = re.compile(r"[0-9]{10}(?:[0-9]{3})?(?:\.[0-9]+)?")
+_A_TIME, _A_DAY = "a time such as 2026-11-03T14:20:00Z", "a date such as 2026-11-10"
+_LONGEST = 80
+
+
+def parse_time(value: object) -> datetime:
+    """A moment, in UTC. Raises ValueError if it has no time zone, as a guess could be hours out."""
+    found = _parse(value, _A_TIME)
+    if not found.tzinfo:
+        raise ValueError(
+            f"{str(value)!r} needs a time of day and a zone (Z or an offset): expected {_A_TIME}"
+        )
+    try:
+        return found.astimezone(UTC)
+    except (OverflowError, ValueError):
+        raise ValueError(f"{str(value)!r} is out of range: expected {_A_TIME}") from None
+
+
+def parse_day(value: object) -> date:
+    """A day. A time with a zone gives its day in UTC. Raises ValueError."""
+    found = _parse(value, _A_DAY)
+    return (parse_time(found) if found.tzinfo else found).date()
+
+
+def _parse(value: object, expected: str) -> datetime:
+    if isinstance(value, datetime):
+        return value
+    text = str(value).strip()
+    if _EPOCH.fullmatch(text):
+        number = float(text)
+        return datetime.fromtimestamp(number / 1000 if number >= 1e10 else number, UTC)
+    with suppress(ValueError):
+        return datetime.fromisoformat(text.upper())
+    readings = _readings(text) if len(text) <= _LONGEST and re.search("[0-9]{4}", text) else set()
+    if len(readings) == 1:
+        return readings.pop()
+    doubt = "could mean more than one day" if readings else "cannot be read"
+    raise ValueError(f"{text[:_LONGEST]!r} {doubt}: expected {expected}")
+
+
+def _readings(text: str) -> set[datetime]:
+    """What it could mean: day or month first, and with different guesses at any part that is left out."""
+    from dateutil.parser import parse
+
+    # dateutil reads UTC+2 as POSIX does, two hours behind; people mean ahead.
+    text = re.sub(r"(?i)(?:UTC|GMT) ?(?=[+-])", "", text)
+    year_first = bool(re.match("[0-9]{4}", text))
+    try:
+        return {
+            parse(text, datetime(2000, 1, 1), dayfirst=False, tzinfos=_zone),  # noqa: DTZ001
+            parse(text, datetime(2004, 3, 3), dayfirst=not year_first, tzinfos=_zone),  # noqa: DTZ001
+        }
+    except (ValueError, ArithmeticError):
+        return set()
+
+
+def _zone(_name: str | None, offset: int | None) -> tzinfo | None:
+    # Only offsets count: a name such as CST or IST stands for several zones.
+    return None if offset is None else timezone(timedelta(seconds=offset))
