@@ -1,0 +1,126 @@
+"""The parts of GitHub's answers that burnbot reads. One that does not fit counts as no answer."""
+
+from typing import Any
+
+from pydantic import AliasPath, ConfigDict, Field, RootModel
+
+from core.model import Model, Moment
+
+
+def _at(*path: str, default: Any = ...) -> Any:
+    return Field(default, validation_alias=AliasPath(*path))
+
+
+class Answer(Model):
+    model_config = ConfigDict(extra="ignore")
+
+
+class Installation(Answer):
+    id: int
+    permissions: dict[str, str]
+
+
+class Repository(Answer):
+    default_branch: str
+    archived: bool = False
+    permissions: dict[str, bool] = {}
+
+
+class Stored(Answer):
+    sha: str
+
+
+class Branch(Answer):
+    sha: str = _at("commit", "sha")
+
+
+class Ref(Answer):
+    sha: str = _at("object", "sha")
+
+
+class Commit(Answer):
+    sha: str
+    tree: str = _at("commit", "tree", "sha")
+
+
+class File(Answer):
+    sha: str
+    encoding: str
+    content: str
+
+
+class Contents(RootModel[File | list[object]]):
+    """A file, or what is in a folder."""
+
+
+class Written(Answer):
+    sha: str = _at("commit", "sha")
+
+
+class Comparison(Answer):
+    status: str  # ahead, behind, identical or diverged
+
+
+class Issue(Answer):
+    number: int
+    url: str = _at("html_url")
+    body: str | None = None
+
+
+class Pull(Issue):
+    title: str
+    state: str
+    branch: str = _at("head", "ref")
+    head: str = _at("head", "sha")
+    head_repo: str | None = _at("head", "repo", "full_name", default=None)
+    merged_at: Moment | None = None
+    # A listing leaves these out. GitHub works `mergeable` out after it is first asked.
+    merged_by: str | None = _at("merged_by", "login", default=None)
+    mergeable: bool | None = None
+    changed_files: int = 1
+
+    @property
+    def open(self) -> bool:
+        return self.state == "open"
+
+
+class Closing(Answer):
+    by: str | None = _at("closed_by", "login", default=None)
+
+
+class Comment(Answer):
+    body: str
+    by: str | None = _at("user", "login", default=None)
+    kind: str = _at("user", "type", default="User")
+
+
+class CheckRun(Answer):
+    name: str
+    status: str
+    conclusion: str | None = None
+    url: str | None = _at("html_url", default=None)
+    completed_at: Moment | None = None
+
+
+class CheckRuns(Answer):
+    check_runs: list[CheckRun]
+
+
+class Deployment(Answer):
+    id: int
+    sha: str
+    ref: str
+    task: str = "deploy"
+    environment: str
+    production: bool = _at("production_environment", default=False)
+    author: str | None = _at("creator", "login", default=None)
+    payload: Any = None
+    created_at: Moment
+    succeeded_at: Moment | None = None  # these two come from its statuses
+    url: str | None = _at("log_url", default=None)
+
+
+class DeploymentStatus(Answer):
+    state: str
+    created_at: Moment
+    log_url: str | None = None

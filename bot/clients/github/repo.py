@@ -1,0 +1,212 @@
+"""What burnbot does with a repository. Each write looks first, so it is safe to repeat."""
+
+from base64 import b64decode, b64encode
+from collections.abc import Callable, Mapping
+from datetime import UTC, datetime
+from hashlib import sha256
+from itertools import groupby, islice, takewhile
+from urllib.parse import quote
+
+from bot.clients.github import answers
+from bot.clients.github.answers import CheckRun, Deployment, Issue, Pull
+from bot.clients.github.api import MOST_PAGES, PAGE, Api, GitHubRefused
+from core.errors import Refused, Unavailable
+from core.model import HOUR
+
+Edit = Callable[[str | None], str]  # a file's text on the default branch, if it exists, to its new text
+_LONGEST_TITLE, _LONGEST_BODY = 256, 65_000
+
+
+class Repo:
+    def __init__(self, api: Api) -> None:
+        self._api = api
+        self.name = api.repo
+
+    def default_branch(self) -> str:
+        return self._api.get(answers.Repository, "").default_branch
+
+    def check_access(self) -> None:
+        about = self._api.get(answers.Repository, "")
+        if about.archived:
+            raise Refused(f"{self.name} is archived, so it takes no pull requests.")
+        # For an App every one of these is false, whatever it may do.
+        if about.permissions.get("pull") and not about.permissions.get("push"):
+            raise Refused(f"The token can only read {self.name}. Give it write access.")
+        self._api.get(list[Pull], "/pulls", per_page=1)
+
+    def read(self, path: str, ref: str | None = None) -> str | None:
+        file = self._file(path, ref)
+        if not file and not ref:
+            self.default_branch()  # a repository that is out of reach answers 404 too
+        return file and self._text(path, file)
+
+    def propose(self, branch: str, title: str, body: str, edits: Mapping[str, Edit]) -> Pull:
+        """The one pull request of this branch, opened if there has never been one."""
+        if pull := self.pull_of(branch):
+            return pull
+        base, title = self.default_branch(), title[:_LONGEST_TITLE]
+        try:
+            self._fill(branch, self._tip(base), title, edits)
+            return self._api.send(
+                Pull, "POST", "/pulls", base=base, head=branch, title=title, body=body[:_LONGEST_BODY]
+            )
+        except GitHubRefused as refusal:
+            if pull := self.pull_of(branch):  # another try got there first
+                return pull
+            if refusal.status == 409:
+                raise Unavailable(str(refusal)) from None
+            raise
+
+    def pull(self, number: int) -> Pull:
+        return self._api.get(Pull, f"/pulls/{number}")
+
+    def pull_of(self, branch: str) -> Pull | None:
+        head = f"{self.name.partition('/')[0]}:{branch}"
+        pulls = self._api.get(list[Pull], "/pulls", state="all", head=head)
+        return next((pull for pull in pulls if pull.branch == branch), None)
+
+    def open_pulls(self) -> list[Pull]:
+        """Those from the repository's own branches. Anyone can give a fork's branch any name."""
+        pulls = self._api.pages(list[Pull], "/pulls", state="open")
+        return [pull for pull in pulls if (pull.head_repo or "").lower() == self.name.lower()]
+
+    def why_closed(self, pull: Pull) -> tuple[str | None, str | None]:
+        """Who closed it, and the last thing that a person said on it."""
+        comments = self._api.pages(list[answers.Comment], f"/issues/{pull.number}/comments")
+        said = [comment.body for comment in comments if comment.kind == "User"]
+        return self._api.get(answers.Closing, f"/issues/{pull.number}").by, said[-1] if said else None
+
+    def close(self, pull: Pull) -> None:
+        self._api.send(Pull, "PATCH", f"/pulls/{pull.number}", state="closed")
+
+    def resolve_conflict(self, pull: Pull, path: str, edit: Edit) -> None:
+        """Merge the default branch into a pull request that changes only `path`, editing that afresh.
+
+        Nothing is forced, so if someone has pushed to the branch meanwhile, GitHub refuses.
+        """
+        name = self.default_branch()
+        base = self._api.get(answers.Commit, f"/commits/{self._tip(name)}")
+        before = self.read(path, base.sha)
+        content = _encode(self._masked(before, edit(before)))
+        blob = self._api.send(answers.Stored, "POST", "/git/blobs", content, encoding="base64")
+        entry = {"path": path, "mode": "100644", "type": "blob", "sha": blob.sha}
+        tree = self._api.send(answers.Stored, "POST", "/git/trees", base_tree=base.tree, tree=[entry])
+        message, parents = f"Merge {name} into {pull.branch}", [pull.head, base.sha]
+        merge = self._api.send(
+            answers.Stored, "POST", "/git/commits", message=message, tree=tree.sha, parents=parents
+        )
+        self._api.send(answers.Ref, "PATCH", f"/git/refs/heads/{quote(pull.branch)}", sha=merge.sha)
+
+    def open_issue(self, key: str, title: str, body: str, since: datetime) -> Issue:
+        """The one issue for this key. `since` is a time before the first try."""
+        mark = f"<!-- burnbot:{sha256(key.encode()).hexdigest()[:16]} -->"
+        after = f"{(since - HOUR).astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"  # clocks differ
+        for issue in self._api.pages(list[Issue], "/issues", state="all", since=after):
+            if mark in (issue.body or ""):
+                return issue
+        return self._api.send(
+            Issue, "POST", "/issues", title=title[:_LONGEST_TITLE], body=f"{body[:_LONGEST_BODY]}\n{mark}\n"
+        )
+
+    def commit(self, ref: str) -> str:
+        try:
+            return self._api.get(answers.Stored, f"/commits/{_segment(ref)}").sha
+        except GitHubRefused as refusal:
+            if refusal.status != 422:
+                raise
+            raise Refused(f"{self.name} has no commit {ref[:100]!r}.") from None
+
+    def check_runs(self, ref: str) -> list[CheckRun]:
+        """Every attempt, newest first."""
+        runs: list[CheckRun] = []
+        path = f"/commits/{_segment(ref)}/check-runs"
+        for page in range(1, MOST_PAGES + 1):
+            runs += self._api.get(answers.CheckRuns, path, filter="all", per_page=PAGE, page=page).check_runs
+            if len(runs) < PAGE * page:
+                break
+        return runs
+
+    def follows(self, later: str, earlier: str) -> bool:
+        return self._compare(earlier, later) == "ahead"
+
+    def on_default_branch(self, ref: str) -> bool:
+        return self._compare(self.default_branch(), ref) in ("behind", "identical")
+
+    def deployments(
+        self, since: datetime, environment: str | None = None, most: int = 50
+    ) -> list[Deployment]:
+        """Those that ever succeeded, newest first. Each costs a request."""
+        listed = self._api.pages(list[Deployment], "/deployments", environment=environment)
+        found = []
+        for deployment in islice(takewhile(lambda d: d.created_at >= since, listed), most):
+            statuses = self._api.pages(
+                list[answers.DeploymentStatus], f"/deployments/{deployment.id}/statuses"
+            )
+            if successes := [status for status in statuses if status.state == "success"]:
+                first = min(successes, key=lambda status: status.created_at)
+                found.append(deployment.but(succeeded_at=first.created_at, url=first.log_url or None))
+        return found
+
+    def _fill(self, branch: str, tip: str, message: str, edits: Mapping[str, Edit]) -> None:
+        """Make the branch if an earlier try has not, and write whichever edits it lacks."""
+        files = {path: self._file(path, tip) for path in edits}
+        before = {path: file and self._text(path, file) for path, file in files.items()}
+        after = {path: self._masked(before[path], edit(before[path])) for path, edit in edits.items()}
+        if after == before:
+            raise Refused(f"There is nothing to change in {self.name}.")
+        try:
+            self._api.send(answers.Ref, "POST", "/git/refs", ref=f"refs/heads/{branch}", sha=tip)
+        except GitHubRefused as refusal:
+            if "already exists" not in str(refusal):
+                raise
+            files = {path: self._file(path, branch) for path in edits}
+        for path, file in files.items():
+            if after[path] != (file and self._text(path, file)):
+                change = {"message": message, "branch": branch, "sha": file and file.sha}
+                self._api.send(
+                    answers.Written, "PUT", f"/contents/{quote(path)}", _encode(after[path]), **change
+                )
+
+    def _masked(self, before: str | None, after: str) -> str:
+        """Only burnbot's own lines are masked: the rest of the file is not its to change."""
+        theirs = set((before or "").splitlines())
+        runs = groupby(after.splitlines(keepends=True), key=lambda line: line.rstrip("\r\n") in theirs)
+        return "".join("".join(run) if kept else self._api.mask("".join(run)) for kept, run in runs)
+
+    def _tip(self, branch: str) -> str:
+        return self._api.get(answers.Branch, f"/branches/{quote(branch)}").sha
+
+    def _compare(self, base: str, head: str) -> str:
+        path = f"/compare/{_segment(base)}...{_segment(head)}"
+        return self._api.get(answers.Comparison, path, per_page=1).status
+
+    def _file(self, path: str, ref: str | None) -> answers.File | None:
+        if {"", ".", ".."} & set(path.split("/")):
+            raise Refused(f"{path[:200]!r} is not a path inside {self.name}.")
+        try:
+            file = self._api.get(answers.Contents, f"/contents/{quote(path)}", ref=ref).root
+        except GitHubRefused as refusal:
+            if refusal.status != 404:
+                raise
+            return None
+        if isinstance(file, list):
+            raise Refused(f"{path} in {self.name} is a folder.")
+        return file
+
+    def _text(self, path: str, file: answers.File) -> str:
+        if file.encoding != "base64":
+            raise Refused(f"{path} in {self.name} is over 1 MB.")
+        try:
+            return b64decode(file.content).decode()
+        except ValueError:
+            raise Refused(f"{path} in {self.name} is not UTF-8 text.") from None
+
+
+def _encode(text: str) -> str:
+    return b64encode(text.encode()).decode()
+
+
+def _segment(ref: str) -> str:
+    if ".." in ref or not ref.strip("."):
+        raise Refused(f"{ref[:100]!r} is not a commit, branch or tag.")
+    return quote(ref, safe="")
