@@ -7,6 +7,7 @@ from hypothesis import settings
 from bot.demo import servers
 from bot.store.database import connect
 from tests.fakes.slack import FakeSlack
+from tests.postgres import Postgres
 
 os.environ["PATH"] += os.pathsep + str(Path(__file__).parent.parent / ".tools" / "bin")
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
@@ -20,9 +21,18 @@ def prometheus(tmp_path_factory):
         yield url
 
 
-@pytest.fixture
-def database_url(tmp_path):
-    return f"sqlite:///{tmp_path}/burnbot.db"
+@pytest.fixture(scope="session")
+def postgres():
+    with Postgres("fsync=off") as server:
+        yield server
+
+
+@pytest.fixture(params=["sqlite", "postgresql"])
+def database_url(request, tmp_path):
+    """Whatever touches the database is tested on both."""
+    if request.param == "sqlite":
+        return f"sqlite:///{tmp_path}/burnbot.db"
+    return request.getfixturevalue("postgres").new_database()
 
 
 @pytest.fixture
@@ -35,6 +45,15 @@ def db(database_url):
 @pytest.fixture
 def slack():
     with FakeSlack() as fake:
+        yield fake
+    assert not fake.invalid
+
+
+@pytest.fixture
+def claude():
+    from tests.fakes.claude import FakeClaude
+
+    with FakeClaude() as fake:
         yield fake
     assert not fake.invalid
 

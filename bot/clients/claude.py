@@ -1,0 +1,88 @@
+"""Anthropic's API. The library takes seconds to import, so that waits for the first call."""
+
+from __future__ import annotations
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+from pydantic import BaseModel
+
+from bot.config.settings import ClaudeSettings, Secrets
+from core.errors import Refused, Unavailable
+
+if TYPE_CHECKING:
+    from anthropic import AsyncAnthropic
+
+T = TypeVar("T")
+Shape = TypeVar("Shape", bound=BaseModel)
+_MAX_TOKENS = 8000  # thinking spends them too
+_ADVICE = {401: "Check ANTHROPIC_API_KEY.", 403: "Check ANTHROPIC_API_KEY.", 404: "Check `claude.model`."}
+
+
+@dataclass(frozen=True)
+class Reply(Generic[Shape]):
+    value: Shape
+    model: str
+    input_tokens: int
+    output_tokens: int
+    seconds: float
+
+
+class Claude:
+    def __init__(self, settings: ClaudeSettings, secrets: Secrets) -> None:
+        self._settings, self._mask = settings, secrets.mask
+        self._key = secrets.anthropic_api_key and secrets.anthropic_api_key.get_secret_value()
+
+    def ask(self, system: str, prompt: str, shape: type[Shape]) -> Reply[Shape]:
+        from anthropic import transform_schema
+
+        began, model = time.monotonic(), self._settings.model
+        message = self._call(
+            lambda client: client.messages.create(
+                model=model,
+                max_tokens=_MAX_TOKENS,
+                system=self._mask(system),
+                messages=[{"role": "user", "content": self._mask(prompt)}],
+                output_config={"format": {"type": "json_schema", "schema": transform_schema(shape)}},
+            )
+        )
+        try:
+            if message.stop_reason != "end_turn":
+                raise Unavailable(f"Claude gave no answer: {message.stop_reason}.")
+            text = "".join(block.text for block in message.content if block.type == "text")
+            tokens = int(message.usage.input_tokens), int(message.usage.output_tokens)
+            return Reply(
+                shape.model_validate_json(self._mask(text)), model, *tokens, time.monotonic() - began
+            )
+        except (AttributeError, TypeError, ValueError):  # the library hands back whatever a 200 held
+            raise Unavailable("Claude's answer was not in the form that was asked for.") from None
+
+    def check(self) -> None:
+        """Try the key and the model's name, without spending a token."""
+        self._call(lambda client: client.models.retrieve(self._settings.model))
+
+    def _call(self, request: Callable[[AsyncAnthropic], Awaitable[T]]) -> T:
+        import anthropic
+
+        seconds = self._settings.timeout.total_seconds()
+
+        # The library's own timeout is for each read, and it obeys any Retry-After. This one is for the lot.
+        async def within_deadline() -> T:
+            client = anthropic.AsyncAnthropic(api_key=self._key, base_url=self._settings.api_url)
+            async with client, asyncio.timeout(seconds):
+                return await request(client)
+
+        try:
+            return asyncio.run(within_deadline())
+        except TimeoutError:
+            raise Unavailable(f"Claude did not answer in {seconds:g} s.") from None
+        except anthropic.APIStatusError as error:
+            status, said = error.status_code, self._mask(error.message)[:300]
+            if status in (408, 409, 429) or status >= 500:
+                raise Unavailable(f"Claude failed: {said}") from None
+            raise Refused(f"Claude refused the request. {_ADVICE.get(status, said)}") from None
+        except (anthropic.AnthropicError, ValueError) as error:
+            raise Unavailable(f"No answer from Claude: {self._mask(str(error))[:300]}") from None
