@@ -1,5 +1,6 @@
 """A kind of agent run, and its budget of misses."""
 
+from functools import lru_cache
 from typing import Literal
 
 from core.model import DAY, Labels, Model, Span
@@ -20,3 +21,9 @@ class Agent(Model):
     plan: tuple[str, ...] | None = None
     lookups: tuple[str, ...] = ()
     count_as_miss: tuple[Literal["REJECT", "UNKNOWN"], ...] = ()  # trace checks that spend the budget
+
+
+@lru_cache(maxsize=1024)
+def unconfigured(kind: str) -> Agent:
+    """Stands in for a kind that has runs and no entry in the config, so its runs can still be read."""
+    return Agent(service=kind, budget=0, stop="notify")

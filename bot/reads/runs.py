@@ -1,16 +1,48 @@
 """What the stored runs say of an agent."""
 
+from typing import Any
+
 from bot.env import Env
 from bot.store import runs, tallies
-from core.agent import Agent
+from core.agent import Agent, unconfigured
+from core.errors import Refused
 from core.runs.budget import RunReadings, Standing, brief, stand
+from core.runs.run import kind_named
+from core.runs.suggest import Suggestion, suggested
 from core.runs.trace import Checked, check
 
 _LISTED = 5
 
 
-def standing(env: Env, agent: Agent) -> Standing:
+def configured(env: Env) -> dict[str, Agent]:
+    return {agent.service: agent for agent in env.config.agents}
+
+
+def agent_of(env: Env, kind: str) -> Agent:
+    return configured(env).get(kind) or unconfigured(kind)
+
+
+def named(env: Env, typed: str) -> Agent:
+    """The configured agent, as a person typed its kind."""
+    if (agent := any_kind(env, typed)).service not in configured(env):
+        raise Refused(f"{agent.service} has runs but no budget. Add it under `agents` in the config.")
+    return agent
+
+
+def any_kind(env: Env, typed: str) -> Agent:
+    if kind := kind_named(typed, configured(env)) or kind_named(typed, tallies.kinds(env.db)):
+        return agent_of(env, kind)
+    service = env.config.named(typed)[0].service  # or it refuses, with a suggestion
+    raise Refused(f"{service} is a service, not a kind of agent run.")
+
+
+def counted(env: Env, agent: Agent) -> Standing:
+    """The numbers alone."""
     return stand(agent, _tallied(env, agent))
+
+
+def standing(env: Env, agent: Agent) -> Standing:
+    return stand(agent, _listed(env, agent))
 
 
 def recent(env: Env, agent: Agent, limit: int | None = None) -> list[Checked]:
@@ -18,15 +50,55 @@ def recent(env: Env, agent: Agent, limit: int | None = None) -> list[Checked]:
     return [check(agent, run) for run in runs.where(env.db, runs.in_window(agent, env.now()), limit=limit)]
 
 
+def report(env: Env, agent: Agent) -> dict[str, Any]:
+    """What `runs check --json` prints."""
+    found = counted(env, agent)
+    return {
+        "kind": agent.service,
+        "decision": found.decision,
+        "misses": found.misses,
+        "allowed": found.allowed,
+        "left": found.left,
+        "unreconciled": found.outcomes.get("TIMED_OUT", 0),
+        "runs": [
+            {
+                "id": run.id,
+                "at": run.at.isoformat().replace("+00:00", "Z"),
+                "end": None if run.running else run.end,
+                "reconciled": run.reconciled,
+                "miss": miss,
+                "trace": trace,
+                "extra": extra,
+                "missing": missing,
+                "tools": [call.tool for call in run.ran],
+            }
+            for run, trace, extra, missing, miss in reversed(recent(env, agent))
+        ],
+    }
+
+
+def suggest(env: Env, agent: Agent) -> Suggestion:
+    runs.recheck(env.db, agent)
+    ended, misses, first_at = tallies.so_far(env.db, agent, env.now())
+    last_at = tallies.last_run_at(env.db, agent.service, env.now())
+    if not (first_at and last_at):
+        raise Refused(f"{agent.service} has no runs yet to suggest a budget from.")
+    # Each run stands for the gap after it, and the last one for a gap like the others.
+    return suggested(ended, misses, (last_at - first_at) * ended / max(ended - 1, 1), agent.window)
+
+
 def _tallied(env: Env, agent: Agent) -> RunReadings:
-    db, now = env.db, env.now()
-    runs.recheck(db, agent)
-    readings = RunReadings(tallies=tallies.by_outcome(db, agent, now))
-    counted = stand(agent, readings)
+    runs.recheck(env.db, agent)
+    return RunReadings(tallies=tallies.by_outcome(env.db, agent, env.now()))
+
+
+def _listed(env: Env, agent: Agent) -> RunReadings:
+    db, now, tallied = env.db, env.now(), _tallied(env, agent)
+    found = stand(agent, tallied)
     lists = [
-        (counted.misses, runs.missed(agent)),
-        (counted.traces.get("REJECT", 0), runs.c.trace == "REJECT"),
-        (counted.traces.get("UNKNOWN", 0), runs.c.trace == "UNKNOWN"),
+        (found.misses, runs.missed(agent)),
+        (found.traces.get("REJECT", 0), runs.c.trace == "REJECT"),
+        (found.traces.get("UNKNOWN", 0), runs.c.trace == "UNKNOWN"),
     ]
     latest = {
         run.id: brief(check(agent, run))
@@ -34,9 +106,9 @@ def _tallied(env: Env, agent: Agent) -> RunReadings:
         if count
         for run in runs.where(db, runs.in_window(agent, now), listed, limit=min(count, _LISTED))
     }
-    spent = counted.decision == "FREEZE"
-    return readings.but(
+    spent = found.decision == "FREEZE"
+    return tallied.but(
         latest=tuple(sorted(latest.values(), key=lambda run: (run.at, run.id), reverse=True)),
         last_run_at=tallies.last_run_at(db, agent.service, now),
-        freeing_miss_at=tallies.nth_latest_miss_at(db, agent, now, counted.allowed or 1) if spent else None,
+        freeing_miss_at=tallies.nth_latest_miss_at(db, agent, now, found.allowed or 1) if spent else None,
     )

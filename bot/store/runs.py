@@ -25,11 +25,12 @@ from sqlalchemy import (
     func,
     or_,
     select,
+    text,
     update,
 )
 
 from bot.store.schema import metadata, upsert
-from core.agent import Agent
+from core.agent import Agent, unconfigured
 from core.runs.budget import traits
 from core.runs.run import MISSES, Run, Update
 from core.runs.trace import check
@@ -37,6 +38,7 @@ from core.runs.trace import check
 TRAITS = ("version", "prompt_version", "model", "tool", "error")
 BATCH = 2000  # rows to a transaction: on SQLite, alerts wait for each one to end
 _LOCK = 0x72756E73
+_UNTOLD = text("trace = 'REJECT' AND NOT announced AND open_until IS NULL")
 
 table = Table(
     "runs",
@@ -55,6 +57,7 @@ table = Table(
     Column("announced", Boolean, nullable=False, server_default=false()),
     Index("ix_runs_tally", "kind", "checked_by", "outcome", "trace", "at"),
     Index("ix_runs_time", "kind", "at", "outcome", "trace"),
+    Index("ix_runs_untold", "kind", "at", sqlite_where=_UNTOLD, postgresql_where=_UNTOLD),
 )
 c = table.c
 Agents = Mapping[str, Agent]
@@ -71,21 +74,22 @@ def writing(db: Engine) -> Iterator[Connection]:
         yield connection
 
 
-def save(db: Engine, agents: Agents, updates: Sequence[Update]) -> None:
-    """There must be at most one update to a run."""
+def save(db: Engine, agents: Agents, updates: Sequence[Update]) -> list[Run]:
+    """The runs as they now are. There must be at most one update to each."""
+    saved: dict[tuple[str, str], Run] = {}
     for start in range(0, len(updates), BATCH):
-        batch = updates[start : start + BATCH]
-        rows = {(run.id, run.kind): _row(agents, run) for run, _ in batch}  # before the lock is taken
+        batch = {(change.run.id, change.run.kind): change for change in updates[start : start + BATCH]}
+        rows = {key: _row(agents, change.run) for key, change in batch.items()}  # before the lock is taken
         with writing(db) as connection:
-            known = with_ids(connection, [run.id for run, _ in batch])
-            for change in batch:
-                if before := known.get(key := (change.run.id, change.run.kind)):
-                    after = change.onto(before)
-                    if after == before:
-                        del rows[key]
-                    else:
-                        rows[key] = _row(agents, after)
+            known = with_ids(connection, [id for id, _ in batch])
+            for key, change in batch.items():
+                run = saved[key] = change.onto(known.get(key))
+                if run == known.get(key):
+                    del rows[key]
+                elif key in known:
+                    rows[key] = _row(agents, run)
             _write(connection, [*rows.values()])
+    return [*saved.values()]
 
 
 def replace(connection: Connection, agents: Agents, runs: Iterable[Run]) -> None:
@@ -145,11 +149,26 @@ def settle(db: Engine, agents: Agents, now: datetime) -> None:
             replace(connection, agents, (run.but(open_until=None, running=False) for run in overdue))
 
 
+def unannounced_rejects(db: Engine, agent: Agent, now: datetime) -> list[str]:
+    """Their ids, newest first."""
+    with db.connect() as connection:
+        return [*connection.scalars(select(c.id).where(in_window(agent, now), _UNTOLD).order_by(c.at.desc()))]
+
+
 def mark_announced(db: Engine, kind: str, ids: Sequence[str]) -> None:
     for start in range(0, len(ids), BATCH):
         with writing(db) as connection:
             these = and_(c.kind == kind, c.id.in_(ids[start : start + BATCH]))
             connection.execute(update(table).where(these).values(announced=True))
+
+
+def prune(connection: Connection, before: Mapping[str, datetime], others_before: datetime, most: int) -> None:
+    """`before` has a time for each configured kind. Of all the other kinds' runs, `most` are kept."""
+    for kind, at in before.items():
+        connection.execute(delete(table).where(c.kind == kind, c.at < at.timestamp()))
+    others = c.kind.not_in(before)
+    one_too_many = connection.scalar(select(c.at).where(others).order_by(c.at.desc()).offset(most).limit(1))
+    connection.execute(delete(table).where(others, c.at <= max(one_too_many or 0, others_before.timestamp())))
 
 
 def _runs(connection: Connection, condition: ColumnElement[bool]) -> list[Run]:
@@ -164,7 +183,7 @@ def _write(connection: Connection, rows: Sequence[dict[str, Any]]) -> None:
 
 
 def _row(agents: Agents, run: Run) -> dict[str, Any]:
-    agent = agents.get(run.kind) or _unconfigured()
+    agent = agents.get(run.kind) or unconfigured(run.kind)
     checked = check(agent, run)
     return {
         "id": run.id,
@@ -178,11 +197,6 @@ def _row(agents: Agents, run: Run) -> dict[str, Any]:
         **dict.fromkeys(TRAITS),
         **traits(checked),
     }
-
-
-@lru_cache
-def _unconfigured() -> Agent:
-    return Agent(service="", budget=0)
 
 
 @lru_cache(maxsize=1024)

@@ -30,3 +30,28 @@ def nth_latest_miss_at(db: Engine, agent: Agent, now: datetime, n: int) -> datet
     with db.connect() as connection:
         at = connection.scalar(query.offset(n - 1).limit(1))
     return moment(at) if at else None
+
+
+def so_far(db: Engine, agent: Agent, now: datetime) -> tuple[int, int, datetime | None]:
+    """Over all the history there is: how many runs, how many misses, and when the first run was."""
+    ended = c.kind == agent.service, c.at <= now.timestamp(), c.outcome != "RUNNING"
+    query = select(func.count(), func.count().filter(missed(agent)), func.min(c.at)).where(*ended)
+    with db.connect() as connection:
+        runs, misses, first = connection.execute(query).one()
+    return runs, misses, moment(first) if first else None
+
+
+def open_misses(db: Engine, agent: Agent, now: datetime) -> int:
+    """Misses that the rest of their trace may yet take back."""
+    query = select(c.kind, c.at).where(c.open_until > now.timestamp(), missed(agent))
+    with db.connect() as connection:
+        # Filtered here, so that the database goes by the short list of open runs and not by the window.
+        return sum(
+            kind == agent.service and now - agent.window < moment(at) <= now
+            for kind, at in connection.execute(query)
+        )
+
+
+def kinds(db: Engine) -> dict[str, int]:
+    with db.connect() as connection:
+        return dict(connection.execute(select(c.kind, func.count()).group_by(c.kind)).all())

@@ -1,6 +1,7 @@
 """One run of an agent. There is no field that a prompt, a reply or a tool's arguments could go in."""
 
 import re
+from collections.abc import Collection
 from typing import Annotated, Any, Literal, NamedTuple, get_args
 
 from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, PlainValidator
@@ -29,11 +30,22 @@ def ending(word: object) -> Ending:
     return spelled
 
 
+def kind_named(name: str, kinds: Collection[str]) -> str | None:
+    """Frameworks want identifiers, so `Nightly_Report` is the configured `nightly-report`."""
+    if name in kinds:
+        return name
+    return next((kind for kind in kinds if _plain(kind) == _plain(name)), None)
+
+
+def _plain(name: str) -> str:
+    return name.lower().replace("_", "-").replace(" ", "-")
+
+
 def storable(text: str) -> str:
     return text if text.isprintable() else _UNSTORABLE.sub("\ufffd", text)
 
 
-def _name(value: object) -> str:
+def parse_name(value: object) -> str:
     name = str(value).strip() if type(value) in (str, int) else ""
     if not 0 < len(name) <= MAX_NAME:
         raise ValueError(f"expected a name of 1 to {MAX_NAME} characters")
@@ -50,16 +62,17 @@ def _call(step: Any) -> Call:
     if isinstance(step, Call):
         return step
     if not isinstance(step, dict):
-        return Call(_name(step))
+        return Call(parse_name(step))
     if "tool" not in step:
         raise ValueError('expected a tool\'s name, or {"tool": "send", "error": true}')
-    return Call(_name(step["tool"]), str(step.get("error") or "").strip().lower() not in ("", "false"))
+    return Call(parse_name(step["tool"]), str(step.get("error") or "").strip().lower() not in ("", "false"))
 
 
-Name = Annotated[str, PlainValidator(_name)]
+Name = Annotated[str, PlainValidator(parse_name)]
 Trait = Annotated[str | None, PlainValidator(_trait)]
-_Ending = Annotated[Ending, BeforeValidator(ending)]
+SpelledEnding = Annotated[Ending, BeforeValidator(ending)]
 _Step = Annotated[str, PlainValidator(lambda step: _call(step).tool)]
+Plan = Annotated[tuple[_Step, ...], Field(max_length=MAX_STEPS, fail_fast=True)]
 _Call = Annotated[Call, PlainValidator(_call), PlainSerializer(lambda c: c._asdict() if c.error else c.tool)]
 
 
@@ -73,9 +86,9 @@ class Run(Model):
     id: Name
     kind: Name
     at: Annotated[Moment, AfterValidator(_plausible)]
-    end: _Ending
-    reconciled: _Ending | None = None
-    planned: Annotated[tuple[_Step, ...], Field(max_length=MAX_STEPS, fail_fast=True)] | None = None
+    end: SpelledEnding
+    reconciled: SpelledEnding | None = None
+    planned: Plan | None = None
     ran: Annotated[tuple[_Call, ...], Field(max_length=MAX_STEPS, fail_fast=True)] = ()
     version: Trait = None
     prompt_version: Trait = None
@@ -95,10 +108,10 @@ class Run(Model):
 
 
 class Update(NamedTuple):
-    """A record of a run. If the run is already known, only the fields that the record gave replace its own."""
+    """A record of a run. A run that is already known takes only the fields that the record gave."""
 
     run: Run
     given: frozenset[str]
 
-    def onto(self, known: Run) -> Run:
-        return known.but(**{name: getattr(self.run, name) for name in self.given})
+    def onto(self, known: Run | None) -> Run:
+        return known.but(**{name: getattr(self.run, name) for name in self.given}) if known else self.run

@@ -1,0 +1,105 @@
+"""`burnbot runs`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, Parameter
+from pydantic_core import to_json
+
+from bot.cli.common import DEFAULT_CONFIG, At, ConfigPath, Json, open_env, show, whoami
+from bot.config.disk import read_bytes
+from bot.reads import drills
+from bot.reads import runs as reads
+from bot.store import tallies
+from bot.views import drill as drill_view
+from bot.views import runs as view
+from bot.views.document import Line
+from bot.views.numbers import plural
+from core.errors import Refused
+
+runs = App(name="runs")
+_EXIT_CODES = {"SHIP": 0, "FREEZE": 1, "UNKNOWN": 2}
+
+
+@runs.default
+@runs.command(name="list")
+def listing(*, config: ConfigPath = DEFAULT_CONFIG) -> None:
+    """List each kind of run, with those that have sent runs and are not in the config."""
+    env = open_env(config)
+    configured = reads.configured(env)
+    lines = [Line(view.summary(reads.counted(env, agent)), label=kind) for kind, agent in configured.items()]
+    for kind, count in tallies.kinds(env.db).items():
+        if kind not in configured:
+            lines.append(Line(f"{plural(count, 'run')}, and not in the config", label=kind))
+    show([*lines] or [Line("There are no agents in the config, and no runs.")])
+
+
+@runs.command(name="import")
+def import_file(
+    file: Annotated[Path, Parameter(allow_leading_hyphen=True)],
+    *,
+    kind: Annotated[str | None, Parameter(help="The kind of the runs that state none.")] = None,
+    config: ConfigPath = DEFAULT_CONFIG,
+) -> None:
+    """Store JSON Lines of runs, or an OTLP JSON export. `-` is standard input."""
+    from bot.flows.runs import receive
+
+    show(view.receipt(receive(open_env(config), read_bytes(file), str(file), kind)))
+
+
+@runs.command
+def check(kind: str, *, at: At = None, json: Json = False, config: ConfigPath = DEFAULT_CONFIG) -> None:
+    """Exit 0 for SHIP, 1 for FREEZE, and 2 if there are no runs to tell by."""
+    env = open_env(config, at)
+    agent = reads.named(env, kind)
+    if json:
+        decision = (report := reads.report(env, agent))["decision"]
+        print(to_json(report).decode())
+    else:
+        decision = (standing := reads.standing(env, agent)).decision
+        show(view.budget(agent, standing))
+    sys.exit(_EXIT_CODES[decision])
+
+
+@runs.command
+def suggest(kind: str, *, at: At = None, json: Json = False, config: ConfigPath = DEFAULT_CONFIG) -> None:
+    """Suggest a budget from the runs so far."""
+    env = open_env(config, at)
+    agent = reads.any_kind(env, kind)
+    found = reads.suggest(env, agent)
+    if json:
+        print(found.model_dump_json())
+    else:
+        show(view.suggestion(agent, found))
+
+
+@runs.command
+def trace(
+    *run: str,
+    finding: Annotated[str | None, Parameter(help="What you found in RUN, or in the last you saw.")] = None,
+    incident: Annotated[bool, Parameter(help="Open an incident for the finding.", negative=())] = False,
+    config: ConfigPath = DEFAULT_CONFIG,
+) -> None:
+    """Lay a plan beside its trace. Give [KIND] [RUN]; with no run, it picks one that nobody has seen."""
+    from bot.flows import drills as flows
+
+    if incident and finding is None:
+        raise Refused("--incident needs --finding.")
+    env, who = open_env(config), whoami()
+    run_id, kind = drills.typed(env, " ".join(run))
+    if finding is not None:
+        drill = drills.one(env, run_id, kind) if run_id else drills.last_seen_by(env, who, kind)
+    else:
+        drill = flows.look(env, who, run_id, kind)
+    show(drill_view.drill(drill))
+    if finding is None and sys.stdin.isatty() and sys.stdout.isatty():
+        finding = _answer("Your finding (Enter to skip): ") or None
+        incident = bool(finding) and _answer("Open an incident? [y/N] ").lower().startswith("y")
+    if finding is not None:
+        show([drill_view.finding(flows.record_finding(env, drill, who, finding, incident))])
+
+
+def _answer(question: str) -> str:
+    print(question, end="", flush=True)
+    return sys.stdin.readline().strip()

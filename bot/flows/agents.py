@@ -1,0 +1,90 @@
+"""Watch each agent's budget: raise an alert while it is spent, and tell people of each REJECT."""
+
+import hashlib
+from collections import Counter
+from collections.abc import Sequence
+from datetime import timedelta
+
+from bot.env import Env
+from bot.flows import intake, outbox
+from bot.reads import runs as reads
+from bot.store import alerts, drills, runs, tallies, traces
+from bot.views import runs as view
+from core.agent import Agent
+from core.alert import Alert
+from core.model import HOUR
+from core.runs.budget import brief
+from core.runs.receipt import Receipt
+from core.runs.run import Run
+from core.runs.trace import check
+
+_LANE = "agents"
+MOST_UNCONFIGURED_RUNS = 200_000
+_ALERT = "AgentBudgetSpent"
+_REJECTS_LISTED = 5
+
+
+def took_in(env: Env, stored: Sequence[Run]) -> Receipt:
+    """What follows every batch of runs, whichever door it came by."""
+    kinds, configured = Counter(run.kind for run in stored), reads.configured(env)
+    if watched := sorted(kinds.keys() & configured):
+        env.jobs.enqueue(_LANE, watch, watched)
+    strangers = sorted(kinds.keys() - configured)[:5]
+    notes = [f"Runs of {kind!r} are kept, but have no budget until `agents` lists it." for kind in strangers]
+    return Receipt(stored=len(stored), kinds=kinds, notes=tuple(notes))
+
+
+def sweep(env: Env) -> None:
+    """Time alone changes budgets, and the command line stores runs without telling the server."""
+    configured, now = reads.configured(env), env.now()
+    runs.settle(env.db, configured, now)
+    if configured:
+        env.jobs.enqueue(_LANE, watch, [*configured])
+    if orphans := [alert for alert in _firing(env) if alert.service not in configured]:
+        intake.accept(env, [alert.but(ended_at=now, heard_at=now) for alert in orphans])
+
+
+def watch(env: Env, kinds: list[str]) -> None:
+    for agent in filter(None, map(reads.configured(env).get, kinds)):
+        _alert(env, agent)
+        _announce_rejects(env, agent)
+
+
+def prune(env: Env, keep: timedelta) -> None:
+    now = env.now()
+    before = {agent.service: now - max(keep, agent.window) for agent in env.config.agents}
+    with runs.writing(env.db) as connection:
+        runs.prune(connection, before, now - keep, MOST_UNCONFIGURED_RUNS)
+        traces.prune(connection, now - HOUR)
+        drills.prune(connection)
+
+
+def _alert(env: Env, agent: Agent) -> None:
+    standing, now = reads.counted(env, agent), env.now()
+    firing = [alert for alert in _firing(env) if alert.service == agent.service]
+    if standing.decision != "FREEZE":
+        changed = [alert.but(ended_at=now, heard_at=now) for alert in firing]
+    elif firing:
+        changed = [alert.but(heard_at=now) for alert in firing if now - alert.heard_at >= HOUR]
+    elif standing.misses - tallies.open_misses(env.db, agent, now) >= max(standing.allowed, 1):
+        labels = {"alertname": _ALERT, "service": agent.service, "severity": "ticket"}
+        changed = [Alert(labels=labels, starts_at=now, heard_at=now, source="burnbot")]
+    else:
+        changed = []
+    if changed:
+        intake.accept(env, changed)
+
+
+def _firing(env: Env) -> list[Alert]:
+    return [a for a in alerts.unended(env.db).values() if a.source == "burnbot" and a.name == _ALERT]
+
+
+def _announce_rejects(env: Env, agent: Agent) -> None:
+    """One message for all that are new, so that an import is not a flood."""
+    if not (ids := runs.unannounced_rejects(env.db, agent, env.now())):
+        return
+    newest = runs.where(env.db, runs.c.kind == agent.service, runs.c.id.in_(ids[:_REJECTS_LISTED]))
+    key = hashlib.sha256(repr([agent.service, sorted(ids)]).encode()).hexdigest()[:24]
+    notice = view.rejects(agent, [brief(check(agent, run)) for run in newest], len(ids))
+    outbox.announce(env, agent.service, f"rejects/{key}", notice)
+    runs.mark_announced(env.db, agent.service, ids)

@@ -1,0 +1,35 @@
+"""The trace drill: a person looks at a run, and their finding is kept."""
+
+import hashlib
+
+from bot.env import Env
+from bot.flows import incidents
+from bot.reads import drills as reads
+from bot.reads.runs import configured
+from bot.store import drills
+from core.errors import Refused
+from core.runs.drill import Drill, Review
+from core.runs.run import storable
+
+
+def look(env: Env, who: str, run_id: str | None = None, kind: str | None = None) -> Drill:
+    """The named run, or else one that nobody has looked at. From now on, someone has."""
+    drill = reads.one(env, run_id, kind) if run_id else reads.unseen(env, kind)
+    drills.add(env.db, drill.checked.run, f"look/{who}", Review(who=who, at=env.now()))
+    return drill
+
+
+def record_finding(env: Env, drill: Drill, who: str, finding: str, open_incident: bool) -> Review:
+    run, finding = drill.checked.run, env.secrets.mask(storable(finding.strip()))
+    if not 0 < len(finding) <= incidents.MAX_NOTE:
+        raise Refused(f"Say what you found, in up to {incidents.MAX_NOTE:,} characters.")
+    if open_incident and run.kind not in configured(env):
+        raise Refused(f"{run.kind} is not under `agents` in the config, so it cannot have an incident.")
+    review = Review(who=who, at=env.now(), finding=finding)
+    if open_incident:
+        title = f"run {run.id}: {finding}"
+        review = review.but(
+            incident_id=incidents.open_by_hand(env, drill.agent, title, who, runs=[run.id]).id
+        )
+    drills.add(env.db, run, hashlib.sha256(f"{who}/{finding}".encode()).hexdigest(), review)
+    return review

@@ -1,0 +1,115 @@
+"""Spans come in; each trace's run is worked out again from all of its spans so far."""
+
+from typing import NamedTuple
+
+from google.protobuf.json_format import MessageToJson
+from google.protobuf.message import Message
+from google.rpc.status_pb2 import Status
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
+from pydantic_core import from_json
+from sqlalchemy import Connection
+
+from bot.env import Env
+from bot.flows import agents
+from bot.reads.runs import configured
+from bot.store import runs, traces
+from bot.store.traces import Trace
+from core.errors import Refused
+from core.runs import formats, otlp
+from core.runs.assemble import MAX_SPANS, assemble
+from core.runs.otlp import Export
+from core.runs.receipt import Receipt
+from core.runs.run import Run
+from core.runs.span import Span
+
+PROTOBUF, JSON = "application/x-protobuf", "application/json"
+_BATCH = 500  # traces to a transaction
+
+
+class Reply(NamedTuple):
+    status: int
+    content_type: str
+    body: bytes
+
+
+def receive(env: Env, body: bytes, content_type: str) -> Reply:
+    """An OTLP/HTTP request, answered in its own encoding."""
+    encoding = content_type.partition(";")[0].strip().lower()
+    if encoding not in (PROTOBUF, "application/protobuf", JSON):
+        return _reply(415, JSON, Status(message=f"Content-Type must be {PROTOBUF} or {JSON}."))
+    try:
+        export = _from_json(body) if encoding == JSON else otlp.from_protobuf(body)
+    except Refused as refusal:
+        return _reply(400, encoding, Status(message=env.secrets.mask(str(refusal))))
+    receipt, answer = store(env, export, final=False), ExportTraceServiceResponse()
+    if remarks := [*export.faults[:5], *receipt.notes]:
+        answer.partial_success.rejected_spans = len(export.faults)
+        answer.partial_success.error_message = env.secrets.mask(" ".join(remarks))
+    return _reply(200, encoding, answer)
+
+
+def store(env: Env, export: Export, final: bool) -> Receipt:
+    """With `final`, no more spans are waited for. Spans past the limit are added to the export's faults."""
+    ids = [*export.traces]
+    made: dict[tuple[str, str], Run] = {}
+    for start in range(0, len(ids), _BATCH):
+        batch = ids[start : start + _BATCH]
+        with runs.writing(env.db) as connection:
+            known = traces.load(connection, batch)
+            grown = {id: _grown(known.get(id) or Trace({}), export.traces[id], export.faults) for id in batch}
+            made |= _make_runs(env, connection, grown, final)
+    return agents.took_in(env, [*made.values()])
+
+
+def _grown(trace: Trace, arrived: list[Span], faults: list[str]) -> Trace:
+    for span in arrived:
+        # There is always room for the root, which comes last and says how the run ended.
+        room = MAX_SPANS if span.role == "agent" or not span.parent else MAX_SPANS - 100
+        if len(trace.spans) < room or span.id in trace.spans:
+            trace.spans[span.id] = span
+        else:
+            faults.append(f"span {span.id}: its trace is over the limit of {MAX_SPANS:,} spans.")
+    return trace
+
+
+def _make_runs(
+    env: Env, connection: Connection, grown: dict[str, Trace], final: bool
+) -> dict[tuple[str, str], Run]:
+    kinds, now = configured(env), env.now()
+    assembled = {id: assemble(id, grown[id].spans.values(), kinds, None if final else now) for id in grown}
+    updates = {id: update for id, update in assembled.items() if update}
+    ids = {update.run.id for update in updates.values()} | {t.run[0] for t in grown.values() if t.run}
+    known = runs.with_ids(connection, [*ids])
+    kind_of = dict(known.keys())
+    made: dict[tuple[str, str], Run] = {}
+    for id, update in sorted(updates.items(), key=lambda pair: pair[1].run.at):
+        key, was = (update.run.id, update.run.kind), grown[id].run
+        if "kind" not in update.given and key not in known:  # a reconciler has a name of its own
+            key = key[0], kind_of.get(key[0], key[1])
+        moved = None
+        if was and was != key and (moved := known.pop(was, None)):  # the root has named the run
+            runs.remove(connection, *was)
+        made[key] = known[key] = update.onto(known.get(key) or moved)
+        kind_of[key[0]] = key[1]
+        grown[id] = grown[id]._replace(run=key)
+    made = {key: run for key, run in made.items() if key in known}
+    runs.replace(connection, kinds, made.values())
+    traces.save(connection, grown, now)
+    return made
+
+
+def _from_json(body: bytes) -> Export:
+    try:
+        document = from_json(body)
+    except ValueError as error:
+        raise Refused(f"The body is not JSON: {error}.") from None
+    formats.refuse_foreign(document, "The body")
+    export = Export()
+    for request in document if isinstance(document, list) else [document]:
+        otlp.add_json(export, request)
+    return export
+
+
+def _reply(status: int, encoding: str, message: Message) -> Reply:
+    body = MessageToJson(message, indent=None).encode() if encoding == JSON else message.SerializeToString()
+    return Reply(status, encoding, body)
