@@ -73,12 +73,12 @@ def missing(env: Env) -> Iterator[str]:
     """What is not set up, and what that costs."""
     config, secrets = env.config, env.secrets
     if not secrets.slack_bot_token:
-        yield "No SLACK_BOT_TOKEN: nothing is posted. See incidents on the dashboard, or with `burnbot incident`."
+        yield "No SLACK_BOT_TOKEN: nothing is posted. Incidents are on the dashboard."
     else:
         if not (secrets.slack_app_token or secrets.slack_signing_secret):
-            yield "No SLACK_APP_TOKEN or SLACK_SIGNING_SECRET: cards are posted, but commands and buttons do nothing."
+            yield "No SLACK_APP_TOKEN or SLACK_SIGNING_SECRET: commands and buttons will do nothing."
         if mute := sorted({s.service for s in config.subjects if not outbox.channel_of(env, s.service)}):
-            yield f"No channel for {', '.join(mute[:5])}: set slack.shadow_channel, or slack.channel and `mode: live`."
+            yield f"No channel for {', '.join(mute[:5])}: set slack.shadow_channel, or go live."
     if not env.github:
         yield "No github.repo with GITHUB_TOKEN or a GitHub App: no freeze pull requests or tickets."
     if not secrets.anthropic_api_key:

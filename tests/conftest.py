@@ -14,6 +14,10 @@ settings.register_profile("seeded", derandomize=True, deadline=None, max_example
 settings.load_profile("seeded")
 
 
+def pytest_addoption(parser):
+    parser.addoption("--full", action="store_true", help="run the fault tests at full length")
+
+
 @pytest.fixture(scope="session")
 def prometheus(tmp_path_factory):
     """The address of one real Prometheus that all tests share: give your series a name of their own."""

@@ -48,8 +48,10 @@ class Running:
             self.process = subprocess.Popen(
                 command, cwd=self.home, env=self.environment, stdout=log, stderr=log
             )
-        if wait:
-            eventually(self._ready, 120)
+        return self.wait() if wait else self
+
+    def wait(self):
+        eventually(self._ready, 120)
         return self
 
     def kill(self):
@@ -67,10 +69,10 @@ class Running:
             return self.http.get("/healthz").is_success
 
 
-def eventually(look, patience=60, pause=0.05):
+def eventually(look, patience=60, pause=0.05, explain=lambda: "it did not happen"):
     """What `look` returns, once that is something."""
     deadline = time.monotonic() + patience
     while not (found := look()):
-        assert time.monotonic() < deadline, "it did not happen"
+        assert time.monotonic() < deadline, explain()
         time.sleep(pause)
     return found

@@ -1,15 +1,16 @@
 """burnbot in this process, between a real Prometheus and the fakes, on a clock that tests move."""
 
 import json
+import time
 import uuid
 from collections import deque
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
-from bot.config.file import parse
 from starlette.testclient import TestClient
 
 from bot import server
+from bot.config.file import parse
 from bot.config.settings import Secrets
 from bot.demo import tsdb
 from bot.env import Env, Jobs
@@ -40,7 +41,8 @@ class Stage:
 
     def __init__(self, prometheus, database_url, slack):
         self.prometheus, self.slack = prometheus, slack
-        self.now, self.id = START, uuid.uuid4().hex
+        self.start = self.now = START
+        self.id = uuid.uuid4().hex
         slack.clock = lambda: self.now.timestamp()
         self.config = {
             "prometheus": {"url": prometheus},
@@ -74,13 +76,18 @@ class Stage:
             self._env.db.dispose()
         self._env = None
 
+    def use_real_time(self):
+        """For a real server or Alertmanager, which keep their own clocks. Call it before loading traffic."""
+        self.start = self.now = datetime.now(UTC).replace(microsecond=0)
+        self.slack.clock = time.time
+
     def at(self, minute):
-        return START + minute * MINUTE
+        return self.start + minute * MINUTE
 
     def service(
         self, name="checkout-api", errors=(), history=2 * 1440, until=12 * 60, labels=None, **settings
     ):
-        """Configure a service and load its traffic. `errors` are (from, to, share of /api/v1/payment that fails)."""
+        """Configure a service and load its traffic. `errors` are (from, to, share of payments that fail)."""
         identity = {"__name__": "http_requests_total", "app": name, "stage": self.id} | (labels or {})
         minutes, series = np.arange(-history, until + 1), []
         for route, requests in ROUTES.items():
@@ -91,7 +98,7 @@ class Stage:
                 ("200", requests - np.minimum(bad, requests)),
                 ("500", np.minimum(bad, requests)),
             ):
-                scraped = START.timestamp() + 60 * minutes - 1
+                scraped = self.start.timestamp() + 60 * minutes - 1
                 series.append((identity | {"route": route, "status": status}, scraped, np.cumsum(events)))
         tsdb.write(self.prometheus, series)
         selector = f'app="{name}",stage="{self.id}"'

@@ -72,8 +72,10 @@ def open_ticket(env: Env, incident_id: int, who: str, name: str) -> None:
     title = f"{incident.name}: {terminal.sentence(Line(*view.headline(card)))}"
     body = markdown.render([*cards.story(env, incident), Line(f"Opened from Slack by {name}.")])
     key = f"{incident.name}@{incident.opened_at:%Y%m%dT%H%M%S}"
-    issue = env.github.open_issue(key, title, body, repo=env.config.team(incident.service).repo)
-    record(env, incident.id, "ticket", "ticket", "opened a ticket", who, issue)
+    issue = env.github.repo(env.config.team(incident.service).repo).open_issue(
+        key, title[:250], body, incident.opened_at
+    )
+    record(env, incident.id, "ticket", "ticket", "opened a ticket", who, issue.url)
 
 
 def require_live(env: Env, service: str, act: str) -> None:

@@ -1,4 +1,4 @@
-"""From the inbox to incidents. One lane does it all, and asks no other service, so it is quick and in order."""
+"""From the inbox to incidents. One lane does it all and asks no other service, so it is quick."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -85,7 +85,7 @@ def _target(env: Env, one: Unread) -> Target | None:
 def _home(
     env: Env, target: Target, alert: Alert, homes: dict[str, Incident], filed: dict[int, list[Unread]]
 ) -> Incident:
-    """The incident that an alert joins. `homes` and `filed` hold this batch's work, which is not stored yet."""
+    """The incident that an alert joins. `homes` and `filed` hold this batch's work so far."""
     incident = homes.get(subject_key(*target)) or incidents.current(env.db, *target)
     if incident:
         known = [*alerts.of_incident(env.db, incident.id), *(one.alert for one in filed[incident.id])]

@@ -3,8 +3,6 @@
 import logging
 from collections.abc import Sequence
 
-from core.decide import decide
-
 from bot.env import Env
 from bot.flows import ledger, outbox, storms
 from bot.reads import cards
@@ -16,6 +14,7 @@ from bot.views.incidents import STATES
 from core import phases
 from core.alert import Alert
 from core.bundle import Bundle
+from core.decide import decide
 from core.incident import Event, Incident, Progress
 from core.model import MINUTE
 from core.readings import Readings

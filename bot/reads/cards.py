@@ -46,7 +46,7 @@ def queries(env: Env, bundle: Bundle | None) -> list[tuple[str, str]]:
     if not bundle or not isinstance(bundle.subject, Slo):
         return []
     cause = bundle.evidence.cause
-    behind = promql.behind_card(bundle.subject, [part.labels for part in cause.slices] if cause else [])
+    behind = promql.card_queries(bundle.subject, [part.labels for part in cause.slices] if cause else [])
     return [(title, env.prometheus.graph_url(query, bundle.evidence.at)) for title, query in behind]
 
 

@@ -5,22 +5,39 @@ import pkgutil
 from typing import Any
 
 from sqlalchemy import Engine, create_engine, event, make_url
+from sqlalchemy.exc import ArgumentError, DatabaseError
 
 import bot.store
 from bot.store.schema import metadata
+from core.errors import Refused, Unavailable
 
 
 def connect(address: str) -> Engine:
-    url = make_url(address)
-    if url.get_backend_name() == "sqlite":
-        db = create_engine(url, connect_args={"timeout": 30}, max_overflow=-1)
-        event.listen(db, "connect", _use_wal)
-    else:
-        db = create_engine(url.set(drivername="postgresql+psycopg"), pool_pre_ping=True)
-    for module in pkgutil.iter_modules(bot.store.__path__):
-        importlib.import_module(f"bot.store.{module.name}")
-    metadata.create_all(db)
+    db = _engine(address)
+    try:
+        for module in pkgutil.iter_modules(bot.store.__path__):
+            importlib.import_module(f"bot.store.{module.name}")
+        metadata.create_all(db)
+    except DatabaseError as error:
+        raise Unavailable(f"Cannot open the database at {db.url}: {error.orig}") from None
     return db
+
+
+def _engine(address: str) -> Engine:
+    try:
+        url = make_url(address)
+    except (ArgumentError, ValueError):
+        url = None
+    if url and url.get_backend_name() == "sqlite" and url.database:
+        db = create_engine(url, connect_args={"timeout": 30}, pool_size=20, max_overflow=-1)
+        event.listen(db, "connect", _use_wal)
+        return db
+    if url and url.get_backend_name() in ("postgres", "postgresql"):
+        url = url.set(drivername="postgresql+psycopg")
+        return create_engine(
+            url, pool_pre_ping=True, pool_size=10, max_overflow=5, connect_args={"connect_timeout": 5}
+        )
+    raise Refused("BURNBOT_DATABASE_URL must be sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE.")
 
 
 def _use_wal(connection: Any, _: object) -> None:

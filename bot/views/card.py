@@ -10,7 +10,7 @@ from bot.views.numbers import count, lasting, percent, plural
 from core.alert import Alert, firing
 from core.bundle import Bundle
 from core.incident import Event, Incident
-from core.slo import SEVERITIES
+from core.slo import Severity, worst
 
 
 @dataclass
@@ -24,7 +24,7 @@ class Card:
     shadow: bool = False
     url: str | None = None
     notes: Document = field(default_factory=list)  # from freezes, the rulebook and Claude
-    buttons: Buttons = Buttons(())
+    buttons: Buttons = field(default_factory=lambda: Buttons(()))
 
     @property
     def now(self) -> datetime:
@@ -61,9 +61,7 @@ def triage(bundle: Bundle) -> Document:
     verdict, found = bundle.verdict, bundle.evidence
     summary = _symptom(bundle) if found.burning else found.gap or verdict.reason
     return [
-        Title(
-            f"{evidence.SIGNS[verdict.severity]} {verdict.severity.upper()} {evidence.name(bundle.subject)}: {summary}"
-        ),
+        Title(_verdict(verdict.severity, evidence.name(bundle.subject)), summary),
         *([Line(verdict.reason, label="Because")] if summary != verdict.reason and not found.gap else []),
         *evidence.lines(bundle),
         *([evidence.freeze_advice(bundle)] if found.budget else []),
@@ -75,7 +73,7 @@ def triage(bundle: Bundle) -> Document:
 def headline(card: Card) -> list[Part]:
     incident, progress, bundle = card.incident, card.incident.progress, card.bundle
     quiet = progress.quiet_since or card.now
-    verdict = f"{evidence.SIGNS[progress.severity]} {progress.severity.upper()} {card.name}: "
+    verdict = _verdict(progress.severity, card.name)
     if incident.closed_at:
         return [
             f"✅ {card.name}: closed",
@@ -123,6 +121,10 @@ def headline(card: Card) -> list[Part]:
                 f" after {lasting(quiet - incident.began_at)}.",
                 _cost(card),
             ]
+
+
+def _verdict(severity: Severity, name: str) -> str:
+    return f"{evidence.SIGNS[severity]} {severity.upper()} {name}: "
 
 
 def _firing(card: Card) -> str:
@@ -179,7 +181,7 @@ def _doubts(card: Card) -> Document:
             Line("add its service to burnbot.yaml, or give one ", Code("matchers"), label="To get a verdict")
         )
     if bundle and progress.phase == "firing" and not bundle.evidence.gap and not bundle.readings.partial:
-        computed, floor = bundle.verdict.computed, max((a.severity for a in card.live), key=SEVERITIES.index)
+        computed, floor = bundle.verdict.computed, worst("ticket", *(alert.severity for alert in card.live))
         if computed != floor:
             outcome = "The alert stands." if progress.severity == floor else "I have raised it."
             found.append(

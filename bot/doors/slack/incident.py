@@ -64,7 +64,8 @@ def confirm_silence(env: Env, ask: Ask) -> Answer:
     incident = find(env, ask.value)
     _may_silence(env, ask, incident.id)
     warning = Line(
-        f"Alertmanager will stop paging for the alerts now firing in {incident.name} ({incident.service}). Any other alert still gets through."
+        f"Alertmanager will stop paging for the alerts now firing in {incident.name} ({incident.service}). "
+        "Any other alert still gets through."
     )
     return Form(
         "Silence alerts",

@@ -1,0 +1,101 @@
+"""A real server with 200 services: a storm, commands during it, a burst of webhooks, and memory over time."""
+
+import http.client
+import json
+import tempfile
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import numpy as np
+
+from bot.demo import servers
+from bot.store import alerts, incidents
+from tests import person
+from tests.fakes.slack import FakeSlack
+from tests.running import Running, eventually
+from tests.stage import Stage, webhook
+
+SERVICES, SENDERS = 200, 8
+
+
+def main():
+    with (
+        tempfile.TemporaryDirectory() as scratch,
+        servers.prometheus(Path(scratch)) as prometheus,
+        FakeSlack() as slack,
+    ):
+        stage = Stage(prometheus, f"sqlite:///{scratch}/burnbot.db", slack)
+        stage.use_real_time()
+        slack.limit_rate = True
+        names = [f"svc-{number:03}" for number in range(SERVICES)]
+        for name in names:
+            stage.service(name, errors=[(-20, 60, 0.4)], history=1440, until=60)
+        with Running(scratch, stage.config, stage.secrets) as bot:
+            time.sleep(30)  # the ledger fills
+            print(f"Memory at rest: {megabytes(bot)} MB")
+            storm(stage, bot, names)
+            print(f"Memory after the storm: {megabytes(bot)} MB")
+            for round in range(5):
+                rate = burst(stage, bot, names, range(2000 * round, 2000 * (round + 1)))
+                eventually(lambda: not alerts.any_unread(stage.env.db), 300)
+                time.sleep(20)
+                print(
+                    f"2,000 webhooks at {rate:.0f} a second; {2000 * (round + 1):,} so far, {megabytes(bot)} MB"
+                )
+            print(f"Peak memory: {megabytes(bot, 'VmHWM')} MB")
+
+
+def storm(stage, bot, names):
+    slack, began = stage.slack, time.time()
+    bot.http.post(
+        "/alerts", json=webhook([{"service": name} for name in names], stage.start)
+    ).raise_for_status()
+    card = eventually(lambda: slack.cards)[0]
+    print(f"Storm of {len(names)}: its card is up after {card.posted_at - began:.2f} s")
+    acks, answers = [], []
+    for typed in ["/budget svc-007", "/incident", "/budget", "/freeze"] * 3:
+        replies, asked = len(slack.replies), time.time()
+        bot.http.post("/slack/events", **person.signed(person.command(slack, typed))).raise_for_status()
+        acks.append(time.time() - asked)
+        answers.append(eventually(lambda replies=replies: slack.replies[replies:])[0].posted_at - asked)
+        time.sleep(0.5)
+    print(
+        f"Commands during it, at worst: acknowledged in {max(acks):.2f} s, answered in {max(answers):.2f} s"
+    )
+    eventually(lambda: all(i.progress.triaged_at for i in incidents.unclosed(stage.env.db)), 300, pause=0.5)
+    print(f"All triaged after {time.time() - began:.0f} s")
+    eventually(lambda: len(slack.thread(card)) >= len(names), 600, pause=1)
+    print(
+        f"{len(slack.thread(card))} details in the thread after {time.time() - began:.0f} s; {slack.rate_limited} posts rate limited"
+    )
+
+
+def burst(stage, bot, names, numbers):
+    """Each is a new alert. The bare client leaves the processor to the server."""
+    bodies = [
+        json.dumps(webhook([{"service": names[n % len(names)], "n": str(n)}], stage.start)) for n in numbers
+    ]
+
+    def send(share):
+        connection = http.client.HTTPConnection("127.0.0.1", bot.port)
+        for body in share:
+            connection.request("POST", "/alerts", str(body).encode())
+            with connection.getresponse() as answer:
+                assert answer.read() and answer.status == 200
+
+    began = time.perf_counter()
+    with ThreadPoolExecutor(SENDERS) as senders:
+        list(senders.map(send, np.array_split(bodies, SENDERS)))
+    return len(bodies) / (time.perf_counter() - began)
+
+
+def megabytes(bot, field="VmRSS"):
+    status = dict(
+        line.split(":", 1) for line in Path(f"/proc/{bot.process.pid}/status").read_text().splitlines()
+    )
+    return int(status[field].split()[0]) // 1024
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,43 @@
+"""Budgets with their incidents and freezes: what `/budget` and `burnbot budget` show."""
+
+from bot.env import Env
+from bot.reads import budgets, freezes, gather
+from bot.store import incidents
+from bot.views import budget as view
+from bot.views.budget import Standing
+from bot.views.document import Document
+from core.verdict import judge
+
+
+def standings(env: Env, service: str = "") -> list[Standing]:
+    """Of one service or agent, or with no name, of them all, worst first."""
+    if service:
+        subjects = [one for subject in env.config.named(service) for one in gather.each_group(env, subject)]
+        found = [(subject, budgets.standing(env, subject)) for subject in subjects]
+        window = max(subject.window for subject in env.config.named(service))
+        known = incidents.since(env.db, env.now() - 2 * window, env.config.named(service)[0].service)
+    else:
+        found, known = budgets.standings(env), incidents.unclosed(env.db)
+    frozen = {freeze.app: freeze.until for freeze in freezes.current(env)}
+    return [
+        Standing(
+            subject,
+            evidence,
+            judge(subject, evidence),
+            frozen.get(subject.service),
+            [
+                i
+                for i in known
+                if (i.service, i.slo) == (subject.service, subject.name) and subject.group in ({}, i.group)
+            ],
+        )
+        for subject, evidence in found
+    ]
+
+
+def describe(env: Env, service: str = "") -> Document:
+    found = standings(env, service)
+    if service:
+        return [block for standing in found for block in view.one(standing)]
+    unmatched = [incident for incident in incidents.unclosed(env.db) if not incident.slo]
+    return view.handover(found, unmatched, env.now())

@@ -1,0 +1,24 @@
+"""manifest.yaml asks for what the code uses, and no more."""
+
+import re
+from pathlib import Path
+
+from bot.clients import slack
+from bot.config.settings import Commands
+from bot.doors.slack.app import ROUTES
+from tests.fakes.slack import MANIFEST
+
+
+def test_the_commands_are_those_that_the_code_answers():
+    answered = {getattr(Commands(), action.split()[0]) for kind, action in ROUTES if kind == "command"}
+
+    assert {command["command"] for command in MANIFEST["features"]["slash_commands"]} == answered
+    assert MANIFEST["settings"]["interactivity"]["is_enabled"]
+
+
+def test_the_scopes_are_those_of_the_methods_that_the_code_calls():
+    source = Path(slack.__file__).read_text().partition("class Slack:")[2]
+    called = set(re.findall(r'"([a-z]+(?:\.[a-zA-Z]+)+)"', source))
+
+    assert called == slack.SCOPES.keys()
+    assert set(MANIFEST["oauth_config"]["scopes"]["bot"]) == {"commands"}.union(*slack.SCOPES.values())
