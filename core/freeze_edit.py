@@ -1,0 +1,169 @@
+"""Change one app's entry in the freeze file, and leave every other character as it was.
+
+A YAML library would write the whole file out afresh, so edits are spliced in where the parser found things.
+"""
+
+import re
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from difflib import unified_diff
+from functools import lru_cache
+
+import yaml
+from yaml import MappingNode, Node, SequenceNode
+
+from core.errors import Refused
+from core.files.keys import respell
+from core.freeze import EMPTY, KEYS, PATH, Freeze, parse
+
+
+def put(text: str | None, freeze: Freeze, source: str = PATH) -> str:
+    """Add the app's entry, or rewrite the one that it has. With no text, start the file."""
+    text = EMPTY if text is None else text
+    before = parse(text, source)
+    own = [n for n, entry in enumerate(before) if entry.app == freeze.app]
+    if not own:
+        return _checked(lambda: _append(text, freeze), [*before, freeze], source)
+    n = max(own, key=lambda n: before[n].until)
+    return _checked(
+        lambda: _rewrite(text, n, before[n], freeze), [*before[:n], freeze, *before[n + 1 :]], source
+    )
+
+
+def lift(text: str | None, app: str, source: str = PATH) -> str:
+    before = parse(text := EMPTY if text is None else text, source)
+
+    def remove_all(text: str = text) -> str:
+        for n in reversed([n for n, entry in enumerate(before) if entry.app == app]):
+            text = _remove(text, n)
+        return text
+
+    return _checked(remove_all, [entry for entry in before if entry.app != app], source)
+
+
+def diff(before: str | None, after: str, path: str = PATH) -> str:
+    """As `git apply` takes it."""
+    old, new = (re.findall(r"[^\n]*\n|[^\n]+", text) for text in (before or "", after))
+    lines = unified_diff(old, new, "/dev/null" if before is None else f"a/{path}", f"b/{path}")
+    return "".join(
+        line if line.endswith("\n") else f"{line}\n\\ No newline at end of file\n" for line in lines
+    )
+
+
+def _checked(edit: Callable[[], str], expected: Sequence[Freeze], source: str) -> str:
+    with suppress(Refused, yaml.YAMLError, LookupError, ValueError):
+        if parse(edited := edit()) == expected:
+            return edited
+    raise Refused(
+        f"I cannot edit {source} without changing its other entries. Write each entry out in full, "
+        "with no YAML anchors, or make this change by hand."
+    )
+
+
+def _append(text: str, freeze: Freeze) -> str:
+    key, entries = _frozen(text)
+    fields = [f"{name}: {value}" for name, value in _spelled(freeze).items()]
+    if _is_flow(entries) and (entries.value or _is_flow(_root(text))):
+        at = _end(text, entries.value[-1]) if entries.value else entries.start_mark.index + 1
+        return _splice(text, at, at, f"{', ' if entries.value else ''}{{{', '.join(fields)}}}")
+    if isinstance(entries, SequenceNode) and entries.value:
+        dash = _dash(text, entries.value[-1])
+        at, indent = _end(text, entries.value[-1]), dash - _line_start(text, dash)
+    else:
+        at, indent = len(text[: entries.start_mark.index].rstrip(" ")), key.start_mark.column + 2
+        text = _splice(text, at, entries.end_mark.index, "")
+    lines = [f"{' ' * indent}{'  ' if n else '- '}{field}" for n, field in enumerate(fields)]
+    return _insert_lines(text, at, lines)
+
+
+def _rewrite(text: str, n: int, old: Freeze, new: Freeze) -> str:
+    for name in KEYS:
+        if getattr(old, name) == getattr(new, name):
+            continue
+        entry, value = _frozen(text)[1].value[n], _spelled(new).get(name, '""')
+        if field := _fields(entry, KEYS).get(name):
+            start = field[1].start_mark.index
+            text = _splice(
+                text, start, _end(text, field[1]), f" {value}" if text[start - 1] == ":" else value
+            )
+        elif _is_flow(entry):
+            at = entry.start_mark.index + 1
+            text = _splice(text, at, at, f"{name}: {value}, ")
+        else:
+            text = _insert_lines(text, _end(text, entry), [f"{' ' * entry.start_mark.column}{name}: {value}"])
+    return text
+
+
+def _remove(text: str, n: int) -> str:
+    key, entries = _frozen(text)
+    entry = entries.value[n]
+    if _is_flow(entries):
+        end = _end(text, entry)
+        if n:
+            return _splice(text, _end(text, entries.value[n - 1]), end, "")
+        return text[: entry.start_mark.index] + re.sub(r"^\s*, ?", "", text[end:])
+    line_before = _line_start(text, _dash(text, entry))
+    line_before -= len(_newline(text[max(0, line_before - 2) : line_before]))
+    text = _splice(text, line_before, _line_end(text, _end(text, entry)), "")
+    colon = text.index(":", key.end_mark.index) + 1
+    return _splice(text, colon, colon, " []") if len(entries.value) == 1 else text
+
+
+def _spelled(freeze: Freeze) -> dict[str, str]:
+    values = freeze.app, freeze.reason, freeze.until.isoformat(), freeze.proposed_by
+    return {name: _scalar(value) for name, value in zip(KEYS, values, strict=True) if value}
+
+
+def _scalar(value: str) -> str:
+    if re.fullmatch(r"[A-Za-z][A-Za-z0-9_.-]+", value) and yaml.safe_load(value) == value:
+        return value
+    return yaml.safe_dump(value, default_style='"', allow_unicode=True, width=2**30).strip()
+
+
+@lru_cache(maxsize=1)
+def _root(text: str) -> MappingNode:
+    return yaml.compose(text, yaml.BaseLoader)  # type: ignore[no-any-return]
+
+
+def _frozen(text: str) -> tuple[Node, Node]:
+    return _fields(_root(text), ["frozen"])["frozen"]
+
+
+def _fields(mapping: MappingNode, known: Sequence[str]) -> dict[str, tuple[Node, Node]]:
+    return respell({key.value: (key, value) for key, value in mapping.value}, known)
+
+
+def _is_flow(node: Node) -> bool:
+    return bool(getattr(node, "flow_style", False))
+
+
+def _end(text: str, node: Node) -> int:
+    """Past its last character. The parser's own mark for a block is past the comments below it too."""
+    if isinstance(node, MappingNode | SequenceNode) and not _is_flow(node):
+        return _end(text, node.value[-1][1] if isinstance(node, MappingNode) else node.value[-1])
+    return len(text[: node.end_mark.index].rstrip())
+
+
+def _dash(text: str, entry: Node) -> int:
+    return max(match.end() - 1 for match in re.finditer(r"(?m)^ *-", text[: entry.start_mark.index]))
+
+
+def _line_start(text: str, at: int) -> int:
+    return text.rfind("\n", 0, at) + 1
+
+
+def _line_end(text: str, at: int) -> int:
+    return at + len(re.split(r"[\r\n]", text[at:], maxsplit=1)[0])
+
+
+def _newline(text: str) -> str:
+    return "\r\n" if "\r\n" in text else "\n"
+
+
+def _insert_lines(text: str, after: int, lines: Sequence[str]) -> str:
+    at, newline = _line_end(text, after), _newline(text)
+    return _splice(text, at, at, "".join(newline + line for line in lines))
+
+
+def _splice(text: str, start: int, end: int, new: str) -> str:
+    return text[:start] + new + text[end:]
