@@ -1,0 +1,1 @@
+"""What an incident must leave behind: a concrete rule, and a test of it that could have failed."""
