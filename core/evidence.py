@@ -4,6 +4,15 @@ from typing import Literal
 
 from core.deploy import Deploy
 from core.model import Labels, Model, Moment
+from core.runs.budget import Standing
+
+
+class Loss(Model):
+    """A run of hours in which errors were over budget."""
+
+    start: Moment
+    end: Moment
+    share: float  # of the whole budget
 
 
 class Comeback(Model):
@@ -24,7 +33,10 @@ class Budget(Model):
     error_ratio: float | None = None  # right now
     pace: float | None = None
     pace_since: Moment | None = None
+    pace_failures: float = 0  # failed events since then
+    losses: tuple[Loss, ...] = ()  # the largest few, oldest first
     comeback: Comeback | None = None
+    partial: bool = False  # older history is still on its way, so more may be spent
 
     @property
     def spent(self) -> float:
@@ -72,6 +84,7 @@ class Cause(Model):
 class Evidence(Model):
     at: Moment
     budget: Budget | None = None
+    runs: Standing | None = None  # an agent's
     burning: bool = False  # errors are raised right now
     cause: Cause | None = None  # None when nothing is burning
     gap: str | None = None  # why the present is unknown: no data, stale data or a failed query

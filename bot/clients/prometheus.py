@@ -1,0 +1,151 @@
+"""The Prometheus HTTP API, which Thanos, Mimir and VictoriaMetrics also speak."""
+
+import re
+from collections.abc import Iterable
+from datetime import datetime, timedelta
+from itertools import chain
+from typing import Any, NamedTuple
+
+import httpx
+import numpy as np
+from pydantic_core import from_json
+
+from bot.clients.backend import connect, failure
+from bot.config.settings import Backend, Secrets
+from core.errors import Refused, Unavailable
+from core.model import Labels, moment
+from core.readings import Floats
+
+Time = datetime | float
+TIMEOUT_SECONDS = 20
+# Thanos must not answer from some of its stores; VictoriaMetrics must not either, nor move the steps to
+# suit its cache. Each backend ignores the others' parameters.
+_WHOLE_AND_EXACT = {"partial_response": "false", "deny_partial_response": "1", "nocache": "1"}
+# Remarks on a query's style. Any other warning may mean that data is missing.
+_HARMLESS = re.compile(r"PromQL (info|warning)|might not be a counter|results truncated due to limit")
+
+
+class Sample(NamedTuple):
+    labels: Labels
+    value: float
+
+
+class Series(NamedTuple):
+    labels: Labels
+    times: Floats
+    values: Floats
+
+
+class TooMuch(Refused):
+    """The query was turned down in a way that a shorter one may not be."""
+
+
+class Prometheus:
+    def __init__(self, backend: Backend, secrets: Secrets, timeout: float = TIMEOUT_SECONDS) -> None:
+        self._http = connect(backend, secrets.prometheus_token, secrets.prometheus_password, timeout)
+        self._public_url = httpx.URL(backend.public_url or backend.url).copy_with(userinfo=b"")
+        self._mask = secrets.mask
+        self._params = {key: value for key, value in _WHOLE_AND_EXACT.items() if key not in backend.params}
+
+    def instant(self, query: str, at: Time) -> list[Sample]:
+        result = self._query("query", query=query, time=_seconds(at))
+        if result and not isinstance(result[0], dict):
+            return [Sample({}, float(result[1]))]
+        return [Sample(one["metric"], float(one["value"][1])) for one in result if "value" in one]
+
+    def range(self, query: str, start: Time, end: Time, step: timedelta | float) -> list[Series]:
+        """A range that the backend turns down is asked for in halves."""
+        start, end = _seconds(start), _seconds(end)
+        step = step.total_seconds() if isinstance(step, timedelta) else float(step)
+        try:
+            result = self._query("query_range", query=query, start=start, end=end, step=step)
+        except TooMuch:
+            if end - start < step:
+                raise
+            middle = start + (end - start) // step // 2 * step
+            halves = self.range(query, start, middle, step), self.range(query, middle + step, end, step)
+            return _joined(chain(*halves))
+        return [_series(one["metric"], one["values"]) for one in result if "values" in one]
+
+    def series(self, selector: str, start: Time, end: Time, limit: int = 10_000) -> list[Labels]:
+        return list(self._look_up("series", selector, start, end, limit=limit)[:limit])
+
+    def label_names(self, selector: str | None, start: Time, end: Time) -> list[str]:
+        return self._look_up("labels", selector, start, end)
+
+    def label_values(self, name: str, selector: str | None, start: Time, end: Time) -> list[str]:
+        return self._look_up(f"label/{name}/values", selector, start, end)
+
+    def get(self, path: str, **params: Any) -> Any:
+        """The `data` of any other endpoint under /api/v1/."""
+        return self._ask("GET", path, params=self._params | params)
+
+    def graph_url(self, query: str, at: Time) -> str:
+        end = f"{moment(_seconds(at)):%Y-%m-%d %H:%M:%S}"
+        params = {"g0.expr": query, "g0.tab": "0", "g0.range_input": "3h", "g0.end_input": end}
+        return str(
+            self._public_url.copy_with(path=f"{self._public_url.path.rstrip('/')}/graph", params=params)
+        )
+
+    def _look_up(self, path: str, selector: str | None, start: Time, end: Time, **more: int) -> list[Any]:
+        match = {"match[]": selector} if selector else {}
+        return self.get(path, start=_seconds(start), end=_seconds(end), **match, **more) or []
+
+    def _query(self, path: str, **form: str | float) -> list[Any]:
+        match self._ask("POST", path, data=self._params | form):
+            case {"result": list(result)}:
+                return result
+        raise Unavailable("Prometheus answered a query with no result.")
+
+    def _ask(self, method: str, path: str, **request: Any) -> Any:
+        try:
+            response = self._http.request(method, f"api/v1/{path}", **request)
+        except httpx.HTTPError as error:
+            raise failure("Prometheus", error) from None
+        try:
+            body = from_json(response.content, cache_strings="keys")
+        except ValueError:
+            body = None
+        if not (response.is_success and isinstance(body, dict) and body.get("status") == "success"):
+            said = body.get("error") if isinstance(body, dict) else None
+            raise _error(response.status_code, self._mask(str(said or response.reason_phrase))[:300])
+        doubts = [warning for warning in body.get("warnings") or () if not _HARMLESS.search(warning)]
+        if doubts or body.get("isPartial"):
+            why = self._mask(doubts[0])[:300].rstrip(".") if doubts else "some of its storage is down"
+            raise Unavailable(f"Prometheus gave only part of an answer: {why}.")
+        return body.get("data")
+
+
+def _error(status: int, said: str) -> Exception:
+    said = said.rstrip(".")
+    if status in (401, 403):
+        return Refused(
+            f"Prometheus refused access ({status}). Check PROMETHEUS_TOKEN, or `prometheus.username` with "
+            "PROMETHEUS_PASSWORD, and `prometheus.headers`."
+        )
+    if status in (400, 413, 422):
+        return TooMuch(f"Prometheus refused a query: {said}.")
+    if status >= 500 or status in (408, 429):
+        return Unavailable(f"Prometheus failed ({status}): {said}.")
+    if status < 300:
+        return Unavailable("What answered at `prometheus.url` did not send Prometheus's JSON.")
+    return Refused(f"Prometheus's API is not at `prometheus.url` ({status} {said}). Check its path prefix.")
+
+
+def _seconds(time: Time) -> float:
+    return round(time.timestamp() if isinstance(time, datetime) else float(time), 3)
+
+
+def _series(labels: Labels, points: list[list[Any]]) -> Series:
+    flat = np.fromiter(map(float, chain.from_iterable(points)), float, 2 * len(points))
+    return Series(labels, flat[::2], flat[1::2])
+
+
+def _joined(parts: Iterable[Series]) -> list[Series]:
+    whole: dict[frozenset[tuple[str, str]], Series] = {}
+    for part in parts:
+        key = frozenset(part.labels.items())
+        if earlier := whole.get(key):
+            part = Series(part.labels, np.r_[earlier.times, part.times], np.r_[earlier.values, part.values])
+        whole[key] = part
+    return list(whole.values())

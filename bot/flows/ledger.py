@@ -1,0 +1,97 @@
+"""Keep the ledger: top it up for each triage, fill in its history, and keep it current."""
+
+import logging
+import time
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from math import inf
+
+from bot.env import Env
+from bot.reads import budgets, gather
+from bot.reads import ledger as reads
+from bot.reads.together import in_turn
+from bot.store import ledger as store
+from bot.store import standings
+from core import ledger
+from core.agent import Agent
+from core.bundle import Bundle
+from core.decide import decide
+from core.errors import Refused, Unavailable
+from core.ledger import Account, Stretch
+from core.slo import Severity, Slo
+from core.subject import Subject
+
+log = logging.getLogger(__name__)
+_MINUTES_TRUSTED = 1800  # seconds; then they are read again, for samples that came late
+_ROUND_SECONDS = 50
+_AT_ONCE, _BACKFILLS_AT_ONCE = 4, 2
+_TURN_SECONDS = 1  # a service that takes longer no longer holds up the next
+
+
+def investigate(env: Env, subject: Subject, floor: Severity | None = None, *, hurry: bool = False) -> Bundle:
+    """Decide as of now. In a hurry, history that is slow to come is left out, and the readings are `partial`."""
+    if isinstance(subject, Agent):
+        return gather.examine(env, subject, floor)
+    [account] = reads.accounts(env, [subject])
+    readings = gather.gather(env, account, hurry)
+    _save(env, account)
+    return decide(subject, readings, floor)
+
+
+def catch_up(env: Env, subject: Subject) -> None:
+    """Read all that the ledger lacks."""
+    if isinstance(subject, Slo):
+        [account] = reads.accounts(env, [subject])
+        _read(env, account, [account.due_minutes(_MINUTES_TRUSTED), *account.due_history(recheck=True)])
+
+
+def keep_current(env: Env, patience: float = _ROUND_SECONDS) -> None:
+    """Every SLO's latest minutes first, then their history, for as long as `patience` lasts."""
+    deadline = time.monotonic() + patience
+    accounts = reads.accounts(env, gather.all_groups(env, env.config.slos))
+    faults: dict[str, list[str]] = {}
+    history = []
+
+    def attempt(account: Account, due: Sequence[Stretch], is_history: bool = False) -> bool:
+        problem = None
+        try:
+            _read(env, account, due, deadline)
+        except (Refused, Unavailable) as error:
+            faults.setdefault(problem := str(error), []).append(account.slo.service)
+        standings.save(env.db, budgets.summary(account, None if is_history else problem))
+        return not problem
+
+    with ThreadPoolExecutor(_BACKFILLS_AT_ONCE) as backfills:
+
+        def keep(account: Account) -> None:
+            if attempt(account, [account.due_minutes(_MINUTES_TRUSTED)]) and (
+                due := account.due_history(recheck=True)
+            ):
+                history.append(backfills.submit(attempt, account, due, is_history=True))
+
+        in_turn((partial(keep, account) for account in accounts), _AT_ONCE, _TURN_SECONDS)
+    for backfill in history:
+        backfill.result()
+    for fault, services in faults.items():
+        log.warning("The ledger is behind for %s. %s", ", ".join(sorted(services)[:10]), fault)
+
+
+def prune(env: Env) -> None:
+    now, slos = env.now().timestamp(), env.config.slos
+    kept = max([env.config.retention.total_seconds(), *map(ledger.reach, slos)])
+    spared = {hour for slo in slos for hour in ledger.cut_hours(slo)}
+    standings.prune(env.db, now - ledger.BY_THE_MINUTE)
+    store.prune(env.db, now - kept, now - 2 * ledger.BY_THE_MINUTE, spared)
+
+
+def _read(env: Env, account: Account, due: Sequence[Stretch], deadline: float = inf) -> None:
+    entries = reads.entries(env, account, due)
+    while time.monotonic() < deadline and (entry := next(entries, None)):
+        account.enter(*entry)
+        _save(env, account)
+
+
+def _save(env: Env, account: Account) -> None:
+    store.save(env.db, ledger.key(account.slo), {page: account.pages[page] for page in account.changed})
+    account.changed.clear()

@@ -1,0 +1,92 @@
+"""How budgets stand, without the search for a cause."""
+
+from collections.abc import Sequence
+from datetime import datetime, timedelta
+
+from bot.env import Env
+from bot.reads import gather, ledger, runs
+from bot.store import standings as stored
+from bot.store.standings import Summary
+from core import promql
+from core.agent import Agent
+from core.budget import BurnDown, History
+from core.decide import measure
+from core.evidence import Evidence
+from core.ledger import Account
+from core.runs import findings
+from core.slo import SEVERITIES, Slo
+from core.subject import Subject
+from core.verdict import judge
+
+_FRESH = timedelta(seconds=150)  # two rounds of the ledger's upkeep, and a little
+_HISTORY_PATIENCE = 2
+
+
+def standing(env: Env, subject: Subject) -> Evidence:
+    """As of this second: the ledger, and what Prometheus has beyond it."""
+    if isinstance(subject, Agent):
+        return findings.evidence(subject, runs.readings(env, subject, cause=False))
+    [account] = ledger.accounts(env, [subject])
+    return measure(subject, gather.top_up(env, account, _HISTORY_PATIENCE))
+
+
+def standings(env: Env) -> list[tuple[Subject, Evidence]]:
+    """Every budget, worst first, from the database alone. A ledger that has fallen behind reads as a gap."""
+    return [(subject, evidence) for subject, evidence, _ in overview(env)]
+
+
+def overview(env: Env) -> list[tuple[Subject, Evidence, BurnDown | None]]:
+    """The standings, each SLO with its burn-down."""
+    found: list[tuple[Subject, Evidence, BurnDown | None]] = [
+        *((one.slo, one.evidence, one.burn_down) for one in _summaries(env)),
+        *((agent, standing(env, agent), None) for agent in env.config.agents),
+    ]
+    return sorted(found, key=lambda row: _urgency(*row[:2]))
+
+
+def burn_down(env: Env, slo: Slo) -> BurnDown | None:
+    [account] = ledger.accounts(env, [slo])
+    return summary(account).burn_down
+
+
+def spent_between(env: Env, subject: Subject, start: datetime, end: datetime) -> float | None:
+    """The share of the present window's budget that went in this period, if the ledger knows."""
+    if isinstance(subject, Agent):
+        return None
+    [account] = ledger.accounts(env, [subject])
+    if not (counts := account.counts()[0]):
+        return None
+    history = History(subject, counts)
+    allowed = history.allowed(account.now)
+    return float(history.bad(start.timestamp(), end.timestamp())) / allowed if allowed else None
+
+
+def summary(account: Account, problem: str | None = None) -> Summary:
+    slo, readings = account.slo, gather.as_it_stands(account, problem)
+    chart = readings.counts and History(slo, readings.counts).burn_down(account.now)
+    return Summary(slo=slo, evidence=measure(slo, readings), burn_down=chart)
+
+
+def _summaries(env: Env) -> list[Summary]:
+    """Stored ones while they are fresh; the rest are worked out from the ledger."""
+    known, now = stored.by_slo(env.db), env.now()
+    fresh: list[Summary] = []
+    behind: list[Slo] = []
+    for slo in env.config.slos:
+        own = _of(slo, known[slo.service, slo.name])
+        current = [one for one in own if timedelta() <= now - one.evidence.at <= _FRESH]
+        fresh += current
+        if not current:
+            behind += [one.slo for one in own] or [slo]
+    return [*fresh, *map(summary, ledger.accounts(env, behind))]
+
+
+def _of(slo: Slo, summaries: Sequence[Summary]) -> list[Summary]:
+    """Those made with the SLO's present settings: of its groups if there are any."""
+    own = [one for one in summaries if one.slo == promql.narrow(slo, one.slo.group)]
+    return [one for one in own if one.slo.group] or own
+
+
+def _urgency(subject: Subject, evidence: Evidence) -> tuple[int, float, str]:
+    severity = SEVERITIES.index(judge(subject, evidence).computed)
+    return -severity, -(evidence.budget.spent if evidence.budget else 0), subject.service

@@ -1,0 +1,115 @@
+"""Gather the readings for a triage: from the ledger, Prometheus and the deploy log, side by side."""
+
+import logging
+import time
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import wait
+from functools import partial
+from math import inf
+from typing import TypeVar
+
+from bot.env import Env
+from bot.reads import ledger, runs
+from bot.reads.breakdown import read_breakdown
+from bot.reads.deploys import recent_deploys
+from bot.reads.together import begin
+from core import promql
+from core.agent import Agent
+from core.bundle import Bundle
+from core.decide import decide, measure, needs_cause
+from core.errors import Refused, Unavailable
+from core.ledger import Account
+from core.model import moment
+from core.readings import Readings
+from core.slo import Severity, Slo
+from core.subject import Subject
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+MOST_GROUPS = 50
+# In a hurry: seconds to wait for the present, for history (from the start), and for the cause.
+_PATIENCE, _HISTORY_PATIENCE, _CAUSE_PATIENCE = 4, 0.7, 10
+
+
+def examine(env: Env, subject: Subject, floor: Severity | None = None, *, hurry: bool = False) -> Bundle:
+    """A triage that writes nothing."""
+    if isinstance(subject, Agent):
+        return decide(subject, runs.readings(env, subject), floor)
+    [account] = ledger.accounts(env, [subject])
+    return decide(subject, gather(env, account, hurry), floor)
+
+
+def gather(env: Env, account: Account, hurry: bool) -> Readings:
+    """Leaves the account topped up, for the caller to save or not."""
+    slo, at = account.slo, env.now()
+    deploys = begin(partial(recent_deploys, env, slo, at))
+    readings = top_up(env, account, _HISTORY_PATIENCE if hurry else None)
+    if not (readings.counts and needs_cause(slo, measure(slo, readings))):
+        return readings
+    breakdown = begin(partial(read_breakdown, env, slo, readings.counts, readings.at))
+    wait([deploys, breakdown], _CAUSE_PATIENCE if hurry else None)
+    return readings.but(
+        breakdown=_if_there(slo, "where it fails", partial(breakdown.result, 0)),
+        deploys=_if_there(slo, "its deploys", partial(deploys.result, 0)),
+    )
+
+
+def top_up(env: Env, account: Account, patience: float | None) -> Readings:
+    """Read the present, then for `patience` seconds what else is missing. With None, all that may have changed."""
+    deadline = time.monotonic() + (inf if patience is None else patience)
+    thorough = patience is None
+    due = [account.due_minutes(trust=0 if thorough else inf), *account.due_history(recheck=thorough)]
+    entries = ledger.entries(env, account, due, so_far=True)
+    try:
+        account.enter(*begin(partial(next, entries)).result(None if thorough else _PATIENCE))
+    except (Refused, Unavailable, TimeoutError) as error:
+        return as_it_stands(account, problem=str(error) or "Prometheus timed out.")
+    _if_there(account.slo, "its history", partial(_enter_until, account, entries, deadline))
+    return as_it_stands(account)
+
+
+def as_it_stands(account: Account, problem: str | None = None) -> Readings:
+    counts, unread = account.counts()
+    return Readings(at=moment(account.now), counts=counts, partial=unread, problem=problem)
+
+
+def each_group(env: Env, subject: Subject) -> Sequence[Subject]:
+    return [subject] if isinstance(subject, Agent) else all_groups(env, [subject])
+
+
+def all_groups(env: Env, slos: Sequence[Slo]) -> list[Slo]:
+    """An SLO with `group_by` stands for its busiest groups; or for itself, if none can be found."""
+    asked = {
+        number: begin(partial(_groups, env, slo))
+        for number, slo in enumerate(slos)
+        if slo.group_by and not slo.group
+    }
+    wait(asked.values(), _PATIENCE)
+    groups = {
+        number: _if_there(slos[number], "its groups", partial(asked[number].result, 0)) for number in asked
+    }
+    return [group for number, slo in enumerate(slos) for group in groups.get(number) or [slo]]
+
+
+def _groups(env: Env, slo: Slo) -> list[Slo]:
+    found = env.prometheus.instant(promql.busiest_groups(slo, MOST_GROUPS), env.now())
+    groups = sorted([(name, labels.get(name, "")) for name in slo.group_by] for labels, _ in found)
+    return [promql.narrow(slo, dict(group)) for group in groups]
+
+
+def _enter_until(account: Account, entries: Iterator[ledger.Entry], deadline: float) -> None:
+    while (left := deadline - time.monotonic()) > 0:
+        if not (entry := begin(partial(next, entries, None)).result(None if left == inf else left)):
+            return
+        account.enter(*entry)
+
+
+def _if_there(slo: Slo, what: str, read: Callable[[], T]) -> T | None:
+    """A card without this part is better than none."""
+    try:
+        return read()
+    except (Refused, Unavailable) as error:
+        log.warning("%s: could not read %s. %s", slo.service, what, error)
+    except TimeoutError:
+        log.info("%s: did not wait for %s.", slo.service, what)
+    return None

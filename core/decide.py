@@ -1,0 +1,105 @@
+"""Readings in; evidence and a verdict out."""
+
+from core.agent import Agent
+from core.budget import History
+from core.bundle import Bundle
+from core.cause import find_cause
+from core.counters import LONGEST_SCRAPE_SECONDS
+from core.evidence import Budget, Evidence
+from core.model import moment, parse_span
+from core.pace import Pace, find_pace, surely
+from core.readings import Readings
+from core.runs import findings
+from core.slo import Severity, Slo
+from core.subject import Subject
+from core.verdict import burning_fast, judge
+
+BURN_WINDOWS = {name: parse_span(name).total_seconds() for name in ("5m", "30m", "1h", "6h", "1d", "3d")}
+_BURNING = 0.9  # the slowest alerts in use fire at 0.93x
+_SURELY_RAISED = 0.5  # of that rate
+
+
+def decide(subject: Subject, readings: Readings, floor: Severity | None = None) -> Bundle:
+    if isinstance(subject, Agent):
+        evidence = findings.evidence(subject, readings)
+    else:
+        evidence = measure(subject, readings)
+        if needs_cause(subject, evidence):
+            evidence = evidence.but(cause=find_cause(readings))
+    verdict = judge(subject, evidence, floor)
+    return Bundle(subject=subject, floor=floor, readings=readings, evidence=evidence, verdict=verdict)
+
+
+def measure(slo: Slo, readings: Readings) -> Evidence:
+    """All of the evidence but the cause."""
+    at = readings.at.timestamp()
+    if not readings.counts:
+        nothing = "The ledger has not been filled yet." if readings.partial else "The SLI matches no data."
+        return Evidence(at=readings.at, gap=readings.problem or nothing)
+    history = History(slo, readings.counts)
+    stale = at - history.end > LONGEST_SCRAPE_SECONDS
+    gap = readings.problem or ("No new data has arrived." if stale else None)
+    pace = None if gap else find_pace(history)
+    # Between two scrapes, the present is the last of them.
+    budget = _budget(history, at if stale else history.end, pace, readings.partial)
+    return Evidence(
+        at=readings.at,
+        budget=budget,
+        burning=bool(pace and _burning(history, pace)),
+        gap=gap or (None if budget else "The SLI counted no events in the window."),
+        last_data_at=moment(history.end),
+    )
+
+
+def needs_cause(slo: Slo, evidence: Evidence) -> bool:
+    """Something is burning, or the verdict rests on a burn."""
+    if evidence.gap or not (budget := evidence.budget):
+        return False
+    return evidence.burning or bool(budget.days_to_exhaustion or burning_fast(slo, budget))
+
+
+def _budget(history: History, at: float, pace: Pace | None, partial: bool) -> Budget | None:
+    since, allowance = at - history.window, history.slo.allowance
+    consumed, coverage = history.burn_rate(since, at), history.coverage(at)
+    if consumed is None:
+        return None
+    # While history is on its way, a window that it does not yet span is not known.
+    known = {name: span for name, span in BURN_WINDOWS.items() if not partial or at - span >= history.start}
+    rates = dict.fromkeys(BURN_WINDOWS) | {
+        name: history.burn_rate(at - span, at) for name, span in known.items()
+    }
+    allowed = history.allowed(at)
+    losses = () if partial else history.losses(at, allowed)
+    days = None
+    if consumed * coverage >= 1:
+        days = 0.0
+    elif pace and history.days_to_exhaustion(pace.at_least) is not None:
+        days = history.days_to_exhaustion(pace.rate)
+    # After a change in the last five minutes, their mean is neither the old ratio nor the new one.
+    present = pace.rate if pace and pace.since > at - BURN_WINDOWS["5m"] else rates["5m"]
+    return Budget(
+        consumed=consumed,
+        coverage=coverage,
+        failed=float(history.bad(since, at)),
+        allowed=allowed,
+        days_to_exhaustion=days,
+        burn_rates=rates,
+        failures={name: round(float(history.bad(at - span, at)), 3) for name, span in known.items()},
+        error_ratio=None if present is None else present * allowance,
+        pace=pace.rate if pace else None,
+        pace_since=moment(pace.since) if pace else None,
+        pace_failures=round(pace.failures, 3) if pace else 0,
+        losses=losses,
+        comeback=history.comeback(losses),
+        partial=partial,
+    )
+
+
+def _burning(history: History, pace: Pace) -> bool:
+    if pace.rate < _BURNING:
+        return False
+    if pace.at_least >= _BURNING * _SURELY_RAISED:
+        return True
+    # Thin traffic takes days to show a slow burn.
+    since = history.end - BURN_WINDOWS["3d"]
+    return (history.burn_rate(since, history.end) or 0) * surely(history.bad(since, history.end)) >= _BURNING

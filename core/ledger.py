@@ -1,0 +1,192 @@
+"""An SLO's account in the ledger: events by the hour and, lately, by the minute, and what is due a read."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from hashlib import sha256
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from core import promql
+from core.counters import bridged
+from core.readings import Counts, Floats
+from core.slo import Slo
+
+MINUTE, HOUR = 60, 3600
+PAGE = 120  # cells
+TOTAL, BAD, READ_AT = range(3)  # a page's rows; NaN counts mean no data, and READ_AT is 0 until read
+BY_THE_MINUTE = 6 * HOUR  # an hour is read for good when it is this old, so late samples are in it
+_LONGEST_BURN_WINDOW = 72 * HOUR
+_SETTLING = 5 * MINUTE
+_EMPTY_TRUSTED = HOUR
+
+Pages = dict[tuple[int, int], Floats]  # by the width of a cell, and the page's number
+
+
+class Stretch(NamedTuple):
+    """Cells from `first` up to but not including `last`, numbered from the epoch."""
+
+    width: int
+    first: int
+    last: int
+
+    @property
+    def edges(self) -> Floats:
+        return np.arange(self.first, self.last + 1, dtype=float) * self.width
+
+
+def key(slo: Slo) -> str:
+    """History belongs to what is counted: a changed SLI starts afresh, a changed objective or name does not."""
+    sides = [
+        sorted((promql.canonical(term.selector), term.sign, term.counts, term.within or 0) for term in side)
+        for side in (slo.sli.total, slo.sli.bad)
+    ]
+    return sha256(repr(sides).encode()).hexdigest()[:32]
+
+
+def reach(slo: Slo) -> float:
+    """How many seconds of history a triage needs."""
+    return max(slo.window.total_seconds(), _LONGEST_BURN_WINDOW)
+
+
+def cut_hours(slo: Slo) -> set[int]:
+    """Hours that are only partly maintenance. They are kept by the minute, to leave out just that part."""
+    ends = (end.timestamp() for period in slo.maintenance for end in (period.start, period.end))
+    return {int(end // HOUR) for end in ends if end % HOUR}
+
+
+def blank(cells: int = PAGE) -> Floats:
+    page = np.full((3, cells), np.nan)
+    page[READ_AT] = 0
+    return page
+
+
+def newest(page: Floats, other: Floats) -> Floats:
+    return np.where(other[READ_AT] > page[READ_AT], other, page)
+
+
+@dataclass
+class Account:
+    slo: Slo
+    now: float
+    start: float
+    pages: Pages
+    changed: set[tuple[int, int]] = field(default_factory=set)
+    so_far: Counts | None = None  # the minute in progress, which is never stored
+
+    def __post_init__(self) -> None:
+        turn = int((self.now - BY_THE_MINUTE) // HOUR)
+        self.hours = Stretch(HOUR, int(self.start // HOUR), turn)
+        self.minutes = Stretch(MINUTE, turn * 60, int(self.now // MINUTE))
+        cuts = [hour for hour in sorted(cut_hours(self.slo)) if self.hours.first <= hour < turn]
+        self.cuts = {hour: Stretch(MINUTE, hour * 60, hour * 60 + 60) for hour in cuts}
+
+    def due_minutes(self, trust: float) -> Stretch:
+        """From the oldest minute that may still change, or was read over `trust` seconds ago, up to now."""
+        total, _, read_at = self._cells(self.minutes)
+        due = (read_at < self.minutes.edges[1:] + _SETTLING) | (read_at <= self.now - trust)
+        due[_after_last(~np.isnan(total)) :] = True  # samples that are late look like none at all
+        return self.minutes._replace(first=self.minutes.first + int(np.argmax(np.r_[due[:-1], True])))
+
+    def due_history(self, recheck: bool) -> list[Stretch]:
+        """Newest first. `recheck` adds hours that were read early, or were empty a while ago."""
+        total, _, read_at = self._cells(self.hours)
+        due = read_at == 0
+        if recheck:
+            empty = np.isnan(total) & ((read_at < self.now - _EMPTY_TRUSTED) | np.isnan(total).all())
+            due |= empty | (read_at < self.hours.edges[1:] + BY_THE_MINUTE)
+            due[1:] |= empty[:-1]  # it holds the gap's events, which move if the gap is filled
+        bounds = np.flatnonzero(np.diff(np.r_[False, due, False])).reshape(-1, 2) + self.hours.first
+        cuts = [cut for cut in self.cuts.values() if not self._cells(cut)[READ_AT].all()]
+        return [*(Stretch(HOUR, first, last) for first, last in bounds[::-1].tolist()), *cuts]
+
+    def enter(self, stretch: Stretch, counts: Counts) -> None:
+        """Write down what was read. It may run on past the stretch, into the minute in progress."""
+        size = stretch.last - stretch.first
+        if len(counts.total) > size:
+            self.so_far = Counts(edges=counts.edges[size:], total=counts.total[size:], bad=counts.bad[size:])
+        self._write(stretch, np.array([counts.total[:size], counts.bad[:size], np.full(size, self.now)]))
+        if stretch.width == MINUTE:
+            self._sum_up(Stretch(HOUR, stretch.first // 60, ceil(stretch.last / 60)))
+
+    def counts(self) -> tuple[Counts | None, bool]:
+        """The newest unbroken history, without maintenance; and whether some history is still unread."""
+        minutes = self._cells(self.minutes)
+        # Hours stand in for minutes that neither the ledger nor Prometheus still has.
+        turn = self.hours.last + int(np.argmax(np.r_[~np.isnan(minutes[TOTAL]), True])) // 60
+        hours, recent = self.hours._replace(last=turn), self.minutes._replace(first=turn * 60)
+        edges = np.r_[hours.edges[:-1], recent.edges]
+        cells = np.c_[self._cells(hours), self._cells(recent)]
+        if self.so_far:
+            edges = np.r_[edges, self.now]
+            cells = np.c_[cells, [self.so_far.total[0], self.so_far.bad[0], self.now]]
+
+        has_data, unread = ~np.isnan(cells[TOTAL]), cells[READ_AT] == 0
+        last = _after_last(has_data)
+        first = _after_last(unread[:last])
+        partial = bool(unread[: last or None].any())
+        if not last:
+            return None, partial
+        first += int(np.argmax(has_data[first:]))
+        edges = edges[first : last + 1]
+        events = bridged(edges, cells[:READ_AT, first:last])
+        total, bad = self._without_maintenance(edges, events).clip(0).round(3)
+        return Counts(edges=edges, total=total, bad=bad), partial
+
+    def _without_maintenance(self, edges: Floats, events: Floats) -> Floats:
+        kept = events * self._in_service(edges)
+        for hour, cut in self.cuts.items():
+            if edges[0] <= hour * HOUR < edges[-1]:
+                minutes = self._cells(cut)[:READ_AT] * self._in_service(cut.edges)
+                kept[:, np.searchsorted(edges, hour * HOUR)] = np.nansum(minutes, axis=1)
+        return kept
+
+    def _in_service(self, edges: Floats) -> NDArray[np.bool_]:
+        serving = np.ones(len(edges) - 1, bool)
+        for period in self.slo.maintenance:
+            serving &= (edges[1:] <= period.start.timestamp()) | (edges[:-1] >= period.end.timestamp())
+        return serving
+
+    def _sum_up(self, hours: Stretch) -> None:
+        """Hours made from their minutes serve until they are read for good."""
+        minutes = self._cells(Stretch(MINUTE, hours.first * 60, hours.last * 60)).reshape(3, -1, 60)
+        cells = np.where(np.isnan(minutes).all(axis=2), np.nan, np.nansum(minutes, axis=2))
+        cells[READ_AT] = minutes[READ_AT].min(axis=1)
+        self._write(hours, cells)
+
+    def _write(self, stretch: Stretch, cells: Floats) -> None:
+        old = self._cells(stretch)
+        # What Prometheus has dropped stays as it was, and so does the cell that its retention cuts through.
+        dropped = np.isnan(cells[TOTAL]) & ~np.isnan(old[TOTAL])
+        dropped[1:] |= dropped[:-1] & ~np.isnan(old[TOTAL, 1:])
+        cells[:READ_AT, dropped] = old[:READ_AT, dropped]
+        cells = newest(cells, old)
+        for page, within, place in _pages(stretch):
+            self.pages[page] = self.pages.get(page, blank()).copy()
+            self.pages[page][:, within] = cells[:, place]
+            self.changed.add(page)
+
+    def _cells(self, stretch: Stretch) -> Floats:
+        cells = blank(stretch.last - stretch.first)
+        for page, within, place in _pages(stretch):
+            if page in self.pages:
+                cells[:, place] = self.pages[page][:, within]
+        return cells
+
+
+def _pages(stretch: Stretch) -> Iterator[tuple[tuple[int, int], slice, slice]]:
+    """Each page that a stretch touches, the cells on that page, and their place in the stretch."""
+    for number in range(stretch.first // PAGE, ceil(stretch.last / PAGE)):
+        top = number * PAGE
+        first, last = max(stretch.first, top), min(stretch.last, top + PAGE)
+        yield (
+            (stretch.width, number),
+            slice(first - top, last - top),
+            slice(first - stretch.first, last - stretch.first),
+        )
+
+
+def _after_last(flags: NDArray[np.bool_]) -> int:
+    return int(np.flatnonzero(flags)[-1]) + 1 if flags.any() else 0
