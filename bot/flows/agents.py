@@ -9,6 +9,7 @@ from bot.env import Env
 from bot.flows import intake, outbox
 from bot.reads import runs as reads
 from bot.store import alerts, drills, runs, tallies, traces
+from bot.store.batches import writing
 from bot.views import runs as view
 from core.agent import Agent
 from core.alert import Alert
@@ -53,7 +54,7 @@ def watch(env: Env, kinds: list[str]) -> None:
 def prune(env: Env, keep: timedelta) -> None:
     now = env.now()
     before = {agent.service: now - max(keep, agent.window) for agent in env.config.agents}
-    with runs.writing(env.db) as connection:
+    with writing(env.db) as connection:
         runs.prune(connection, before, now - keep, MOST_UNCONFIGURED_RUNS)
         traces.prune(connection, now - HOUR)
         drills.prune(connection)

@@ -13,7 +13,8 @@ from bot.env import Env
 from bot.flows import agents
 from bot.reads.runs import configured
 from bot.store import runs, traces
-from bot.store.traces import Trace
+from bot.store.batches import writing
+from bot.store.traces import BATCH, Trace
 from core.errors import Refused
 from core.runs import formats, otlp
 from core.runs.assemble import MAX_SPANS, assemble
@@ -23,7 +24,6 @@ from core.runs.run import Run
 from core.runs.span import Span
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
-_BATCH = 500  # traces to a transaction
 
 
 class Reply(NamedTuple):
@@ -50,18 +50,20 @@ def receive(env: Env, body: bytes, content_type: str) -> Reply:
 
 def store(env: Env, export: Export, final: bool) -> Receipt:
     """With `final`, no more spans are waited for. Spans past the limit are added to the export's faults."""
-    ids = [*export.traces]
+    ids, now = [*export.traces], env.now()
     made: dict[tuple[str, str], Run] = {}
-    for start in range(0, len(ids), _BATCH):
-        batch = ids[start : start + _BATCH]
-        with runs.writing(env.db) as connection:
+    for start in range(0, len(ids), BATCH):
+        batch = ids[start : start + BATCH]
+        with writing(env.db) as connection:
             known = traces.load(connection, batch)
-            grown = {id: _grown(known.get(id) or Trace({}), export.traces[id], export.faults) for id in batch}
+            grown = {id: (known.get(id) or Trace({}, now))._replace(heard_at=now) for id in batch}
+            for id, trace in grown.items():
+                _add(trace, export.traces[id], export.faults)
             made |= _make_runs(env, connection, grown, final)
     return agents.took_in(env, [*made.values()])
 
 
-def _grown(trace: Trace, arrived: list[Span], faults: list[str]) -> Trace:
+def _add(trace: Trace, arrived: list[Span], faults: list[str]) -> None:
     for span in arrived:
         # There is always room for the root, which comes last and says how the run ended.
         room = MAX_SPANS if span.role == "agent" or not span.parent else MAX_SPANS - 100
@@ -69,7 +71,6 @@ def _grown(trace: Trace, arrived: list[Span], faults: list[str]) -> Trace:
             trace.spans[span.id] = span
         else:
             faults.append(f"span {span.id}: its trace is over the limit of {MAX_SPANS:,} spans.")
-    return trace
 
 
 def _make_runs(
@@ -94,7 +95,7 @@ def _make_runs(
         grown[id] = grown[id]._replace(run=key)
     made = {key: run for key, run in made.items() if key in known}
     runs.replace(connection, kinds, made.values())
-    traces.save(connection, grown, now)
+    traces.save(connection, kinds, grown)
     return made
 
 

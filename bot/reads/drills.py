@@ -1,7 +1,7 @@
 """One run, with its plan beside its trace."""
 
 from bot.env import Env
-from bot.reads.runs import agent_of, configured
+from bot.reads.runs import agent_of, catch_up, configured
 from bot.store import drills, runs, tallies
 from core.errors import Refused
 from core.runs.drill import Drill
@@ -35,7 +35,7 @@ def one(env: Env, run_id: str, kind: str | None = None) -> Drill:
 def unseen(env: Env, kind: str | None = None) -> Drill:
     kinds = _kinds(env, kind)
     for name in kinds:
-        runs.recheck(env.db, agent_of(env, name))
+        catch_up(env, agent_of(env, name))
     if run := drills.unseen(env.db, kinds):
         return _drill(env, run)
     if not tallies.kinds(env.db).keys() & kinds:

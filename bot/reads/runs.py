@@ -3,7 +3,7 @@
 from typing import Any
 
 from bot.env import Env
-from bot.store import runs, tallies
+from bot.store import runs, tallies, traces
 from core.agent import Agent, unconfigured
 from core.errors import Refused
 from core.runs.budget import RunReadings, Standing, brief, stand
@@ -34,6 +34,12 @@ def any_kind(env: Env, typed: str) -> Agent:
         return agent_of(env, kind)
     service = env.config.named(typed)[0].service  # or it refuses, with a suggestion
     raise Refused(f"{service} is a service, not a kind of agent run.")
+
+
+def catch_up(env: Env, agent: Agent) -> None:
+    """Apply today's config to runs that were stored under another. It is quick when nothing has changed."""
+    traces.adopt(env.db, configured(env))
+    runs.recheck(env.db, agent)
 
 
 def counted(env: Env, agent: Agent) -> Standing:
@@ -78,7 +84,7 @@ def report(env: Env, agent: Agent) -> dict[str, Any]:
 
 
 def suggest(env: Env, agent: Agent) -> Suggestion:
-    runs.recheck(env.db, agent)
+    catch_up(env, agent)
     ended, misses, first_at = tallies.so_far(env.db, agent, env.now())
     last_at = tallies.last_run_at(env.db, agent.service, env.now())
     if not (first_at and last_at):
@@ -88,7 +94,7 @@ def suggest(env: Env, agent: Agent) -> Suggestion:
 
 
 def _tallied(env: Env, agent: Agent) -> RunReadings:
-    runs.recheck(env.db, agent)
+    catch_up(env, agent)
     return RunReadings(tallies=tallies.by_outcome(env.db, agent, env.now()))
 
 

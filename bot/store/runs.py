@@ -1,11 +1,7 @@
 """Agent runs. Each row also holds its trace check, so that SQL can count misses without reading runs."""
 
-import hashlib
-import json
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
-from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import (
@@ -22,14 +18,14 @@ from sqlalchemy import (
     and_,
     delete,
     false,
-    func,
     or_,
     select,
     text,
     update,
 )
 
-from bot.store.schema import metadata, upsert
+from bot.store.batches import digest, stale, write, writing
+from bot.store.schema import metadata
 from core.agent import Agent, unconfigured
 from core.runs.budget import traits
 from core.runs.run import MISSES, Run, Update
@@ -37,7 +33,6 @@ from core.runs.trace import check
 
 TRAITS = ("version", "prompt_version", "model", "tool", "error")
 BATCH = 2000  # rows to a transaction: on SQLite, alerts wait for each one to end
-_LOCK = 0x72756E73
 _UNTOLD = text("trace = 'REJECT' AND NOT announced AND open_until IS NULL")
 
 table = Table(
@@ -63,17 +58,6 @@ c = table.c
 Agents = Mapping[str, Agent]
 
 
-@contextmanager
-def writing(db: Engine) -> Iterator[Connection]:
-    """One writer of runs at a time, across processes: every write merges with what it has just read."""
-    with db.begin() as connection:
-        if db.dialect.name == "sqlite":
-            connection.exec_driver_sql("BEGIN IMMEDIATE")
-        else:
-            connection.execute(select(func.pg_advisory_xact_lock(_LOCK)))
-        yield connection
-
-
 def save(db: Engine, agents: Agents, updates: Sequence[Update]) -> list[Run]:
     """The runs as they now are. There must be at most one update to each."""
     saved: dict[tuple[str, str], Run] = {}
@@ -88,12 +72,12 @@ def save(db: Engine, agents: Agents, updates: Sequence[Update]) -> list[Run]:
                     del rows[key]
                 elif key in known:
                     rows[key] = _row(agents, run)
-            _write(connection, [*rows.values()])
+            write(connection, table, [*rows.values()])
     return [*saved.values()]
 
 
 def replace(connection: Connection, agents: Agents, runs: Iterable[Run]) -> None:
-    _write(connection, [_row(agents, run) for run in runs])
+    write(connection, table, [_row(agents, run) for run in runs])
 
 
 def remove(connection: Connection, id: str, kind: str) -> None:
@@ -130,15 +114,12 @@ def missed(agent: Agent) -> ColumnElement[bool]:
 
 def recheck(db: Engine, agent: Agent) -> None:
     """Check again the runs that were checked against another plan or other lookups."""
-    digest = _digest(agent.plan, agent.lookups)
-    # Two ranges are found in the index at once, where `!=` would read all of it.
-    for stale in (c.checked_by < digest, c.checked_by > digest):
-        with db.connect() as connection:
-            ids = connection.scalars(select(c.id).where(c.kind == agent.service, stale)).all()
-        for start in range(0, len(ids), BATCH):
-            with writing(db) as connection:
-                found = with_ids(connection, ids[start : start + BATCH]).values()
-                replace(connection, {agent.service: agent}, (r for r in found if r.kind == agent.service))
+    for ids in stale(
+        db, c.id, c.checked_by, digest(agent.plan, agent.lookups), BATCH, c.kind == agent.service
+    ):
+        with writing(db) as connection:
+            found = [run for run in with_ids(connection, ids).values() if run.kind == agent.service]
+            replace(connection, {agent.service: agent}, found)
 
 
 def settle(db: Engine, agents: Agents, now: datetime) -> None:
@@ -175,13 +156,6 @@ def _runs(connection: Connection, condition: ColumnElement[bool]) -> list[Run]:
     return [Run.model_validate_json(body) for body in connection.scalars(select(c.body).where(condition))]
 
 
-def _write(connection: Connection, rows: Sequence[dict[str, Any]]) -> None:
-    if rows:
-        insert = upsert(connection.engine, table)
-        changes = {name: insert.excluded[name] for name in rows[0] if name not in ("id", "kind")}
-        connection.execute(insert.on_conflict_do_update(index_elements=[c.id, c.kind], set_=changes), rows)
-
-
 def _row(agents: Agents, run: Run) -> dict[str, Any]:
     agent = agents.get(run.kind) or unconfigured(run.kind)
     checked = check(agent, run)
@@ -193,12 +167,7 @@ def _row(agents: Agents, run: Run) -> dict[str, Any]:
         "open_until": run.open_until and run.open_until.timestamp(),
         "outcome": run.outcome,
         "trace": checked.trace,
-        "checked_by": _digest(agent.plan, agent.lookups),
+        "checked_by": digest(agent.plan, agent.lookups),
         **dict.fromkeys(TRAITS),
         **traits(checked),
     }
-
-
-@lru_cache(maxsize=1024)
-def _digest(plan: tuple[str, ...] | None, lookups: tuple[str, ...]) -> str:
-    return hashlib.sha256(json.dumps([plan, lookups]).encode()).hexdigest()[:10]

@@ -5,11 +5,15 @@ from datetime import datetime
 from typing import NamedTuple
 
 from pydantic_core import from_json, to_json
-from sqlalchemy import Column, Connection, String, Table, Text, and_, delete, or_, select
+from sqlalchemy import Column, Connection, Engine, String, Table, Text, and_, delete, or_, select
 
 from bot.store import runs
-from bot.store.schema import Utc, metadata, upsert
+from bot.store.batches import digest, stale, write, writing
+from bot.store.schema import Utc, metadata
+from core.runs.assemble import assemble
 from core.runs.span import Span
+
+BATCH = 500  # traces to a transaction
 
 table = Table(
     "traces",
@@ -18,6 +22,7 @@ table = Table(
     Column("heard_at", Utc, nullable=False, index=True),
     Column("run_id", String),  # null while no span is about an agent
     Column("kind", String),
+    Column("unmatched_by", String, index=True),  # a digest of the configured kinds, if its own is not one
     Column("spans", Text, nullable=False),
 )
 c = table.c
@@ -25,6 +30,7 @@ c = table.c
 
 class Trace(NamedTuple):
     spans: dict[str, Span]
+    heard_at: datetime
     run: tuple[str, str] | None = None  # the id and kind that it is stored under
 
 
@@ -32,21 +38,42 @@ def load(connection: Connection, ids: Sequence[str]) -> dict[str, Trace]:
     return {
         row.id: Trace(
             {fields[0]: Span(*fields) for fields in from_json(row.spans)},
+            row.heard_at,
             (row.run_id, row.kind) if row.run_id else None,
         )
         for row in connection.execute(select(table).where(c.id.in_(ids)))
     }
 
 
-def save(connection: Connection, traces: dict[str, Trace], now: datetime) -> None:
-    insert = upsert(connection.engine, table)
-    changes = {name: insert.excluded[name] for name in ("heard_at", "run_id", "kind", "spans")}
+def save(connection: Connection, agents: runs.Agents, traces: dict[str, Trace]) -> None:
+    kinds = digest(*sorted(agents))
     rows = [
-        {"id": id, "heard_at": now, "spans": to_json([*trace.spans.values()]).decode()}
-        | dict(zip(("run_id", "kind"), trace.run or (None, None), strict=True))
-        for id, trace in traces.items()
+        {
+            "id": id,
+            "heard_at": heard_at,
+            "run_id": run and run[0],
+            "kind": run and run[1],
+            "unmatched_by": kinds if run and run[1] not in agents else None,
+            "spans": to_json([*spans.values()]).decode(),
+        }
+        for id, (spans, heard_at, run) in traces.items()
     ]
-    connection.execute(insert.on_conflict_do_update(index_elements=[c.id], set_=changes), rows)
+    write(connection, table, rows)
+
+
+def adopt(db: Engine, agents: runs.Agents) -> None:
+    """A kind that is new in the config takes over the runs that were sent under any of its names."""
+    for ids in stale(db, c.id, c.unmatched_by, digest(*sorted(agents)), BATCH):
+        with writing(db) as connection:
+            traces = load(connection, ids)
+            known = runs.with_ids(connection, [trace.run[0] for trace in traces.values() if trace.run])
+            for id, trace in traces.items():
+                named = assemble(id, trace.spans.values(), agents, None)
+                if named and named.run.kind in agents and trace.run and (run := known.get(trace.run)):
+                    runs.remove(connection, *trace.run)
+                    runs.replace(connection, agents, [run.but(kind=named.run.kind)])
+                    traces[id] = trace._replace(run=(run.id, named.run.kind))
+            save(connection, agents, traces)
 
 
 def prune(connection: Connection, runless_before: datetime) -> None:

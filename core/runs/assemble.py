@@ -54,7 +54,7 @@ def assemble(
         ran=tuple(
             Call(span.name, span.error is not None) for span in spans if span.name and _is_call(span, by_id)
         ),
-        model=models.most_common(1)[0][0] if models else None,
+        model=models.most_common(1)[0][0] if models else said.get("model"),
         error=error,
         open_until=heard_at + wait if heard_at and not roots and "end" not in said else None,
         running=running and bool(heard_at),

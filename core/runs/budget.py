@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 
 from core.agent import Agent
 from core.model import Labels, Model, Moment
-from core.runs.run import Outcome
+from core.runs.run import MISSES, Outcome
 from core.runs.trace import Checked, Trace, is_miss
 
 Decision = Literal["SHIP", "FREEZE", "UNKNOWN"]
@@ -98,9 +98,8 @@ def stand(agent: Agent, readings: RunReadings) -> Standing:
 def traits(checked: Checked) -> Labels:
     """What a run can have in common with others."""
     run = checked.run
-    # A failed call that a later one made good is not what went wrong.
-    unmended = [tool for tool, error in dict(run.ran).items() if error]
-    suspects: Sequence[str] = unmended[-1:] or checked.extra or checked.missing
+    failed = [tool for tool, error in reversed(run.ran) if error] if run.outcome in MISSES else []
+    suspects: Sequence[str] = failed or checked.extra or checked.missing
     found = {
         "version": run.version,
         "prompt_version": run.prompt_version,

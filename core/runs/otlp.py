@@ -83,6 +83,8 @@ def _kept(sent: _Sent, resource: dict[str, Any]) -> Span:
     name = span.name(role, sent.attributes)
     if role == "tool" and not name:
         name = span.name(role, {"tool.name": sent.title.removeprefix("execute_tool ")}) or "unnamed tool"
+    if role == "agent" and (model := span.name("model", sent.attributes)):
+        said["model"] = model
     failed = sent.failure is not None or sent.attributes.get("error.type")
     return Span(
         id=sent.id,

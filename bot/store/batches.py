@@ -1,0 +1,54 @@
+"""Writing runs and traces a batch at a time, and finding those that an older config was applied to."""
+
+import hashlib
+import json
+from collections.abc import Hashable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import lru_cache
+from typing import Any
+
+from sqlalchemy import ColumnElement, Connection, Engine, Table, func, select
+
+from bot.store.schema import upsert
+
+_LOCK = 0x72756E73
+
+
+@contextmanager
+def writing(db: Engine) -> Iterator[Connection]:
+    """One writer of runs at a time, across processes: every write merges with what it has just read."""
+    with db.begin() as connection:
+        if db.dialect.name == "sqlite":
+            connection.exec_driver_sql("BEGIN IMMEDIATE")
+        else:
+            connection.execute(select(func.pg_advisory_xact_lock(_LOCK)))
+        yield connection
+
+
+def write(connection: Connection, table: Table, rows: Sequence[dict[str, Any]]) -> None:
+    """Columns that the rows leave out keep their values."""
+    if rows:
+        insert, key = upsert(connection.engine, table), table.primary_key.columns
+        changes = {name: insert.excluded[name] for name in rows[0] if name not in key}
+        connection.execute(insert.on_conflict_do_update(index_elements=[*key], set_=changes), rows)
+
+
+@lru_cache(maxsize=1024)
+def digest(*settings: Hashable) -> str:
+    return hashlib.sha256(json.dumps(settings).encode()).hexdigest()[:10]
+
+
+def stale(
+    db: Engine,
+    id: ColumnElement[str],
+    made_by: ColumnElement[str],
+    current: str,
+    size: int,
+    *among: ColumnElement[bool],
+) -> Iterator[Sequence[str]]:
+    """Batches of the ids whose digest is not the current one."""
+    # Two ranges are found in an index at once, where `!=` would read all of it.
+    for other in (made_by < current, made_by > current):
+        with db.connect() as connection:
+            ids = connection.scalars(select(id).where(other, *among)).all()
+        yield from (ids[start : start + size] for start in range(0, len(ids), size))
