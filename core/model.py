@@ -5,7 +5,8 @@ from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Self
 
 import pydantic
-from pydantic import BaseModel, BeforeValidator, ConfigDict, PlainSerializer
+from pydantic import AfterValidator, BaseModel, BeforeValidator, ConfigDict, PlainSerializer
+from pydantic_core import ErrorDetails
 
 from core.errors import Refused
 from core.files.times import parse_time
@@ -14,6 +15,12 @@ Labels = dict[str, str]
 MINUTE, HOUR, DAY = timedelta(minutes=1), timedelta(hours=1), timedelta(days=1)
 _UNITS = {"w": 7 * DAY, "d": DAY, "h": HOUR, "m": MINUTE, "s": timedelta(seconds=1)}
 _UNIT_WORDS = "(?:week|day|hour|minute|min|second|sec)s?"
+_PLAINER = {
+    "model_type": "expected keys and values",
+    "dict_type": "expected keys and values",
+    "tuple_type": "expected a list",
+    "string_type": "expected text",
+}
 
 
 class Model(BaseModel):
@@ -43,11 +50,18 @@ def spell_span(span: timedelta) -> str:
     return f"{span // _UNITS[unit]}{unit}"
 
 
+def _sensible(window: timedelta) -> timedelta:
+    if not HOUR <= window <= 400 * DAY:
+        raise ValueError(f"expected a window from 1h to 400d, not {spell_span(window)}")
+    return window
+
+
 Span = Annotated[
     timedelta,
     BeforeValidator(parse_span, json_schema_input_type=str),
     PlainSerializer(spell_span, when_used="json"),
 ]
+Window = Annotated[Span, AfterValidator(_sensible)]
 Moment = Annotated[datetime, BeforeValidator(parse_time)]
 
 
@@ -57,10 +71,10 @@ def moment(epoch_seconds: float) -> datetime:
 
 def refusal(error: pydantic.ValidationError, where: str) -> Refused:
     """Name each key that is wrong, and what was expected of it."""
-    faults = [
-        ": ".join(
-            filter(None, [".".join(map(str, fault["loc"])), fault["msg"].removeprefix("Value error, ")])
-        )
-        for fault in error.errors(include_url=False)[:10]
-    ]
-    return Refused(f"{where}: {'; '.join(faults)}")
+    return Refused(f"{where}: {'; '.join(map(describe, error.errors(include_url=False)[:10]))}")
+
+
+def describe(fault: ErrorDetails) -> str:
+    key = ".".join(str(part)[:100] for part in fault["loc"])
+    message = _PLAINER.get(fault["type"]) or fault["msg"].removeprefix("Value error, ")
+    return f"{key}: {message}" if key else message

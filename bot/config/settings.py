@@ -3,20 +3,19 @@
 from collections.abc import Sequence
 from difflib import get_close_matches
 from functools import cached_property
-from typing import Literal
 from urllib.parse import unquote, urlsplit
 
 from pydantic import SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
 
+from bot.config.fields import Header, HeaderName, Mode, Names, Repo, SlashCommand, Url
 from core.agent import Agent
 from core.errors import Refused
 from core.masking import Masker
 from core.model import DAY, MINUTE, Model, Span
 from core.slo import Slo
 from core.subject import Subject
-
-Mode = Literal["live", "shadow"]
+from core.written import Written
 
 
 class Secrets(BaseSettings):
@@ -44,52 +43,52 @@ class Secrets(BaseSettings):
         return Masker([*values, unquote(urlsplit(database).password or "")])
 
 
-class Backend(Model):
+class Backend(Written):
     """How to reach Prometheus or Alertmanager."""
 
-    url: str
-    public_url: str | None = None  # for links, when people reach it by another address
-    headers: dict[str, str] = {}
+    url: Url
+    public_url: Url | None = None  # for links, when people reach it by another address
+    headers: dict[HeaderName, Header] = {}
     params: dict[str, str] = {}
     username: str | None = None
     ca_file: str | None = None
 
 
-class Commands(Model):
-    budget: str = "/budget"
-    incident: str = "/incident"
-    freeze: str = "/freeze"
+class Commands(Written):
+    budget: SlashCommand = "/budget"
+    incident: SlashCommand = "/incident"
+    freeze: SlashCommand = "/freeze"
 
 
-class SlackSettings(Model):
+class SlackSettings(Written):
     channel: str | None = None
     shadow_channel: str | None = None
-    api_url: str = "https://slack.com/api/"
+    api_url: Url = "https://slack.com/api/"
     commands: Commands = Commands()
-    may_freeze: tuple[str, ...] = ()  # user and group ids; empty lets everyone
-    may_silence: tuple[str, ...] = ()
+    may_freeze: Names = ()  # user and group ids; empty lets everyone
+    may_silence: Names = ()
 
 
-class GitHubSettings(Model):
-    repo: str
-    api_url: str = "https://api.github.com"
+class GitHubSettings(Written):
+    repo: Repo
+    api_url: Url = "https://api.github.com"
     freeze_file: str = ".deploy-policy/freeze.yaml"
 
 
-class ClaudeSettings(Model):
+class ClaudeSettings(Written):
     model: str = "claude-sonnet-5-6"
-    api_url: str | None = None
+    api_url: Url | None = None
     timeout: Span = MINUTE / 2
 
 
-class Team(Model):
+class Team(Written):
     """Who hears about a service or an agent, with the file's defaults filled in."""
 
     mode: Mode = "shadow"
     channel: str | None = None
-    owners: tuple[str, ...] = ()  # Slack user and group ids, mentioned on a page
+    owners: Names = ()  # Slack user and group ids, mentioned on a page
     runbook: str | None = None
-    repo: str | None = None  # where its code lives: for diffs, tickets, CI checks and GitHub Deployments
+    repo: Repo | None = None  # where its code lives: for diffs, tickets, CI checks and GitHub Deployments
 
 
 class Config(Model):
@@ -101,7 +100,7 @@ class Config(Model):
     slack: SlackSettings = SlackSettings()
     github: GitHubSettings | None = None
     claude: ClaudeSettings = ClaudeSettings()
-    public_url: str | None = None  # where people reach the dashboard
+    public_url: Url | None = None  # where people reach the dashboard
     retention: Span = 90 * DAY
     slos: tuple[Slo, ...] = ()
     agents: tuple[Agent, ...] = ()
@@ -120,6 +119,11 @@ class Config(Model):
         for same in (lambda name: name == service, lambda name: name.lower() == service.lower()):
             if found := [subject for subject in self.subjects if same(subject.service)]:
                 return found
+        called = [
+            slo for slo in self.slos if slo.name == service
+        ]  # Pyrra's users know an SLO by its own name
+        if len(called) == 1:
+            return [*called]
         close = get_close_matches(service[:200], {subject.service for subject in self.subjects}, n=1)
         hint = f" Did you mean {close[0]}?" if close else ""
         raise Refused(f"No service or agent is called {service[:200]!r}.{hint}")

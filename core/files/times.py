@@ -48,13 +48,13 @@ def _readings(text: str) -> set[datetime]:
     """What it could mean: day or month first, and with different guesses at any part that is left out."""
     from dateutil.parser import parse
 
-    # dateutil reads UTC+2 as POSIX does, two hours behind; people mean ahead.
-    text = re.sub(r"(?i)(?:UTC|GMT) ?(?=[+-])", "", text)
+    # Beside an offset, a zone's name only misleads: dateutil reads UTC+2 as POSIX does, two hours behind.
+    text = re.sub(r"(?i)(?:UTC|GMT) ?(?=[+-])|(?<=[+-][0-9]{4}) (?:[a-z]{3,5}|\(.*\))$", "", text)
     year_first = bool(re.match("[0-9]{4}", text))
     try:
         return {
-            parse(text, datetime(2000, 1, 1), dayfirst=False, tzinfos=_zone),  # noqa: DTZ001
-            parse(text, datetime(2004, 3, 3), dayfirst=not year_first, tzinfos=_zone),  # noqa: DTZ001
+            parse(text, default=datetime(2000, 1, 1), dayfirst=False, tzinfos=_zone),  # noqa: DTZ001
+            parse(text, default=datetime(2004, 3, 3), dayfirst=not year_first, tzinfos=_zone),  # noqa: DTZ001
         }
     except (ValueError, ArithmeticError):
         return set()

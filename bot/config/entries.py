@@ -1,0 +1,137 @@
+"""burnbot.yaml as it is written. Its JSON Schema is made from these models."""
+
+from typing import Annotated, Literal, Self
+
+from pydantic import Field, PlainValidator, field_validator, model_validator
+
+from bot.config.fields import Lower, Mode, Names, Upper, Url, one_or_more
+from bot.config.settings import Backend, ClaudeSettings, GitHubSettings, SlackSettings, Team
+from core.model import DAY, Labels, Window
+from core.slo import Maintenance, Policy
+from core.specs.events import Events, Indicator, read_events
+from core.written import Name, Objective, Percent, Written
+
+
+def _query(typed: object) -> Events:
+    if not isinstance(typed, str):
+        raise ValueError("expected a PromQL selector. Put one that begins with { in quotes")
+    return read_events(typed)
+
+
+_Query = Annotated[Events, PlainValidator(_query, json_schema_input_type=str)]
+_Matcher = Annotated[Labels, Field(min_length=1)]
+
+
+class SliEntry(Written):
+    """Selectors of counters, or sums of them."""
+
+    total: _Query = Field(description="Every event.")
+    bad: _Query | None = Field(None, description="The events that failed.")
+    good: _Query | None = Field(None, description="The events that succeeded, in place of `bad`.")
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        self.indicator().sli()
+        return self
+
+    def indicator(self) -> Indicator:
+        if self.bad and not self.good:
+            return Indicator(self.total, self.bad)
+        if self.good and not self.bad:
+            return Indicator(self.total, self.good).inverted()
+        raise ValueError("expected `bad` or `good`, and not both")
+
+
+class Thresholds(Written, Policy):
+    """When to page and when to recommend a freeze."""
+
+    @field_validator(
+        "fast_burn_share",
+        "slow_burn_share",
+        "freeze_spent",
+        mode="before",
+        json_schema_input_type=float | str,
+    )
+    @classmethod
+    def _share(cls, typed: object) -> float:
+        text = str(typed).strip()
+        share = float(text.rstrip("%")) / (100 if text.endswith("%") else 1)
+        if not share <= 2:
+            raise ValueError(f"expected a share such as 0.9 or 90%, not {text[:50]}")
+        return share
+
+
+class MaintenanceEntry(Written, Maintenance):
+    """A planned period whose events are left out."""
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.end <= self.start:
+            raise ValueError("expected `end` to be after `start`")
+        return self
+
+
+class Entry(Team):
+    name: Name
+    thresholds: Thresholds | None = None
+
+
+class ServiceEntry(Entry):
+    """One SLO. With no `objective` and `sli`, settings for the SLOs that the service has from elsewhere."""
+
+    slo: Name | None = Field(None, description="The SLO's name. The default is `availability`.")
+    objective: Objective | None = Field(None, description="The percentage of events that must succeed.")
+    window: Window | None = Field(None, description="The rolling window. The default is 30d.")
+    sli: SliEntry | None = None
+    group_by: Names = Field((), description="Each combination of these labels has a budget of its own.")
+    maintenance: Annotated[tuple[MaintenanceEntry, ...], one_or_more(MaintenanceEntry)] = ()
+    matchers: Annotated[tuple[_Matcher, ...], one_or_more(Labels)] = Field(
+        (), description="An alert with all the labels of any one of these is about this SLO."
+    )
+
+    @model_validator(mode="after")
+    def _whole(self) -> Self:
+        if bool(self.sli) != bool(self.objective):
+            raise ValueError(f"expected `{'objective' if self.sli else 'sli'}` as well")
+        return self
+
+
+class AgentEntry(Entry):
+    """A kind of agent run."""
+
+    budget: int | None = Field(None, ge=0, le=10**9, description="Misses allowed in a window.")
+    objective: Percent | None = Field(
+        None, description="In place of `budget`: the percentage that must succeed."
+    )
+    window: Window = 7 * DAY
+    stop: Annotated[Literal["freeze", "notify"], Lower] = "freeze"
+    plan: Names | None = Field(None, description="The steps of a run that brings no plan of its own.")
+    lookups: Names = Field((), description="Tools that change nothing. `*` matches any text.")
+    count_as_miss: Annotated[
+        tuple[Annotated[Literal["REJECT", "UNKNOWN"], Upper], ...], one_or_more(str)
+    ] = ()
+
+    @model_validator(mode="after")
+    def _one_budget(self) -> Self:
+        if (self.budget is None) == (self.objective is None):
+            raise ValueError("expected `budget` or `objective`, and not both")
+        return self
+
+
+class ConfigFile(Written):
+    """burnbot.yaml. Secrets come from the environment, never from this file."""
+
+    prometheus: Backend | None = None
+    alertmanager: Backend | None = None
+    mode: Mode = Field("shadow", description="`shadow` mentions nobody and opens no pull request.")
+    slack: SlackSettings = SlackSettings()
+    github: GitHubSettings | None = None
+    claude: ClaudeSettings = ClaudeSettings()
+    public_url: Url | None = Field(None, description="Where people reach the dashboard.")
+    retention: Window = Field(90 * DAY, description="How long records are kept.")
+    services: tuple[ServiceEntry, ...] = ()
+    specs: Annotated[tuple[str, ...], one_or_more(str)] = Field(
+        (), description="Sloth, Pyrra and OpenSLO files, folders or patterns, relative to this file."
+    )
+    sloth_window: Window = Field(30 * DAY, description="Sloth's --default-slo-period, which its files omit.")
+    agents: tuple[AgentEntry, ...] = ()

@@ -1,0 +1,132 @@
+"""burnbot.yaml and its spec files in; a Config out."""
+
+from collections.abc import Mapping
+from difflib import get_close_matches
+from pathlib import Path
+from typing import Any
+
+from bot.config.disk import read_bytes
+from bot.config.entries import AgentEntry, ConfigFile, Entry, ServiceEntry
+from bot.config.settings import Backend, Config, Team
+from bot.config.specs import read_specs
+from core.agent import Agent
+from core.errors import Refused
+from core.files.yaml import MAX_BYTES, Yaml, read_yaml
+from core.slo import Maintenance, Policy, Slo
+from core.written import validate
+
+
+def load(path: Path) -> Config:
+    if not path.exists():
+        raise Refused(f"There is no {path}. Write one with `burnbot init`, or name another with --config.")
+    return _build(read_yaml(read_bytes(path, MAX_BYTES), str(path)), path.parent)
+
+
+def parse(mapping: Mapping[str, Any], home: Path = Path()) -> Config:
+    return _build(Yaml(dict(mapping), "burnbot.yaml"), home)
+
+
+def _build(document: Yaml, home: Path) -> Config:
+    file = validate(ConfigFile, document) if document.value else ConfigFile()
+    if not (file.services or file.specs or file.agents):
+        raise Refused(f"{document.source} has nothing to watch: expected `services`, `specs` or `agents`.")
+    if (file.services or file.specs) and not file.prometheus:
+        raise Refused(f"{document.source}: prometheus.url: expected the address of the services' Prometheus.")
+    slos, skipped = _slos(file, document, home)
+    return Config(
+        **{key: value for key, value in file if key in Config.model_fields}
+        | {
+            "prometheus": _anchored(file.prometheus, home),
+            "alertmanager": _anchored(file.alertmanager, home),
+            "slos": slos,
+            "agents": _agents(file, document, {slo.service for slo in slos}),
+            "teams": _teams(file, document),
+            "skipped": skipped,
+        }
+    )
+
+
+def _slos(file: ConfigFile, document: Yaml, home: Path) -> tuple[list[Slo], list[str]]:
+    own: dict[tuple[str, str], Slo] = {}
+    for n, entry in enumerate(file.services):
+        if entry.sli and entry.objective:
+            indicator, name = entry.sli.indicator(), entry.slo or "availability"
+            if (entry.name, name) in own:
+                cause = f"{entry.name} already has an SLO called {name}. Give this one another `slo:`"
+                raise _refusal(document, "services", n, cause)
+            slo = Slo(service=entry.name, name=name, objective=entry.objective, sli=indicator.sli())
+            own[entry.name, name] = _adjusted(slo.but(group_by=indicator.total.by), entry)
+    read, skipped = read_specs(file.specs, home, file.sloth_window)
+    slos = list((own | {key: slo for slo in read if (key := (slo.service, slo.name)) not in own}).values())
+    for n, entry in enumerate(file.services):
+        if entry.sli:
+            continue
+        meant = {
+            i for i, slo in enumerate(slos) if slo.service == entry.name and entry.slo in (None, slo.name)
+        }
+        for i in meant:
+            slos[i] = _adjusted(slos[i], entry)
+        if not meant:
+            refusal = _refusal(document, "services", n, _no_such_slo(entry, slos))
+            if not skipped:  # otherwise its spec may be the broken one, which must not stop the rest
+                raise refusal
+            skipped.append(str(refusal))
+    return slos, skipped
+
+
+def _no_such_slo(entry: ServiceEntry, slos: list[Slo]) -> str:
+    called = f"{entry.name} {entry.slo}" if entry.slo else entry.name
+    close = get_close_matches(
+        called, {f"{s.service} {s.name}" if entry.slo else s.service for s in slos}, n=1
+    )
+    hint = f". Did you mean {close[0]}" if close else ""
+    return f"expected `objective` and `sli`, as no spec file defines {called}{hint}"
+
+
+def _adjusted(slo: Slo, entry: ServiceEntry) -> Slo:
+    return slo.but(
+        window=entry.window or slo.window,
+        policy=_policy(slo.policy, entry),
+        group_by=entry.group_by or slo.group_by,
+        maintenance=(*slo.maintenance, *(Maintenance(**dict(period)) for period in entry.maintenance)),
+        matchers=(*slo.matchers, *entry.matchers),
+    )
+
+
+def _policy(policy: Policy, entry: Entry) -> Policy:
+    return policy.but(**entry.thresholds.model_dump(exclude_unset=True)) if entry.thresholds else policy
+
+
+def _agents(file: ConfigFile, document: Yaml, taken: set[str]) -> list[Agent]:
+    shared = (AgentEntry.model_fields.keys() & Agent.model_fields.keys()) - {"name"}
+    agents = []
+    for n, entry in enumerate(file.agents):
+        if entry.name in taken:
+            raise _refusal(document, "agents", n, f"another agent or service is called {entry.name}")
+        taken.add(entry.name)
+        agents.append(
+            Agent(service=entry.name, policy=_policy(Policy(), entry), **entry.model_dump(include=shared))
+        )
+    return agents
+
+
+def _teams(file: ConfigFile, document: Yaml) -> dict[str, Team]:
+    """A service's entries share one team, so each setting need be written only once."""
+    given: dict[str, dict[str, Any]] = {}
+    for section, entries in (("services", file.services), ("agents", file.agents)):
+        for n, entry in enumerate(entries):
+            team = given.setdefault(entry.name, {})
+            for key in sorted(entry.model_fields_set & Team.model_fields.keys()):
+                if team.setdefault(key, getattr(entry, key)) != getattr(entry, key):
+                    cause = f"`{key}` differs from an earlier entry for {entry.name}. Write it only once"
+                    raise _refusal(document, section, n, cause)
+    default = Team(mode=file.mode, channel=file.slack.channel)
+    return {name: default.but(**team) for name, team in given.items()}
+
+
+def _anchored(backend: Backend | None, home: Path) -> Backend | None:
+    return backend.but(ca_file=str(home / backend.ca_file)) if backend and backend.ca_file else backend
+
+
+def _refusal(document: Yaml, section: str, n: int, cause: str) -> Refused:
+    return Refused(f"{document.where((section, n))}: {section}.{n}: {cause}.")

@@ -1,0 +1,42 @@
+"""Find and read the files that `specs:` names."""
+
+import glob
+from collections.abc import Sequence
+from datetime import timedelta
+from pathlib import Path
+
+from bot.config.disk import read_bytes
+from core.errors import Refused
+from core.files.yaml import MAX_BYTES, Yaml, read_documents
+from core.slo import Slo
+
+MAX_FILES = 5000
+
+
+def read_specs(patterns: Sequence[str], home: Path, sloth_window: timedelta) -> tuple[list[Slo], list[str]]:
+    """The SLOs, and why each thing that gave none was skipped."""
+    if not patterns:
+        return [], []
+    from core.specs.documents import Specs
+
+    found = {pattern: _files(pattern, home) for pattern in patterns}
+    skipped = [f"{pattern}: no file matches it." for pattern, paths in found.items() if not paths]
+    paths = list(dict.fromkeys(path for paths in found.values() for path in paths))
+    if len(paths) > MAX_FILES:
+        raise Refused(f"specs: {len(paths):,} files match, and the limit is {MAX_FILES:,}.")
+    documents: list[Yaml] = []
+    for path in paths:
+        try:
+            documents += read_documents(read_bytes(path, MAX_BYTES), str(path)) or [Yaml(None, str(path))]
+        except Refused as refusal:
+            skipped.append(str(refusal))
+    specs = Specs(documents, sloth_window)
+    return list(specs.slos.values()), skipped + specs.skipped
+
+
+def _files(pattern: str, home: Path) -> list[Path]:
+    # Path.glob takes no absolute pattern.
+    names = glob.glob(str(Path(pattern).expanduser()), root_dir=home, recursive=True)  # noqa: PTH207
+    matches = [home / name for name in sorted(names)]
+    inside = (sorted(path.rglob("*.y*ml")) if path.is_dir() else [path] for path in matches)
+    return [path for paths in inside for path in paths if path.is_file()]

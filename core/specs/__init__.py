@@ -1,0 +1,1 @@
+"""One reader for each SLO format. All end in `core.slo.Slo`."""

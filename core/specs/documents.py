@@ -1,0 +1,114 @@
+"""Tell which tool each YAML document is for, and read what can be read."""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterator, Sequence
+from datetime import timedelta
+from functools import partial
+from typing import Any, NamedTuple
+
+from pydantic import ValidationError
+
+from core.files.keys import respell
+from core.files.yaml import Yaml
+from core.model import describe
+from core.slo import Slo
+from core.specs import openslo, pyrra, sloth
+
+_KEYS = ("api_version", "version", "kind", "metadata", "spec", "items", "name")
+_Path = tuple[str | int, ...]
+
+
+class _Object(NamedTuple):
+    document: Yaml
+    path: _Path
+    body: dict[str, Any]
+
+    def text(self, key: str) -> str:
+        return str(self.body.get(key) or "")[:100]
+
+    @property
+    def name(self) -> str:
+        named = self.body.get("metadata", self.body)
+        return str(named.get("name") or "")[:200] if isinstance(named, dict) else ""
+
+    @property
+    def tool(self) -> str:
+        version = self.text("api_version") or self.text("version")
+        tools = {"prometheus/v1": "sloth", "sloth.": "sloth", "pyrra.": "pyrra", "openslo": "openslo"}
+        return next((tool for start, tool in tools.items() if version.lower().startswith(start)), "")
+
+
+class Specs:
+    """The SLOs in some documents, and a message for each SLO or file that gave none."""
+
+    def __init__(self, documents: Sequence[Yaml], sloth_window: timedelta) -> None:
+        self.slos: dict[tuple[str, str], Slo] = {}
+        self.skipped: list[str] = []
+        self._sloth_window = sloth_window
+        objects = [found for document in documents for found in _objects(document, (), document.value)]
+        self._shared = {(o.text("kind"), o.name): o.body.get("spec") for o in objects if o.tool == "openslo"}
+        others: dict[str, dict[str, None]] = defaultdict(dict)
+        with_slos = set()
+        for found in objects:
+            if self._read(found):
+                with_slos.add(found.document.source)
+            else:
+                others[found.document.source][found.text("kind") if found.tool else ""] = None
+        for source in dict.fromkeys(document.source for document in documents):
+            if source not in with_slos:
+                self.skipped.append(f"{source}: {_no_slo_among([kind for kind in others[source] if kind])}.")
+
+    def _read(self, found: _Object) -> bool:
+        match found.tool, found.text("kind"):
+            case "sloth", "" | "PrometheusServiceLevel":
+                self._try(found, partial(self._sloth, found))
+            case "pyrra", "ServiceLevelObjective":
+                self._try(found, lambda: [pyrra.read(found.body)])
+            case "openslo", "SLO":
+                self._try(found, partial(openslo.read, found.body, self._shared))
+            case _:
+                return False
+        return True
+
+    def _sloth(self, found: _Object) -> list[Slo]:
+        inside = ("spec",) if "spec" in found.body else ()
+        spec = sloth.Spec.model_validate(found.body.get("spec", found.body))
+
+        def one(entry: object) -> list[Slo]:
+            return [sloth.read(spec.service, entry, self._sloth_window)]
+
+        for n, entry in enumerate(spec.slos):
+            body = entry if isinstance(entry, dict) else {}
+            self._try(_Object(found.document, (*found.path, *inside, "slos", n), body), partial(one, entry))
+        return []
+
+    def _try(self, found: _Object, read: Callable[[], list[Slo]]) -> None:
+        try:
+            for slo in read():
+                if self.slos.setdefault((slo.service, slo.name), slo) != slo:
+                    raise ValueError(f"{slo.service} already has a different SLO of that name")
+        except ValueError as error:
+            faults = error.errors(include_url=False)[:3] if isinstance(error, ValidationError) else []
+            where = found.document.where((*found.path, *(faults[0]["loc"] if faults else ())))
+            cause = "; ".join(map(describe, faults)) or error
+            self.skipped.append(f"{where}: {found.name or 'an SLO'}: {cause}.")
+
+
+def _objects(document: Yaml, path: _Path, value: Any) -> Iterator[_Object]:
+    if isinstance(value, list):
+        for n, item in enumerate(value):
+            yield from _objects(document, (*path, n), item)
+    elif isinstance(value, dict):
+        body = {key: one for typed, one in value.items() for key in respell({typed: one}, _KEYS)}
+        if isinstance(body.get("items"), list):  # as kubectl prints them
+            yield from _objects(document, (*path, "items"), body["items"])
+        else:
+            yield _Object(document, path, body)
+
+
+def _no_slo_among(kinds: Sequence[str]) -> str:
+    if "AlertWindows" in kinds:
+        return "AlertWindows is not supported. Set `sloth_window` and `thresholds` in burnbot.yaml instead"
+    if kinds:
+        return f"it defines no SLO, only {' and '.join(kinds[:5])} objects"
+    return "it holds no Sloth, Pyrra or OpenSLO document"

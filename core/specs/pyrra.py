@@ -1,0 +1,95 @@
+"""Pyrra's ServiceLevelObjective."""
+
+from promql_parser import parse_duration
+
+from core.model import Labels, Window
+from core.slo import Slo
+from core.specs.events import Indicator, read_events
+from core.specs.selectors import fixed_labels, service_in
+from core.written import Foreign, Name, Objective
+
+
+class _Metric(Foreign):
+    metric: str
+
+
+class _Grouped(Foreign):
+    grouping: tuple[Name, ...] = ()
+
+
+class _Ratio(_Grouped):
+    errors: _Metric
+    total: _Metric
+
+    def read(self) -> Indicator:
+        return Indicator(read_events(self.total.metric), read_events(self.errors.metric))
+
+
+class _Latency(_Grouped):
+    success: _Metric
+    total: _Metric
+
+    def read(self) -> Indicator:
+        return Indicator(read_events(self.total.metric), read_events(self.success.metric)).inverted()
+
+
+class _NativeLatency(_Grouped):
+    latency: str
+    total: _Metric
+
+    def read(self) -> Indicator:
+        observed = read_events(self.total.metric).counting(counts="observations")
+        return Indicator(
+            observed, observed.counting(within=parse_duration(self.latency).total_seconds())
+        ).inverted()
+
+
+class _Gauge(_Grouped, _Metric):
+    def read(self) -> Indicator:
+        gauge = read_events(self.metric)
+        return Indicator(gauge.counting(counts="samples"), gauge.counting(counts="ones")).inverted()
+
+
+class _Indicator(Foreign):
+    ratio: _Ratio | None = None
+    latency: _Latency | None = None
+    latency_native: _NativeLatency | None = None
+    bool_gauge: _Gauge | None = None
+
+
+class _Spec(Foreign):
+    target: Objective
+    window: Window
+    indicator: _Indicator
+
+
+class _Metadata(Foreign):
+    name: Name
+    labels: dict[str, str | None] = {}
+
+
+class _Objective(Foreign):
+    metadata: _Metadata
+    spec: _Spec
+
+
+def read(document: object) -> Slo:
+    objective = _Objective.model_validate(document)
+    name, spec = objective.metadata.name, objective.spec
+    kind = next((kind for _, kind in spec.indicator if kind), None)
+    if not kind:
+        raise ValueError("spec.indicator: expected `ratio`, `latency`, `latencyNative` or `bool_gauge`")
+    sli = kind.read().sli()
+    fixed = fixed_labels(sli.total[0].selector)
+    # Pyrra has no field for the service, which freezes and deploys go by.
+    tagged: Labels = {k.removeprefix("pyrra.dev/"): v for k, v in objective.metadata.labels.items() if v}
+    return Slo(
+        service=tagged.get("service") or service_in(fixed) or name,
+        name=name,
+        objective=spec.target,
+        window=spec.window,
+        sli=sli,
+        group_by=kind.grouping,
+        # The longer one tells apart objectives that have one name in several namespaces.
+        matchers=({"slo": name}, fixed | {"slo": name}) if fixed else ({"slo": name},),
+    )
