@@ -20,7 +20,7 @@ from bot.doors.slack import app as slack_app
 from bot.doors.slack import connect
 from bot.doors.token import require_token
 from bot.env import Env
-from bot.flows import alerts, ledger, outbox, upkeep
+from bot.flows import agents, alerts, ledger, outbox, upkeep
 from bot.jobs import Queue
 from bot.store import messages, workers
 from core.errors import Refused, Unavailable
@@ -30,6 +30,7 @@ log = logging.getLogger(__name__)
 SCHEDULES: dict[Callable[[Env], object], timedelta] = {
     ledger.keep_current: MINUTE,
     alerts.catch_up: MINUTE / 2,
+    agents.sweep: MINUTE / 12,
     upkeep.prune: HOUR,
 }
 

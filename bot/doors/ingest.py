@@ -13,7 +13,7 @@ from starlette.routing import Route
 
 from bot.doors.token import require_token
 from bot.env import Env
-from bot.flows import alerts
+from bot.flows import alerts, runs, traces
 
 MAX_BODY = 16 * 2**20
 
@@ -26,7 +26,22 @@ def routes(env: Env) -> list[Route]:
 
         return endpoint
 
-    return [Route("/alerts", storing(alerts.receive), methods=["POST"])]
+    async def take_runs(request: Request) -> Response:
+        require_token(env, request)
+        receipt = await run_in_threadpool(runs.receive, env, await read_body(request))
+        return JSONResponse(env.secrets.mask(receipt.model_dump()))
+
+    async def take_traces(request: Request) -> Response:
+        require_token(env, request)
+        content_type = request.headers.get("content-type", "")
+        reply = await run_in_threadpool(traces.receive, env, await read_body(request), content_type)
+        return Response(reply.body, reply.status, media_type=reply.content_type)
+
+    return [
+        Route("/alerts", storing(alerts.receive), methods=["POST"]),
+        Route("/runs", take_runs, methods=["POST"]),
+        Route("/v1/traces", take_traces, methods=["POST"]),
+    ]
 
 
 async def read_body(request: Request, limit: int = MAX_BODY) -> bytes:

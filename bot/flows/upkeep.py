@@ -1,7 +1,7 @@
 """The sweep that finds work left in the database, and the pruning of what is old."""
 
 from bot.env import Env
-from bot.flows import intake, outbox, triage
+from bot.flows import agents, intake, outbox, triage
 from bot.store import alerts, bundles, incidents, messages, workers
 from bot.views.document import Code, Line
 from core.model import MINUTE
@@ -33,4 +33,5 @@ def prune(env: Env) -> None:
     alerts.prune(env.db, before, still_open)
     messages.prune(env.db, before, still_open)
     workers.prune(env.db, before)
+    agents.prune(env, env.config.retention)
     bundles.prune(env.db, before, [*still_open, *incidents.closed_with_a_rule(env.db)])

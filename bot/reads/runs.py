@@ -3,10 +3,13 @@
 from typing import Any
 
 from bot.env import Env
+from bot.reads.deploys import recent_deploys
 from bot.store import runs, tallies, traces
 from core.agent import Agent, unconfigured
 from core.errors import Refused
+from core.readings import Readings
 from core.runs.budget import RunReadings, Standing, brief, stand
+from core.runs.cause import as_traffic, deploys
 from core.runs.run import kind_named
 from core.runs.suggest import Suggestion, suggested
 from core.runs.trace import Checked, check
@@ -49,6 +52,23 @@ def counted(env: Env, agent: Agent) -> Standing:
 
 def standing(env: Env, agent: Agent) -> Standing:
     return stand(agent, _listed(env, agent))
+
+
+def readings(env: Env, agent: Agent, cause: bool = True) -> Readings:
+    """What a cause is found from is read only if it is asked for and the budget is spent."""
+    now, listed = env.now(), _listed(env, agent)
+    if not (
+        cause and stand(agent, listed).decision == "FREEZE" and (cells := tallies.cells(env.db, agent, now))
+    ):
+        return Readings(at=now, runs=listed)
+    counts, breakdown = as_traffic(cells)
+    return Readings(
+        at=now,
+        runs=listed.but(faults=tallies.faults(env.db, agent, now)),
+        counts=counts,
+        breakdown=breakdown,
+        deploys=deploys(agent.service, cells, recent_deploys(env, agent, now)),
+    )
 
 
 def recent(env: Env, agent: Agent, limit: int | None = None) -> list[Checked]:

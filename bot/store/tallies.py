@@ -7,7 +7,10 @@ from sqlalchemy import Engine, func, select
 from bot.store.runs import c, in_window, missed
 from core.agent import Agent
 from core.model import moment
-from core.runs.budget import Tally
+from core.runs.budget import Fault, Tally
+from core.runs.cause import SETUP, Cell
+
+_BUCKETS, _MOST_FAULTS = 150, 200
 
 
 def by_outcome(db: Engine, agent: Agent, now: datetime) -> tuple[Tally, ...]:
@@ -30,6 +33,26 @@ def nth_latest_miss_at(db: Engine, agent: Agent, now: datetime, n: int) -> datet
     with db.connect() as connection:
         at = connection.scalar(query.offset(n - 1).limit(1))
     return moment(at) if at else None
+
+
+def cells(db: Engine, agent: Agent, now: datetime) -> list[Cell]:
+    """Buckets span the runs and not the window, so a few runs get one each, however close together."""
+    inside, setup = in_window(agent, now), [c[name] for name in SETUP]
+    with db.connect() as connection:
+        first, last = (
+            connection.scalar(select(end(c.at)).where(inside)) or 0 for end in (func.min, func.max)
+        )
+        bucket = func.round((c.at - first) * (_BUCKETS / max(last - first, 1))).label("bucket")
+        query = select(*setup, bucket, func.min(c.at), func.count(), func.count().filter(missed(agent)))
+        rows = connection.execute(query.where(inside, c.outcome != "RUNNING").group_by(*setup, bucket))
+        return [Cell(row[: len(SETUP)], *row[len(SETUP) :]) for row in rows]
+
+
+def faults(db: Engine, agent: Agent, now: datetime) -> tuple[Fault, ...]:
+    query = select(c.tool, c.error, func.count()).where(in_window(agent, now), missed(agent))
+    query = query.group_by(c.tool, c.error).order_by(func.count().desc(), c.tool, c.error).limit(_MOST_FAULTS)
+    with db.connect() as connection:
+        return tuple(Fault(*row) for row in connection.execute(query))
 
 
 def so_far(db: Engine, agent: Agent, now: datetime) -> tuple[int, int, datetime | None]:

@@ -79,17 +79,18 @@ def comeback(agent: Agent, standing: Standing) -> Document:
     return [Line(*moment(standing.back_at), f" if no more miss{pace}{sooner}", label="Budget is back")]
 
 
-def details(standing: Standing) -> Document:
-    """How the runs ended, then the latest misses, REJECTs and UNKNOWNs."""
+def details(standing: Standing, strays: bool = True) -> Document:
+    """How the runs ended, then the latest misses; with `strays`, the latest REJECTs and UNKNOWNs too."""
     ends = [f"{n:,} {words}" for outcome, words in OUTCOMES.items() if (n := standing.outcomes.get(outcome))]
-    return [
-        *([Line(" · ".join(ends), label="Runs")] if ends else []),
-        *_listing("Misses", standing.misses, standing.missed),
-        *_listing("REJECT, ran an unplanned step", standing.traces.get("REJECT", 0), standing.rejects),
-        *_listing(
-            "UNKNOWN, a planned step left no trace", standing.traces.get("UNKNOWN", 0), standing.unknowns
-        ),
-    ]
+    found: Document = [Line(" · ".join(ends), label="Runs")] if ends else []
+    found += _listing("Misses", standing.misses, standing.missed)
+    if strays:
+        traces = standing.traces
+        found += _listing("REJECT, ran an unplanned step", traces.get("REJECT", 0), standing.rejects)
+        found += _listing(
+            "UNKNOWN, a planned step left no trace", traces.get("UNKNOWN", 0), standing.unknowns
+        )
+    return found
 
 
 def rejects(agent: Agent, newest: Sequence[Brief], count: int) -> Document:

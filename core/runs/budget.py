@@ -21,6 +21,19 @@ class Tally(NamedTuple):
     runs: int
 
 
+class Fault(NamedTuple):
+    tool: str | None
+    error: str | None
+    misses: int
+
+
+class Shared(NamedTuple):
+    label: str
+    value: str
+    misses: int
+    runs: int | None  # all that have it; None for what only a miss can have
+
+
 class Brief(Model):
     """Enough of a run for one line."""
 
@@ -38,6 +51,7 @@ class RunReadings(Model):
 
     tallies: tuple[Tally, ...] = ()
     latest: tuple[Brief, ...] = ()  # the last few misses, REJECTs and UNKNOWNs, newest first
+    faults: tuple[Fault, ...] = ()  # the commonest
     last_run_at: Moment | None = None  # in the window or before it
     freeing_miss_at: Moment | None = None  # once this miss ages out, there is budget again
 
@@ -52,6 +66,7 @@ class Standing(Model):
     missed: tuple[Brief, ...] = ()
     rejects: tuple[Brief, ...] = ()
     unknowns: tuple[Brief, ...] = ()
+    shared: tuple[Shared, ...] = ()
     last_run_at: Moment | None = None
     back_at: Moment | None = None
 
