@@ -1,6 +1,11 @@
 """A deploy, as a pipeline or a metric reported it."""
 
+from typing import Literal
+
 from core.model import Model, Moment
+
+# Most trusted first.
+Source = Literal["reported", "github", "version label", "build info", "image", "replica set"]
 
 
 class Deploy(Model):
@@ -9,3 +14,6 @@ class Deploy(Model):
     deployed_at: Moment
     author: str | None = None
     url: str | None = None
+    source: Source = "reported"
+    replaces: str | None = None  # the version that ran before, even when its own deploy is not known
+    diff_url: str | None = None

@@ -12,6 +12,7 @@ from bot.config.specs import read_specs
 from core.agent import Agent
 from core.errors import Refused
 from core.files.yaml import MAX_BYTES, Yaml, read_yaml
+from core.rules import identity
 from core.slo import Maintenance, Policy, Slo
 from core.written import validate
 
@@ -71,7 +72,7 @@ def _slos(file: ConfigFile, document: Yaml, home: Path) -> tuple[list[Slo], list
             if not skipped:  # otherwise its spec may be the broken one, which must not stop the rest
                 raise refusal
             skipped.append(str(refusal))
-    return slos, skipped
+    return [slo.but(matchers=(*slo.matchers, identity(slo))) for slo in slos], skipped
 
 
 def _no_such_slo(entry: ServiceEntry, slos: list[Slo]) -> str:

@@ -150,7 +150,5 @@ def _ratio(objective: _Objective, spec: _Spec, objects: Objects) -> _Ratio:
     else:
         raise ValueError(f"no file under `specs` defines its SLI {measured.indicator_ref[:100]!r}")
     if not sli.ratio_metric:
-        raise ValueError(
-            "a thresholdMetric is not supported: burnbot needs counts of events, as in a ratioMetric"
-        )
+        raise ValueError("a thresholdMetric is not supported: burnbot needs the counts of a ratioMetric")
     return sli.ratio_metric

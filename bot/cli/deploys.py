@@ -1,0 +1,52 @@
+"""`burnbot deploys`."""
+
+import sys
+from pathlib import Path
+from typing import Annotated
+
+from cyclopts import App, Parameter
+
+from bot.cli.common import DEFAULT_CONFIG, At, ConfigPath, open_env, show
+from bot.config.disk import read_bytes
+from bot.flows import deploys as flows
+from bot.reads.deploys import recent_deploys
+from bot.views import deploys as view
+from bot.views.numbers import plural
+from core.deploys.reports import MAX_BYTES, read_reports
+
+deploys = App(name="deploys")
+
+
+@deploys.command(name="import")
+def import_file(
+    file: Annotated[Path, Parameter(allow_leading_hyphen=True)], *, config: ConfigPath = DEFAULT_CONFIG
+) -> None:
+    """Record deploys. A file with a mistake records none, and a repeat adds none.
+
+    Parameters
+    ----------
+    file
+        JSON Lines of service, version, deployed_at, and optional author and url. `-` is standard input.
+    """
+    env = open_env(config)
+    kept = flows.keep(env, read_reports(read_bytes(file, MAX_BYTES), str(file)))
+    print(f"Imported {plural(len(kept), 'deploy')}.")
+    if strangers := sorted(
+        {deploy.service for deploy in kept} - {one.service for one in env.config.subjects}
+    ):
+        names = ", ".join(map(repr, strangers[:10]))
+        print(f"burnbot: kept, but {config} has no service called {names}.", file=sys.stderr)
+
+
+@deploys.command(name="list")
+def listing(service: str, *, at: At = None, config: ConfigPath = DEFAULT_CONFIG) -> None:
+    """Show the deploys that a triage would weigh."""
+    env = open_env(config, at)
+    subject = env.config.named(service)[0]
+    show(view.history(subject.service, recent_deploys(env, subject, env.now())))
+
+
+@deploys.command
+def discover(*, config: ConfigPath = DEFAULT_CONFIG) -> None:
+    """Keep the deploys that Prometheus and GitHub show, as the server does every minute."""
+    flows.discover(open_env(config))

@@ -1,0 +1,101 @@
+"""Record deploys: those that pipelines report, and those noticed in Prometheus and on GitHub."""
+
+import logging
+from collections import defaultdict
+from collections.abc import Callable, Sequence
+from functools import partial
+
+from bot.env import Env
+from bot.reads import versions
+from bot.reads.deploys import is_current, watched
+from bot.reads.together import together
+from bot.store import deploys
+from bot.store.deploys import Look
+from core.deploy import Deploy
+from core.deploys import github
+from core.deploys.reports import read_reports
+from core.errors import Refused, Unavailable
+from core.model import DAY, HOUR, MINUTE
+
+log = logging.getLogger(__name__)
+_SERIES_HOURS = 500_000
+_GITHUB_EVERY = 2 * MINUTE
+
+
+def record(env: Env, body: bytes) -> int:
+    """A report over HTTP, where a deploy with no time happened just now."""
+    if not body.strip():
+        raise Refused('The body is empty: expected {"service": "checkout-api", "version": "v2.41.0"}.')
+    return len(keep(env, read_reports(body, "The body", env.now().replace(microsecond=0))))
+
+
+def keep(env: Env, found: Sequence[Deploy]) -> list[Deploy]:
+    """A service that is not in the config is kept too, as it may be added."""
+    names = {subject.service for subject in env.config.subjects}
+    spelled = {name.lower(): name for name in sorted(names)}
+    kept = [
+        deploy.but(
+            service=deploy.service
+            if deploy.service in names
+            else spelled.get(deploy.service.lower(), deploy.service),
+            url=deploy.url and env.secrets.mask(deploy.url),
+        )
+        for deploy in found
+    ]
+    deploys.save(env.db, kept)
+    return kept
+
+
+def discover(env: Env) -> None:
+    """Keep what Prometheus and GitHub show, so that a card need not wait for it."""
+    by_repo: dict[str, list[str]] = defaultdict(list)
+    for service, team in env.config.teams.items():
+        if team.repo:
+            by_repo[team.repo].append(service)
+    looks = {
+        service: partial(_in_prometheus, env, service) for service in (slo.service for slo in env.config.slos)
+    }
+    looks |= {repo: partial(_on_github, env, repo, services) for repo, services in by_repo.items()}
+    together((partial(_tried, name, look) for name, look in looks.items()), at_once=2)
+
+
+def _tried(name: str, look: Callable[[], None]) -> None:
+    try:
+        look()
+    except (Refused, Unavailable) as error:
+        log.warning("%s: could not look for deploys. %s", name, error)
+
+
+def _in_prometheus(env: Env, service: str) -> None:
+    if not (slo := watched(env, service)):
+        return
+    at = env.now()
+    now = versions.running(env, slo, at)
+    saw, last = versions.digest(now), deploys.last_look(env.db, service, "prometheus")
+    if not is_current(last, saw, at):
+        caught_up = last and last.saw and at - last.at < HOUR
+        deploys.save(env.db, versions.noticed(env, slo, now, at, _SERIES_HOURS // (20 if caught_up else 1)))
+    deploys.note_look(env.db, service, "prometheus", Look(at, saw))
+
+
+def _on_github(env: Env, repo: str, services: Sequence[str]) -> None:
+    at, last = env.now(), deploys.last_look(env.db, repo, "github")
+    if not env.github or (last and at - last.at < _GITHUB_EVERY):
+        return
+    # A deployment is listed by when it was asked for, and may succeed much later.
+    since = last.at - 2 * HOUR if last else at - 7 * DAY
+    found = [
+        Deploy(
+            service=service,
+            version=github.version(one.ref, one.sha),
+            deployed_at=one.succeeded_at,
+            author=one.author,
+            url=one.url,
+            source="github",
+        )
+        for one in env.github.repo(repo).deployments(since)
+        if one.succeeded_at and github.is_production(one.environment, one.production)
+        for service in github.meant(services, one.payload, one.task, one.environment)
+    ]
+    deploys.save(env.db, found)
+    deploys.note_look(env.db, repo, "github", Look(at, ""))

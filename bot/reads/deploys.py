@@ -1,0 +1,64 @@
+"""A service's deploys, from every source at once."""
+
+import logging
+from collections.abc import Sequence
+from datetime import datetime
+
+from bot.env import Env
+from bot.reads import versions
+from bot.store import deploys
+from core.deploy import Deploy
+from core.deploys.history import merge, same_version, with_diff
+from core.errors import Refused, Unavailable
+from core.model import MINUTE
+from core.slo import Slo
+from core.subject import Subject
+
+log = logging.getLogger(__name__)
+_SERIES_HOURS = 50_000  # what someone who is waiting can afford to read
+
+
+def recent_deploys(env: Env, subject: Subject, at: datetime) -> tuple[Deploy, ...] | None:
+    """Oldest first, over the window up to `at`. None when there is no history to consult."""
+    known = deploys.between(env.db, subject.service, at - subject.window, at)
+    fresh = _not_yet_stored(env, subject, known, at) if isinstance(subject, Slo) else None
+    if not known and fresh is None:
+        return None
+    history = merge([*known, *(fresh or ())])
+    if repo := env.config.team(subject.service).repo:
+        api = env.config.github.api_url.rstrip("/") if env.config.github else "https://api.github.com"
+        site = api.removesuffix("/api/v3").replace("://api.", "://")
+        history = [with_diff(deploy, f"{site}/{repo}") for deploy in history]
+    return tuple(history)
+
+
+def watched(env: Env, service: str) -> Slo | None:
+    """The SLO whose series are watched for a service's versions."""
+    return next((slo for slo in env.config.slos if slo.service == service), None)
+
+
+def is_current(look: deploys.Look | None, saw: str, at: datetime) -> bool:
+    return bool(look and look.saw == saw and abs(at - look.at) <= 5 * MINUTE)
+
+
+def _not_yet_stored(env: Env, slo: Slo, known: Sequence[Deploy], at: datetime) -> list[Deploy] | None:
+    slo = watched(env, slo.service) or slo
+    try:
+        if not (now := versions.running(env, slo, at)):
+            return None
+        if is_current(deploys.last_look(env.db, slo.service, "prometheus"), versions.digest(now), at):
+            return []
+        return versions.noticed(
+            env, slo, [one for one in now if not _reported(one, known)], at, _SERIES_HOURS
+        )
+    except (Refused, Unavailable) as error:
+        log.warning("%s: could not look for deploys in Prometheus. %s", slo.service, error)
+        return None
+
+
+def _reported(now: versions.Running, known: Sequence[Deploy]) -> bool:
+    """Whether it shows only the version that a pipeline last reported, so that its history adds nothing."""
+    last = next((deploy.version for deploy in known if deploy.source == "reported"), None)
+    return bool(
+        last and all(any(same_version(last, now.sign.called(v)) for v in version) for version in now.versions)
+    )

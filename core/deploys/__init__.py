@@ -1,0 +1,1 @@
+"""Where deploys come from: reports, GitHub and metrics."""
