@@ -1,21 +1,57 @@
 """The record of one triage: enough to decide it again with no network."""
 
+import json
 from typing import Literal
 
+from pydantic import ValidationError
+
+from core.call import Known
+from core.errors import Refused
 from core.evidence import Evidence
-from core.model import Model
+from core.masking import Masker
+from core.model import Model, refusal
 from core.opinion import Opinion
 from core.readings import Readings
 from core.slo import Severity
 from core.subject import Subject
 from core.verdict import Verdict
 
+FORMAT = 1
+
 
 class Bundle(Model):
     format: Literal[1] = 1
+    known: Known | None = None  # the right answer, in a file
     subject: Subject
     floor: Severity | None = None  # the alert's own severity
-    readings: Readings
-    evidence: Evidence
     verdict: Verdict
     opinion: Opinion | None = None
+    evidence: Evidence
+    readings: Readings
+
+
+def write(bundle: Bundle, mask: Masker) -> str:
+    """JSON with a line for each part, so that the known answer is easy to edit and a diff is easy to read."""
+    parts = mask(bundle.model_dump(mode="json"))
+    lines = (f'"{name}":{json.dumps(part, separators=(",", ":"))}' for name, part in parts.items())
+    return "{\n" + ",\n".join(lines) + "\n}\n"
+
+
+def read(data: bytes, source: str) -> Bundle:
+    try:
+        parts = json.loads(data)
+    except (ValueError, RecursionError) as error:
+        raise Refused(f"{source} is not JSON: {error}") from None
+    written_in = parts.get("format") if isinstance(parts, dict) else None
+    if not isinstance(written_in, int):
+        raise Refused(f"{source} is not a bundle: it has no `format` number.")
+    if written_in > FORMAT:
+        raise Refused(
+            f"{source} is in bundle format {written_in}, and this burnbot reads {FORMAT}. Upgrade it."
+        )
+    try:
+        return Bundle.model_validate(parts)
+    except ValidationError as error:
+        raise refusal(error, source) from None
+    except TypeError as error:  # from numpy
+        raise Refused(f"{source}: readings must be numbers: {error}") from None

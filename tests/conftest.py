@@ -54,10 +54,11 @@ def slack():
 
 
 @pytest.fixture
-def claude():
+def claude(stage):
     from tests.fakes.claude import FakeClaude
 
     with FakeClaude() as fake:
+        fake.join(stage)
         yield fake
     assert not fake.invalid
 

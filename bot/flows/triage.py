@@ -4,7 +4,7 @@ import logging
 from collections.abc import Sequence
 
 from bot.env import Env
-from bot.flows import ledger, outbox, storms
+from bot.flows import ledger, opinions, outbox, storms
 from bot.reads import cards
 from bot.reads.incidents import subject_of
 from bot.store import alerts, bundles, incidents, messages, timeline
@@ -105,7 +105,7 @@ def _follow_up(env: Env, card: Card, before: Progress) -> Progress:
     if card.bundle and after.scored_bundle_id == after.bundle_id and messages.get(env.db, incident.name):
         outbox.reply(env, incident, "sources", view.sources(card.bundle, cards.queries(env, card.bundle)))
     timeline.add(env.db, incident.id, _events(card, before))
-    return after
+    return after.but(explained_bundle_id=opinions.follow(env, card))
 
 
 def _events(card: Card, before: Progress) -> dict[str, Event]:

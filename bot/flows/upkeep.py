@@ -2,7 +2,7 @@
 
 from bot.env import Env
 from bot.flows import agents, intake, outbox, triage
-from bot.store import alerts, bundles, incidents, messages, workers
+from bot.store import alerts, bundles, incidents, judgements, messages, workers
 from bot.views.document import Code, Line
 from core.model import MINUTE
 
@@ -33,5 +33,6 @@ def prune(env: Env) -> None:
     alerts.prune(env.db, before, still_open)
     messages.prune(env.db, before, still_open)
     workers.prune(env.db, before)
+    judgements.prune(env.db, before)
     agents.prune(env, env.config.retention)
     bundles.prune(env.db, before, [*still_open, *incidents.closed_with_a_rule(env.db)])

@@ -1,9 +1,10 @@
 """Gather what an incident's card shows."""
 
 from bot.env import Env
+from bot.reads import rulebook
 from bot.store import alerts, bundles, incidents, timeline
 from bot.views import card as view
-from bot.views import evidence
+from bot.views import evidence, feedback, opinion
 from bot.views import incidents as incident_views
 from bot.views.card import Card
 from bot.views.document import Button, Buttons, Document
@@ -31,6 +32,11 @@ def card(env: Env, incident: Incident) -> Card:
     )
     if bundle and bundle.verdict.freeze_recommended:
         card.notes.append(evidence.freeze_advice(bundle))
+    card.notes += [
+        *opinion.lines(found.get(progress.explained_bundle_id or 0), bundle),
+        *feedback.lines(card),
+    ]
+    card.notes += rulebook.card_lines(env, card)
     card.buttons = _buttons(env, card)
     return card
 
@@ -73,4 +79,4 @@ def _buttons(env: Env, card: Card) -> Buttons:
         and any(a.source == "alertmanager" and not a.silenced(card.now) for a in card.live)
     ):
         more.append(Button("Silence", "silence", id))
-    return Buttons(shown, more)
+    return Buttons([*shown, *feedback.buttons(card)], [feedback.wrong_verdict(card), *more])

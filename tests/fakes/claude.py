@@ -10,12 +10,18 @@ KEY = "sk-ant-fake-0000000000"
 MODELS = ("claude-sonnet-5-6", "claude-opus-5-6", "claude-haiku-5-5")
 _FIELDS = {"model", "max_tokens", "system", "messages", "output_config"}
 _UNSUPPORTED = {"minimum", "maximum", "minLength", "maxLength", "maxItems"}
+BAD_DEPLOY = {
+    "severity": "page",
+    "attribution": "v2.41.0",
+    "freeze_recommended": True,
+    "explanation": "Payments began failing just after v2.41.0. The burn is far over 14.4x. Roll it back.",
+}
 
 
 class FakeClaude(FakeServer):
     def __init__(self):
         super().__init__()
-        self.says = {}  # or a function of the prompt; a string is sent as it is
+        self.says = BAD_DEPLOY  # or a function of the prompt; a string is sent as it is
         self.stop_reason = "end_turn"
         self.prompts = []
         self.invalid = []

@@ -1,0 +1,60 @@
+"""Get Claude's opinion after the card is out, and again when the answer changes."""
+
+import logging
+from datetime import timedelta
+
+from bot.env import Env
+from bot.reads.opinions import second_opinion
+from bot.store import bundles, incidents, messages, timeline, turns
+from bot.views import opinion as view
+from bot.views import terminal
+from bot.views.card import Card
+from core.call import call_of
+from core.errors import Refused, Unavailable
+from core.incident import Event, Incident
+
+log = logging.getLogger(__name__)
+_LANES = 4
+_CARD_FIRST = timedelta(seconds=5)
+
+
+def follow(env: Env, card: Card) -> int | None:
+    """The bundle that Claude was last asked about, which becomes this one if its answer is new."""
+    bundle, progress = card.bundle, card.incident.progress
+    asked = progress.explained_bundle_id
+    # A lull is not asked about, so a flapping alert costs one call.
+    going = progress.phase in ("firing", "burning", "silenced") and not card.incident.closed_at
+    if not (going and bundle and progress.bundle_id) or bundle.evidence.gap or bundle.readings.partial:
+        return asked
+    if any(call_of(last) == call_of(bundle) for last in bundles.decided(env.db, [asked]).values()):
+        return asked
+    turns.add(env.db, progress.bundle_id)
+    if env.claude:
+        env.jobs.enqueue(f"claude:{card.incident.id % _LANES}", explain, card.incident.id, progress.bundle_id)
+    return progress.bundle_id
+
+
+def explain(env: Env, incident_id: int, bundle_id: int) -> None:
+    incident, bundle = incidents.get(env.db, incident_id), bundles.get(env.db, bundle_id)
+    if (incident.progress.explained_bundle_id or 0) > bundle_id:
+        return None  # a later answer is next in this lane
+    if not bundle.opinion:
+        _let_the_card_go_first(env, incident)
+        try:
+            bundle = bundle.but(opinion=second_opinion(env, bundle))
+        except (Refused, Unavailable) as error:
+            return log.warning("%s goes without a second opinion. %s", incident.name, error)
+        bundles.revise(env.db, bundle_id, bundle)
+    if differs := view.disagreement(bundle):
+        text = "Claude disagreed: " + "".join(map(terminal.plain, differs.parts))
+        timeline.add(
+            env.db, incident_id, {f"opinion/{bundle_id}": Event(at=env.now(), kind="opinion", text=text)}
+        )
+    incidents.change(env.db, [incident_id], due_at=env.now())  # the sweep redraws the card
+
+
+def _let_the_card_go_first(env: Env, incident: Incident) -> None:
+    """The first call imports a library, which would slow a post that is still on its way."""
+    until = env.now() + _CARD_FIRST
+    while env.now() < until and (card := messages.get(env.db, incident.name)) and not card.ts:
+        env.sleep(0.05)

@@ -1,0 +1,86 @@
+"""Gather verdicts, and what people did about them: said, or plain from their closes and freezes."""
+
+from collections.abc import Iterator
+from datetime import datetime
+
+from bot.env import Env
+from bot.store import bundles, closures, incidents, judgements, messages, turns
+from core.bundle import Bundle
+from core.call import Known, call_of
+from core.cases import case_of, judged
+from core.errors import Refused
+from core.incident import Incident
+from core.judgement import DEEDS, Judgement
+from core.score import Case, Scorecard, score
+
+
+def scorecard(env: Env, service: str | None = None, since: datetime | None = None) -> Scorecard:
+    """By default, of all that is still kept."""
+    service = env.config.named(service)[0].service if service else None
+    since = since or env.now() - env.config.retention
+    return score(cases(env, since, service), service, since, env.now())
+
+
+def cases(env: Env, since: datetime, service: str | None = None) -> list[Case]:
+    # Older incidents are read too, or what people did late in one would look like something unseen.
+    earliest = since - env.config.retention
+    found, turned = incidents.since(env.db, earliest, service), turns.since(env.db, since)
+    ids = {
+        incident.id: _scored(incident, turned[incident.id])
+        for incident in found
+        if incident.opened_at >= since
+    }
+    decided = bundles.decided(env.db, [id for own in ids.values() for id in own])
+    seen = [
+        (one, case_of(one, {id: decided[id] for id in ids.get(one.id, ()) if id in decided})) for one in found
+    ]
+    said = [
+        one
+        for one in (*_inferred(env, since), *judgements.since(env.db, since))
+        if service in (None, one.service)
+    ]
+    duplicates = {incident.name for incident in found if incident.closed_as == "duplicate"}
+    return [
+        _linked(env, case)
+        for case in judged(seen, said, env.now())
+        if case.at >= since and case.incident not in duplicates
+    ]
+
+
+def with_answer(env: Env, case: Case) -> Bundle:
+    """The bundle that a case is scored on, with what is known of that moment."""
+    if not case.bundle_id or not case.code:
+        raise Refused(f"{case.incident} has no bundle: it matched no SLO, or is older than the retention.")
+    bundle, known = bundles.get(env.db, case.bundle_id), case.known
+    if call_of(bundle).freeze != case.code.freeze:
+        known = known.but(freeze=None)  # the advice that people judged came at another time
+    return bundle.but(known=known if known != Known() else None)
+
+
+def _scored(incident: Incident, turned: list[int]) -> list[int]:
+    own = incident.progress.scored_bundle_id or incident.progress.bundle_id
+    return [*turned, own] if own else turned
+
+
+def _inferred(env: Env, since: datetime) -> Iterator[Judgement]:
+    for closure in closures.since(env.db, since):
+        cause = closure.cause
+        if closure.how == "false alarm":
+            known = DEEDS["ignored"]
+        else:
+            no_deploy = False if cause.slices or closure.deploy_corrected else None
+            known = Known(slices=cause.slices or None, deploy=cause.deploy or no_deploy)
+        yield Judgement(service=closure.service, at=closure.at, incident_id=closure.incident_id, known=known)
+
+
+def _linked(env: Env, case: Case) -> Case:
+    if not case.incident or case.known == Known():
+        return case
+    if dashboard := env.config.public_url:
+        return case.but(url=f"{dashboard.rstrip('/')}/incidents/{case.incident.removeprefix('INC-')}")
+    card = messages.get(env.db, case.incident) or messages.get(env.db, f"{case.incident}/storm")
+    if card and card.ts:
+        return case.but(
+            url=f"https://slack.com/archives/{card.channel_id or card.channel}/p{card.ts.replace('.', '')}"
+        )
+    return case

@@ -1,0 +1,149 @@
+"""What Claude is shown: the policy and the evidence, never the verdict. Each figure has its unit."""
+
+import json
+from datetime import datetime, timedelta
+from typing import Any
+
+import numpy as np
+
+from core.agent import Agent
+from core.bundle import Bundle
+from core.deploy import Deploy
+from core.evidence import Budget, Cause
+from core.model import DAY, HOUR, MINUTE
+from core.runs.budget import Brief, Standing
+from core.slo import Slo
+
+Json = dict[str, Any]
+_LISTED = 5
+
+
+def briefing(bundle: Bundle) -> str:
+    subject, found = bundle.subject, bundle.evidence
+    shown: Json = {"name": subject.service, "group": subject.group, "now": _time(found.at)}
+    if isinstance(subject, Slo):
+        policy = _slo_policy(subject)
+        shown |= {"slo": subject.name, "budget": found.budget and _budget(found.budget, found.at)}
+    else:
+        policy = _agent_policy(subject)
+        shown |= {"runs": found.runs and _runs(found.runs)}
+    shown |= {"missing data": found.gap, "cause": found.cause and _cause(found.cause, found.at)}
+    evidence = json.dumps(shown, indent=1, ensure_ascii=False).replace("<", "‹")
+    return f"<policy>\n{policy}\n</policy>\n<evidence>\n{evidence}\n</evidence>"
+
+
+def _slo_policy(slo: Slo) -> str:
+    policy = slo.policy
+    fast = _times(policy.fast_burn_share * (slo.window / HOUR))
+    slow = _times(policy.slow_burn_share * (slo.window / HOUR) / 6)
+    return f"""\
+The objective is {slo.objective}% over a rolling window of {_span(slo.window)}, so {_share(slo.allowance)} of \
+events may fail. A burn rate of 1x spends 100% of the budget in one window.
+page: over {fast} on both 1h and 5m; or over {slow} on both 6h and 30m; or budget remains and will be gone in \
+under {_span(policy.page_within)}. A page needs {policy.min_failures} failed events in its long window.
+A page or a freeze that rests on the forecast needs a pace that has held for {_span(policy.pace_held)}, or that \
+pages by itself.
+ticket: the budget is gone, or will be within the window.
+note: anything else. unknown: data is missing.
+Recommend a freeze when over {_share(policy.freeze_spent)} is spent, or when a deploy is the cause and the \
+budget will be gone within the window."""
+
+
+def _agent_policy(agent: Agent) -> str:
+    objective = f" Its objective is {agent.objective:g}%." if agent.objective else ""
+    misses = ["FAILED", "RETRIED", "TIMED_OUT", *(f"trace {check}" for check in agent.count_as_miss)]
+    freeze = "Recommend a freeze when the budget is spent." if agent.stop == "freeze" else "Never freeze it."
+    return f"""\
+This is an AI agent, with a budget of missed runs in a rolling window of {_span(agent.window)}.{objective}
+These are misses: {", ".join(misses)}. A trace is REJECT when a step ran that was not planned, and UNKNOWN when a \
+planned step left no trace.
+ticket: the budget is spent, which is when there is a miss and none are left.
+note: anything else. unknown: there are no runs. An agent never pages.
+{freeze}"""
+
+
+def _budget(budget: Budget, now: datetime) -> Json:
+    days = budget.days_to_exhaustion
+    return {
+        "spent": _share(budget.spent),
+        "left": _share(max(0, 1 - budget.spent)),
+        "share of the window with data": _share(budget.coverage),
+        "failed in the window": round(budget.failed),
+        "allowed in the window": round(budget.allowed),
+        "error ratio now": _share(budget.error_ratio),
+        "burn rate": {window: _times(rate) for window, rate in budget.burn_rates.items()},
+        "failed": {window: round(events) for window, events in budget.failures.items()},
+        "pace": _times(budget.pace),
+        "pace has held for": budget.pace_since and _span(now - budget.pace_since),
+        "gone in": "not within the window" if days is None else _span(days * DAY) if days else "already gone",
+    }
+
+
+def _cause(cause: Cause, now: datetime) -> Json:
+    def deploy(one: Deploy, why: str) -> Json:
+        lead = cause.onset and cause.onset - one.deployed_at
+        side = "after the onset" if lead and lead < timedelta() else "before the onset"
+        when = {"at": _time(one.deployed_at), "ago": _span(now - one.deployed_at)}
+        return {
+            "deploy": f"version {one.version}",
+            "by": one.author,
+            **when,
+            side: (lead and _span(abs(lead))) or None,
+            "finding": why,
+        }
+
+    blame, curve = cause.blame, cause.curve
+    return {
+        "onset": cause.onset and {"at": _time(cause.onset), "ago": _span(now - cause.onset)},
+        "gradual": cause.gradual,
+        "failed since the onset": round(cause.failed),
+        "slices": [
+            {"labels": part.labels or "all traffic", "share of the new errors": _share(min(part.share, 1))}
+            for part in cause.slices
+        ],
+        "error ratio now": curve
+        and {"in the slices": _share(curve.failing[-1]), "elsewhere": curve.rest and _share(curve.rest[-1])},
+        "statuses": [f"status {status}" for status in cause.statuses[:_LISTED]],
+        "deploy history is available": cause.deploys_known,
+        "deploy that is the cause": blame
+        and deploy(blame.deploy, blame.why)
+        | {"evidence": blame.basis, "roll back to": blame.roll_back_to and f"version {blame.roll_back_to}"},
+        "deploys ruled out": [deploy(one.deploy, one.why) for one in cause.ruled_out[:_LISTED]],
+    }
+
+
+def _runs(standing: Standing) -> Json:
+    def run(one: Brief) -> Json:
+        return one.model_dump(exclude_defaults=True) | {"at": _time(one.at)}
+
+    return standing.model_dump(include={"runs", "misses", "allowed", "outcomes", "traces"}) | {
+        "left": max(0, standing.left or 0),
+        "spent": _share(standing.consumed),
+        "share of runs missed": _share(standing.misses / max(standing.runs, 1)),
+        "latest misses": [run(one) for one in standing.missed],
+        "latest rejected traces": [run(one) for one in standing.rejects],
+        "budget comes back": standing.back_at and _time(standing.back_at),
+    }
+
+
+def _figure(value: float) -> str:
+    return np.format_float_positional(value, precision=5, fractional=False, trim="-")
+
+
+def _share(share: float | None) -> str | None:
+    return None if share is None else f"{_figure(100 * share)}%"
+
+
+def _times(rate: float | None) -> str | None:
+    return None if rate is None else f"{_figure(rate)}x"
+
+
+def _span(span: timedelta) -> str:
+    unit, name = (
+        (DAY, "days") if span >= 2 * DAY else (HOUR, "hours") if span >= 2 * HOUR else (MINUTE, "minutes")
+    )
+    return f"{round(span / unit, 2):g} {name}"
+
+
+def _time(at: datetime) -> str:
+    return f"{at:%Y-%m-%d %H:%M} UTC"

@@ -1,0 +1,72 @@
+"""Pair each incident's verdict with what people did about it."""
+
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from datetime import datetime
+
+from core.bundle import Bundle
+from core.call import Call, call_of, claudes_call, faults
+from core.incident import Incident
+from core.judgement import Judgement
+from core.model import DAY, HOUR
+from core.score import Case
+from core.slo import SEVERITIES, worst
+
+_NEAR, _FREEZE_FOLLOWS_WITHIN = HOUR, DAY
+
+
+def case_of(incident: Incident, turns: Mapping[int, Bundle]) -> Case:
+    """Its worst severity, the last cause given at that severity, and whether it ever advised a freeze."""
+    case = Case(service=incident.service, at=incident.opened_at, incident=incident.name)
+    if not turns:
+        return case
+    calls = {id: call_of(bundle) for id, bundle in turns.items()}
+    chosen = max(calls, key=lambda id: (SEVERITIES.index(calls[id].severity), bool(calls[id].slices), id))
+    claudes = [call for bundle in turns.values() if (call := claudes_call(bundle))]
+    return case.but(
+        bundle_id=chosen,
+        code=calls[chosen].but(freeze=any(call.freeze for call in calls.values())),
+        # If it gave no answer at the worst moment, its earlier ones would be scored as misses.
+        claude=Call(severity=worst(*(c.severity for c in claudes)), freeze=any(c.freeze for c in claudes))
+        if turns[chosen].opinion
+        else None,
+    )
+
+
+def judged(
+    seen: Sequence[tuple[Incident, Case]], judgements: Sequence[Judgement], now: datetime
+) -> list[Case]:
+    """A later judgement overrides an earlier one, on the points that it speaks of."""
+    cases = {incident.id: case for incident, case in seen}
+    by_service: dict[str, list[Incident]] = defaultdict(list)
+    for incident, _ in seen:
+        by_service[incident.service].append(incident)
+    unseen: dict[str, list[Case]] = defaultdict(list)
+    for one in sorted(judgements, key=lambda one: one.at):
+        id = one.incident_id or _incident_at(one, by_service[one.service], now)
+        if id in cases:
+            cases[id] = _told(cases[id], one)
+        elif not id:
+            own = unseen[one.service]
+            same = own and one.at - own[-1].at <= _NEAR
+            own.append(_told(own.pop() if same else Case(service=one.service, at=one.at), one))
+    # A blip that nobody was told of is no credit to anyone.
+    return [*cases.values(), *(case for own in unseen.values() for case in own if faults(None, case.known))]
+
+
+def _told(case: Case, one: Judgement) -> Case:
+    return case.but(known=case.known.updated(one.known), note=one.note or case.note, url=case.url or one.url)
+
+
+def _incident_at(one: Judgement, incidents: Sequence[Incident], now: datetime) -> int | None:
+    """The nearest in time and, when several of the service's SLOs were alerting, the worst."""
+    after, near = _FREEZE_FOLLOWS_WITHIN if one.known.freeze else _NEAR, []
+    for incident in incidents:
+        progress = incident.progress
+        end = progress.quiet_since or incident.closed_at or (now if incident.current else progress.triaged_at)
+        # From the alert, not the onset: a verdict that came long after people acted is a miss.
+        early, late = incident.opened_at - one.at, one.at - (end or incident.opened_at)
+        if early <= _NEAR and late <= after:
+            distance = max(early.total_seconds(), late.total_seconds(), 0)
+            near.append((distance, -SEVERITIES.index(progress.scored_severity or "note"), incident.id))
+    return min(near)[-1] if near else None
