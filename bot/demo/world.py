@@ -181,6 +181,10 @@ class Service:
             shown[self.naming.instance] = "10.{}.{}.{}:8080".format(*bytes.fromhex(labels["pod"][-6:]))
         return shown
 
+    def result(self, status: str) -> Labels:
+        restated = {self.naming.outcome: _OUTCOMES[status[0]]} if self.naming.outcome else {}
+        return {self.naming.status: status} | restated
+
     def counters(self, leaf: Leaf) -> Iterator[tuple[Labels, Minutes, Minutes]]:
         """As with real clients, a series first appears with its first event already counted."""
         for status, events in leaf.by_status.items():
@@ -192,10 +196,7 @@ class Service:
             for start, end in self.gaps:
                 seen[start:end] = False
             if seen.any():
-                labels = self.exported(leaf.labels) | {self.naming.status: status}
-                if self.naming.outcome:
-                    labels[self.naming.outcome] = _OUTCOMES[status[0]]
-                yield labels, np.flatnonzero(seen), counter[seen]
+                yield self.exported(leaf.labels) | self.result(status), np.flatnonzero(seen), counter[seen]
 
     def series(self, name: str, end: datetime, leaves: Iterable[Leaf] | None = None) -> Iterator[Series]:
         """What Prometheus holds when the history ends at `end`. Pass `leaves` to reuse one draw of them."""

@@ -1,0 +1,86 @@
+"""Cut a history into stretches in which the error ratio held level."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from core.cause.likelihood import Floats, contrast, dispersion
+from core.readings import Counts
+
+LEAST_CHANGE = 1.2  # heavy traffic makes any change significant; a smaller factor than this is none
+
+
+@dataclass(frozen=True)
+class Level:
+    start: float
+    end: float
+    bad: float
+    total: float
+
+    @property
+    def ratio(self) -> float:
+        return self.bad / self.total
+
+    @property
+    def seconds(self) -> float:
+        return self.end - self.start
+
+
+@dataclass(frozen=True)
+class History:
+    """The buckets that saw events. A scrape gap or an idle hour says nothing of the ratio."""
+
+    starts: Floats
+    ends: Floats
+    bad: Floats
+    total: Floats
+    noise: float
+
+    @classmethod
+    def of(cls, counts: Counts) -> "History":
+        seen = counts.total > 0
+        total = counts.total[seen]
+        bad = np.clip(np.nan_to_num(counts.bad[seen]), 0, total)
+        return cls(counts.edges[:-1][seen], counts.edges[1:][seen], bad, total, dispersion(bad, total))
+
+    @property
+    def threshold(self) -> float:
+        """The contrast that a cut needs. It grows with the number of places to cut."""
+        return self.noise * (2 + 1.5 * float(np.log(max(1, len(self.total)))))
+
+    def levels(self) -> list[Level]:
+        """Cut where the two sides differ most, then cut each side, until no cut is significant."""
+        bad, total = (np.concatenate([[0], np.cumsum(events)]) for events in (self.bad, self.total))
+        cuts, pending = {0, len(self.total)}, [(0, len(self.total))]
+        while pending:
+            first, last = pending.pop()
+            if last - first < 2:
+                continue
+            k, n = bad[first + 1 : last], total[first + 1 : last]
+            gains = contrast(k - bad[first], n - total[first], bad[last] - k, total[last] - n)
+            if gains.max() > self.threshold:
+                cut = first + 1 + int(gains.argmax())
+                cuts.add(cut)
+                pending += [(first, cut), (cut, last)]
+        levels: list[Level] = []
+        for a, b in pairwise(sorted(cuts)):
+            level = Level(self.starts[a], self.ends[b - 1], bad[b] - bad[a], total[b] - total[a])
+            while levels and self._alike(levels[-1], level):
+                earlier = levels.pop()
+                level = Level(earlier.start, level.end, earlier.bad + level.bad, earlier.total + level.total)
+            levels.append(level)
+        return levels
+
+    def _alike(self, one: Level, other: Level) -> bool:
+        low, high = sorted([one.ratio, other.ratio])
+        if high <= low * LEAST_CHANGE:
+            return True
+        return bool(contrast(one.bad, one.total, other.bad, other.total) <= self.threshold)
+
+
+def usual(levels: list[Level]) -> float:
+    """The ratio in calm times: the lower quartile by duration, so that earlier trouble does not raise it."""
+    ranked = sorted(levels, key=lambda level: level.ratio)
+    elapsed = np.cumsum([level.seconds for level in ranked])
+    return ranked[int(np.searchsorted(elapsed, elapsed[-1] / 4))].ratio

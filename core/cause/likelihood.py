@@ -1,0 +1,45 @@
+"""The one test that the search uses throughout: do two groups of events fail at the same ratio?"""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+Indices = NDArray[np.intp]
+Numbers = Any  # a float, or an array of them
+TINY = 1e-12
+
+
+def ratio(bad: Numbers, total: Numbers) -> Numbers:
+    return bad / np.maximum(total, TINY)
+
+
+def fit(bad: Numbers, total: Numbers, chance: Numbers) -> Numbers:
+    """The binomial log-likelihood of `bad` failures in `total` events."""
+    chance = np.minimum(np.maximum(chance, TINY), 1 - TINY)
+    return bad * np.log(chance) + (total - bad) * np.log1p(-chance)
+
+
+def contrast(bad: Numbers, total: Numbers, other_bad: Numbers, other_total: Numbers) -> Numbers:
+    """How much better two ratios fit than one. It is half the G statistic: chance alone gives about 0.5."""
+    apart = fit(bad, total, ratio(bad, total)) + fit(other_bad, other_total, ratio(other_bad, other_total))
+    bad, total = bad + other_bad, total + other_total
+    return apart - fit(bad, total, ratio(bad, total))
+
+
+def dispersion(bad: Floats, total: Floats) -> float:
+    """How many times the binomial variance the counts have, as failures come in bursts.
+
+    It is the mean chi-squared between neighbouring buckets, less the few jumps that are real changes.
+    """
+    k, n = bad[..., 1:] + bad[..., :-1], total[..., 1:] + total[..., :-1]
+    part = ratio(total[..., 1:], n)
+    variance = part * (1 - part) * k * ratio(n - k, n - 1)
+    telling = (variance > TINY) & (n >= 2)
+    jumps = np.sort((bad[..., 1:] - k * part)[telling] ** 2 / variance[telling])
+    if len(jumps) < 3:
+        return 1.0
+    typical = max(1, jumps[(len(jumps) - 1) // 2])
+    return max(1.0, float(jumps[jumps <= 20 * typical].mean()))

@@ -1,0 +1,95 @@
+"""When the error ratio last changed, and when the present trouble began."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from core.cause.levels import LEAST_CHANGE, History, Level, usual
+from core.cause.likelihood import fit, ratio
+from core.readings import Counts
+
+RECENT = 3600  # trouble that ended longer ago than this is not the present trouble
+LULL = 20 * 60  # errors that come back within this are flapping, and keep their onset
+GRADUAL = 12 * 60  # a quicker rise is a rollout or a step
+
+
+@dataclass(frozen=True)
+class Onset:
+    at: float
+    raised: tuple[Level, ...]  # the stretches since then in which errors were up, oldest first
+    gradual: bool = False
+    blur: float = 0  # how far off it may be, when the buckets around it are wide
+
+
+def last_change(counts: Counts) -> float | None:
+    """Since when the error ratio has been at its present level, or None if it never changed."""
+    levels = History.of(counts).levels()
+    return float(levels[-1].start) if len(levels) > 1 else None
+
+
+def find_onset(counts: Counts, normal: float | None = None) -> Onset | None:
+    """None if errors have been no lower than this for as long as there is data."""
+    history = History.of(counts)
+    levels = history.levels()
+    latest = _latest_rise(levels, normal)
+    if latest is None:
+        return None
+    raised = _reach_back(levels[: latest + 1], usual(levels[:latest]) if normal is None else normal)
+    ramp = _ramp_start(history, raised[0].start, raised[-1].end)
+    at = float(min(raised[0].start, ramp or np.inf))
+    before = int(np.searchsorted(history.starts, at)) - 1
+    width = float(history.ends[before] - history.starts[before])
+    return Onset(at, tuple(raised), gradual=ramp is not None, blur=width if width > 60 else 0)
+
+
+def _latest_rise(levels: list[Level], known: float | None) -> int | None:
+    """The last recent level that is above normal, and no mere ripple after a far higher one."""
+    recent = [i for i in range(1, len(levels)) if levels[i].end > levels[-1].end - RECENT]
+    for i in reversed(recent):
+        normal = usual(levels[:i]) if known is None else known
+        peak = max(levels[j].ratio for j in recent)
+        ripple = levels[i].ratio - normal < 0.05 * (peak - normal) and levels[i].ratio < 10 * normal
+        if levels[i].ratio > normal * LEAST_CHANGE and not ripple:
+            return i
+    return None
+
+
+def _reach_back(levels: list[Level], normal: float) -> list[Level]:
+    """The levels that belong with the last: the steps that led up to it, and its earlier flaps."""
+    raised = [levels[-1]]
+    for level in reversed(levels[1:-1]):
+        first = raised[0]
+        lull, lasted = first.start - level.end, raised[-1].end - first.start
+        height = (level.ratio - normal) / (first.ratio - normal)
+        if lull > LULL and level is not levels[levels.index(first) - 1]:
+            break
+        if level is levels[levels.index(first) - 1]:
+            # A lower level that had held for far longer is an older matter, and is now the normal.
+            belongs = height > 0.5 or (height > 0.08 and level.seconds < max(4 * lasted, GRADUAL))
+        else:
+            belongs = level.ratio - normal > 0.4 * (max(one.ratio for one in raised) - normal)
+        if belongs and level.ratio > normal * LEAST_CHANGE:
+            raised.insert(0, level)
+    return raised
+
+
+def _ramp_start(history: History, step: float, end: float) -> float | None:
+    """Where a straight climb begins, if one fits clearly better than any step."""
+    reach = max(end - step, 1800)
+    near = (history.ends > step - 2 * reach) & (history.ends <= end)
+    starts, ends, bad, total = (a[near] for a in (history.starts, history.ends, history.bad, history.total))
+    options = starts[(starts >= step - reach) & (starts <= step + (end - step) / 2)][1:]
+    if end - step < GRADUAL / 2 or not len(options):
+        return None
+    closest = options[np.argsort(abs(options - step))[:12]]
+    begins = np.union1d(closest, options[:: 1 + len(options) // 24])[:, None, None]
+    lengths = np.maximum(1, (end - begins) * np.array([0, 0.05, 0.12, 0.25, 0.5, 1])[:, None])
+    climbed = np.clip(((starts + ends) / 2 - begins) / lengths, 0, 1)
+    calm = climbed == 0
+    normal = ratio(calm @ bad + 0.5, calm @ total + 1)
+    rise = np.maximum(0, ratio(bad.sum() - normal * total.sum(), climbed @ total))
+    fits = fit(bad, total, normal[..., None] + rise[..., None] * climbed).sum(axis=-1)
+    slow = lengths[..., 0] > GRADUAL
+    if not slow.any() or fits[slow].max() < fits[~slow].max() + 3 * history.noise:
+        return None
+    return float(begins[np.where(slow, fits, -np.inf).max(axis=1).argmax(), 0, 0])

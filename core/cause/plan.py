@@ -1,0 +1,58 @@
+"""Which buckets a breakdown needs: minutes around the onset and lately, and little else."""
+
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from core.cause.likelihood import Floats
+from core.cause.onset import find_onset
+from core.counters import Rows
+from core.readings import Counts
+from core.slo import Term
+
+QUARTER, HOUR = 900, 3600
+LONGEST_READ = 12 * HOUR  # the middle of longer trouble is skipped, so an old onset costs no more
+
+
+def plan_buckets(counts: Counts) -> list[Floats]:
+    """The edges of one span, or of two when the onset is long ago. The last ends where the counts do."""
+    end = float(counts.edges[-1])
+    onset = find_onset(counts)
+    began, blur = (onset.at, onset.blur) if onset else (end - QUARTER, 0)
+    fine = 120 if blur > QUARTER else 60
+    first, last = (
+        _floor(began - blur - QUARTER, 2 * QUARTER if fine > 60 else 300),
+        began + blur + 2 * QUARTER,
+    )
+    calm = first - QUARTER * np.arange(6 if onset and onset.gradual else 4, 0, -1)
+    lately = _floor(end - 600, 300)
+    if lately - last < 2 * QUARTER:
+        return [np.r_[calm, np.arange(first, end, fine), end]]
+    last = lately - _floor(lately - last, QUARTER)
+    last -= (last - first) % fine
+    around, present = np.r_[calm, np.arange(first, last, fine)], np.r_[np.arange(lately, end, 60), end]
+    if end - began <= LONGEST_READ:
+        return [np.r_[around, np.arange(last, lately, QUARTER), present]]
+    return [
+        np.r_[around, last + QUARTER * np.arange(9)],
+        np.r_[lately - QUARTER * np.arange(8, 0, -1), present],
+    ]
+
+
+def _floor(seconds: float, unit: int) -> float:
+    return seconds // unit * unit
+
+
+def stitch(spans: Sequence[Floats], parts: Sequence[Mapping[Term, Rows]]) -> tuple[dict[Term, Rows], Floats]:
+    """Put the spans' rows on one set of edges, with a bucket of no data between two spans."""
+    edges, terms = np.concatenate(spans), {}
+    for term in parts[0]:
+        labels = [own for part in parts for own in part[term].labels]
+        events, row, column = np.zeros((len(labels), len(edges) - 1)), 0, 0
+        for part in parts:
+            height, width = part[term].events.shape
+            events[row : row + height, column : column + width] = part[term].events
+            events[:, column + width : column + width + 1] = np.nan
+            row, column = row + height, column + width + 1
+        terms[term] = Rows(labels, events)
+    return terms, edges

@@ -1,0 +1,99 @@
+"""Find a deploy in the metrics: which rows it brought, which were there before, and when it took over."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from core.cause.likelihood import Floats, Mask, ratio
+from core.cause.traffic import Traffic
+from core.deploy import Deploy
+
+LONGEST_ROLLOUT = 30 * 60  # pods born further than this from a deploy's stamp are not taken for its own
+_MISSED_EVENTS = 30  # a value that was absent for fewer of the service's events was only idle
+
+
+@dataclass(frozen=True)
+class Rollout:
+    new: Mask
+    old: Mask
+    start: float
+    end: float
+    replaced: str | None = None  # the version before it, if a label says
+
+
+def find_rollout(traffic: Traffic, deploy: Deploy, deploys: Sequence[Deploy]) -> Rollout | None:
+    """By a label that holds the deploy's version, or else by one whose values the deploy replaced."""
+    if not traffic.table.size:
+        return None
+    named = (_by_version(traffic, label, deploy, deploys) for label in traffic.table.values)
+    if rollout := next(filter(None, named), None):
+        return rollout
+    turned = filter(None, (_by_turnover(traffic, label, deploy, deploys) for label in traffic.table.telling))
+    return max(turned, key=lambda rollout: (rollout.new @ traffic.total).sum(), default=None)
+
+
+def same_version(value: str, version: str) -> bool:
+    """A label may spell a version without its `v`, as an image tag, or as a longer or shorter commit hash."""
+    value, version = (text.lower().rpartition(":")[2].removeprefix("v") for text in (value, version))
+    short, long = sorted([value, version], key=len)
+    return short == long != "" or bool(re.fullmatch("[0-9a-f]{7,}", short) and long.startswith(short))
+
+
+def _by_version(traffic: Traffic, label: str, deploy: Deploy, deploys: Sequence[Deploy]) -> Rollout | None:
+    values = traffic.table.values[label]
+    new = np.array([same_version(value, deploy.version) for value in values])
+    if not new.any() or new.all():
+        return None
+    served, stamp = traffic.served(label), deploy.deployed_at.timestamp()
+    arrivals = _arrivals(traffic, new @ served)
+    start = float(min(arrivals, key=lambda arrival: abs(arrival - stamp), default=stamp))
+    earlier, later = (
+        [d.version for d in deploys if (d.deployed_at > deploy.deployed_at) == side] for side in (0, 1)
+    )
+    newer = [any(same_version(v, one) for one in later if one not in earlier) for v in values]
+    before = served[:, : max(1, int((traffic.starts < start).sum()))]
+    old = before.any(axis=1) & ~new & ~np.array(newer)
+    if not len(arrivals) and not old.any():
+        return None
+    latest = before[:, (old @ before) > 0][:, -1:].sum(axis=1) * old
+    replaced = values[int(latest.argmax())] if latest.any() else None
+    return _rollout(traffic, label, new, old, start, replaced)
+
+
+def _by_turnover(traffic: Traffic, label: str, deploy: Deploy, deploys: Sequence[Deploy]) -> Rollout | None:
+    served, stamp = traffic.served(label), deploy.deployed_at.timestamp()
+    everything, seen = served.sum(axis=0), served > 0
+    first, last = seen.argmax(axis=1), seen.shape[1] - 1 - seen[:, ::-1].argmax(axis=1)
+    elapsed = np.r_[0, np.cumsum(everything)]
+    share = ratio(served.sum(axis=1), elapsed[last + 1] - elapsed[first])
+    # A value has come or gone, and is not merely rare, if its share of the other events would be many.
+    came, went = share * elapsed[first] > 15, share * (elapsed[-1] - elapsed[last + 1]) > 15
+    born, stamps = traffic.starts[first], np.array([one.deployed_at.timestamp() for one in deploys])
+    distance = abs(born + 30 - stamp)
+    new = came & (distance <= LONGEST_ROLLOUT) & (distance <= abs(born[:, None] + 30 - stamps).min(axis=1))
+    if not new.any():
+        return None
+    start = float(born[new].min())
+    old = ~new & (~came | (born < start))
+    if not (old & went & (traffic.ends[last] >= start)).any():
+        return None
+    return _rollout(traffic, label, new, old, start)
+
+
+def _arrivals(traffic: Traffic, served: Floats) -> Floats:
+    """When traffic began, or came back as it does with a rollback."""
+    elapsed = np.r_[0, np.cumsum(traffic.total.sum(axis=0))]
+    seen = np.flatnonzero(served)
+    missed = elapsed[seen] - elapsed[np.r_[0, seen + 1][:-1]]
+    return traffic.starts[seen[missed >= np.where(seen == seen[:1], 1, _MISSED_EVENTS)]]
+
+
+def _rollout(
+    traffic: Traffic, label: str, new: Mask, old: Mask, start: float, replaced: str | None = None
+) -> Rollout:
+    served, codes = traffic.served(label), traffic.table.codes[label]
+    share = ratio(new @ served, served.sum(axis=0)) * (traffic.ends > start)
+    end = traffic.starts[(share >= 0.9 * share.max()).argmax()] if start >= traffic.starts[0] else start
+    return Rollout(new[codes], old[codes], start, max(start, float(end)), replaced)
