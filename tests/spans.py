@@ -1,6 +1,11 @@
 """OTLP/JSON exports, written briefly."""
 
+import base64
+import json
 from datetime import UTC, datetime
+
+from google.protobuf.json_format import ParseDict
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 BEGAN = datetime(2026, 11, 2, 9, tzinfo=UTC)
 TRACE = "ab" * 16
@@ -33,6 +38,18 @@ def tool(name, id, parent=1, attributes=None, **more):
 def export(*spans, service="unknown_service"):
     resource = {"attributes": _pairs({"service.name": service})}
     return {"resourceSpans": [{"resource": resource, "scopeSpans": [{"spans": spans}]}]}
+
+
+def with_base64_ids(request):
+    def recode(fields):
+        ids = fields.keys() & {"traceId", "spanId", "parentSpanId"}
+        return fields | {key: base64.b64encode(bytes.fromhex(fields[key])).decode() for key in ids}
+
+    return json.loads(json.dumps(request), object_hook=recode)
+
+
+def protobuf(request):
+    return ParseDict(with_base64_ids(request), ExportTraceServiceRequest()).SerializeToString()
 
 
 def _pairs(attributes):

@@ -6,11 +6,12 @@ from collections.abc import Sequence
 from datetime import timedelta
 
 from bot.env import Env
-from bot.flows import intake, outbox
+from bot.flows import intake, outbox, rulebook
 from bot.reads import runs as reads
 from bot.store import alerts, drills, runs, tallies, traces
 from bot.store.batches import writing
 from bot.views import runs as view
+from bot.views.numbers import plural
 from core.agent import Agent
 from core.alert import Alert
 from core.model import HOUR
@@ -32,13 +33,15 @@ def took_in(env: Env, stored: Sequence[Run]) -> Receipt:
         env.jobs.enqueue(_LANE, watch, watched)
     strangers = sorted(kinds.keys() - configured)[:5]
     notes = [f"Runs of {kind!r} are kept, but have no budget until `agents` lists it." for kind in strangers]
+    broken = Counter(breach.rule.name for breach in rulebook.apply_guards(env, stored))
+    notes += [f"{plural(count, 'run')} broke {rule} of the rulebook." for rule, count in broken.items()]
     return Receipt(stored=len(stored), kinds=kinds, notes=tuple(notes))
 
 
 def sweep(env: Env) -> None:
     """Time alone changes budgets, and the command line stores runs without telling the server."""
     configured, now = reads.configured(env), env.now()
-    runs.settle(env.db, configured, now)
+    rulebook.apply_guards(env, runs.settle(env.db, configured, now))
     if configured:
         env.jobs.enqueue(_LANE, watch, [*configured])
     if orphans := [alert for alert in _firing(env) if alert.service not in configured]:

@@ -1,6 +1,7 @@
 """One run, with its plan beside its trace."""
 
 from bot.env import Env
+from bot.reads.rulebook import breaches
 from bot.reads.runs import agent_of, catch_up, configured
 from bot.store import drills, runs, tallies
 from core.errors import Refused
@@ -55,4 +56,5 @@ def _kinds(env: Env, kind: str | None) -> list[str]:
 
 def _drill(env: Env, run: Run) -> Drill:
     agent = agent_of(env, run.kind)
-    return Drill(agent, check(agent, run), side_by_side(agent, run), drills.of_run(env.db, run))
+    reviews = drills.of_run(env.db, run)
+    return Drill(agent, check(agent, run), side_by_side(agent, run), reviews, breaches(env, [run]))

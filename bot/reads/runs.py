@@ -4,6 +4,7 @@ from typing import Any
 
 from bot.env import Env
 from bot.reads.deploys import recent_deploys
+from bot.reads.rulebook import breaches
 from bot.store import runs, tallies, traces
 from core.agent import Agent, unconfigured
 from core.errors import Refused
@@ -78,7 +79,10 @@ def recent(env: Env, agent: Agent, limit: int | None = None) -> list[Checked]:
 
 def report(env: Env, agent: Agent) -> dict[str, Any]:
     """What `runs check --json` prints."""
-    found = counted(env, agent)
+    found, checked = counted(env, agent), recent(env, agent)[::-1]
+    broken: dict[str, list[str]] = {}
+    for breach in breaches(env, [one.run for one in checked]):
+        broken.setdefault(breach.run_id, []).append(breach.rule.name)
     return {
         "kind": agent.service,
         "decision": found.decision,
@@ -97,8 +101,9 @@ def report(env: Env, agent: Agent) -> dict[str, Any]:
                 "extra": extra,
                 "missing": missing,
                 "tools": [call.tool for call in run.ran],
+                "breaks": broken.get(run.id, ()),
             }
-            for run, trace, extra, missing, miss in reversed(recent(env, agent))
+            for run, trace, extra, missing, miss in checked
         ],
     }
 

@@ -122,12 +122,16 @@ def recheck(db: Engine, agent: Agent) -> None:
             replace(connection, {agent.service: agent}, found)
 
 
-def settle(db: Engine, agents: Agents, now: datetime) -> None:
+def settle(db: Engine, agents: Agents, now: datetime) -> list[Run]:
     """Stop waiting for the rest of traces that have gone quiet."""
-    if where(db, c.open_until <= now.timestamp(), limit=1):
-        with writing(db) as connection:
-            overdue = _runs(connection, c.open_until <= now.timestamp())
-            replace(connection, agents, (run.but(open_until=None, running=False) for run in overdue))
+    overdue = c.open_until <= now.timestamp()
+    with db.connect() as connection:
+        if not connection.scalar(select(c.id).where(overdue).limit(1)):
+            return []
+    with writing(db) as connection:
+        settled = [run.but(open_until=None, running=False) for run in _runs(connection, overdue)]
+        replace(connection, agents, settled)
+    return settled
 
 
 def unannounced_rejects(db: Engine, agent: Agent, now: datetime) -> list[str]:

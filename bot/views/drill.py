@@ -3,6 +3,7 @@
 import json
 
 from bot.views.document import Button, Buttons, Code, Document, Form, Line, Listing, Mention, Question, Title
+from bot.views.rulebook import breaches
 from bot.views.runs import OUTCOMES, moment
 from core.runs.drill import Drill, Review
 from core.runs.trace import Mark, Step
@@ -35,6 +36,7 @@ def drill(found: Drill, most_steps: int | None = None) -> Document:
         Line(*moment(run.at), " · ", " · ".join(facts)),
         *([Line("It has no plan, and the config gives it none.")] if planless else []),
         *_steps(found.steps, most_steps),
+        *breaches(found.breaches),
         *(finding(review) for review in found.reviews[-10:] if review.finding),
         Buttons(
             [

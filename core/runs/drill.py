@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from core.agent import Agent
 from core.model import Model, Moment
+from core.rulebook.guard import Breach
 from core.runs.trace import Checked, Step
 
 
@@ -19,3 +20,4 @@ class Drill(NamedTuple):
     checked: Checked
     steps: list[Step]
     reviews: tuple[Review, ...]
+    breaches: list[Breach]

@@ -1,17 +1,13 @@
-import base64
 import contextlib
-import json
 
 import pytest
-from google.protobuf.json_format import ParseDict
 from hypothesis import given
 from hypothesis import strategies as st
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from core.errors import Refused
 from core.runs import formats, otlp
 from core.runs.assemble import assemble
-from tests.spans import BEGAN, TRACE, agent, export, span, tool
+from tests.spans import BEGAN, TRACE, agent, export, protobuf, span, tool, with_base64_ids
 
 KINDS = ("nightly-report", "triage")
 
@@ -107,15 +103,11 @@ def test_a_plan_in_any_spelling(plan):
 
 
 def test_hex_base64_and_protobuf_agree():
-    spans = [agent("a", 1, attributes={"burnbot.plan": ["send"]}), tool("send", 2, error="KeyError: 'x'")]
-    ids = ("traceId", "spanId", "parentSpanId")
-    recoded = [
-        one | {key: base64.b64encode(bytes.fromhex(one[key])).decode() for key in ids} for one in spans
-    ]
-    request = json.loads(json.dumps(export(*recoded)))
-    wire = ParseDict(request, ExportTraceServiceRequest()).SerializeToString()
+    request = export(
+        agent("a", 1, attributes={"burnbot.plan": ["send"]}), tool("send", 2, error="KeyError: 1")
+    )
 
-    assert read(export(*spans)) == read(request) == otlp.from_protobuf(wire)
+    assert read(request) == read(with_base64_ids(request)) == otlp.from_protobuf(protobuf(request))
     assert read(request).traces[TRACE][1].error == "KeyError"
 
 

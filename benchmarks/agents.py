@@ -1,0 +1,161 @@
+"""Agent runs: how fast they are taken in and counted, and how well real ones are read.
+
+python -m benchmarks.agents [FOLDER]
+
+With no FOLDER it measures speed. FOLDER holds tau-airline-gpt4o.jsonl and traces.jsonl, which docs/agents.md describes.
+"""
+
+import gzip
+import json
+import random
+import statistics
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Callable, Iterator
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Any
+
+from pydantic import SecretStr
+
+from bot.config.file import parse
+from bot.config.settings import Secrets
+from bot.env import Env
+from bot.flows import ledger, runs
+from bot.reads import handover
+from bot.reads import runs as reads
+from core.errors import Refused
+from tests import spans
+from tests.running import Running
+
+RUNS, SPANS, SPANS_A_REQUEST = 100_000, 20_000, 500
+PLAN = ["read", "draft", "send"]
+CONFIG = {
+    "agents": [
+        {"name": "report", "objective": 97, "plan": PLAN, "lookups": ["search_*"]},
+        {"name": "traced", "objective": 90, "plan": PLAN, "lookups": ["search_*"]},
+    ]
+}
+
+
+def speed(home: Path) -> None:
+    now = datetime.now(UTC)
+    (home / "runs.jsonl").write_text("".join(json.dumps(run) + "\n" for run in _runs(now)))
+    server = Running(home, CONFIG, {})
+    env = _env(home, CONFIG)
+    agent = env.config.agents[0]
+
+    print(
+        f"import {RUNS:,} runs, whole command: {_seconds(lambda: server.cli('runs', 'import', 'runs.jsonl')):.1f} s"
+    )
+    assert reads.standing(env, agent).runs == RUNS
+    print(f"/budget KIND: {1000 * _seconds(lambda: handover.describe(env, 'report'), 21):.0f} ms")
+    print(f"triage, with its cause: {1000 * _seconds(lambda: ledger.investigate(env, agent), 5):.0f} ms")
+    print(f"its bundle: {len(ledger.investigate(env, agent).model_dump_json()) / 1000:.0f} kB")
+    print(
+        f"the first answer after a change of plan: {_seconds(lambda: reads.standing(env, agent.but(plan=()))):.1f} s"
+    )
+    reads.standing(env, agent)
+
+    with server:
+        for number, (name, encode) in enumerate([("x-protobuf", spans.protobuf), ("json", _json)], 1):
+            bodies = [gzip.compress(encode(request)) for request in _requests(now, number)]
+            headers = {"Content-Type": f"application/{name}", "Content-Encoding": "gzip"}
+            began = time.perf_counter()
+            for body in bodies:
+                server.http.post("/v1/traces", content=body, headers=headers).raise_for_status()
+            print(f"OTLP over HTTP, {name}: {SPANS / (time.perf_counter() - began):,.0f} spans a second")
+            assert reads.standing(env, env.config.agents[1]).traces == {"PASS": number * SPANS // 10}
+
+
+def real_runs(home: Path, folder: Path) -> None:
+    recorded = [json.loads(line) for line in (folder / "tau-airline-gpt4o.jsonl").read_text().splitlines()]
+    lookups = {step["tool"] for run in recorded for step in run["plan"] + run["ran"] if not step["writes"]}
+    env = _env(home, {"agents": [{"name": "airline", "budget": 3, "lookups": sorted(lookups)}]})
+    common = {"kind": "airline", "at": env.now().isoformat(), "end": "DONE"}
+    runs.receive(env, json.dumps([run | common | {"id": n} for n, run in enumerate(recorded)]).encode())
+    checked = reads.recent(env, env.config.agents[0])
+    flagged = Counter(recorded[int(one.run.id)]["success"] for one in checked if one.trace != "PASS")
+    for name, success in (("good", True), ("failed", False)):
+        print(
+            f"{name} runs flagged: {flagged[success]} of {sum(run['success'] == success for run in recorded)}"
+        )
+
+
+def real_traces(home: Path, folder: Path) -> None:
+    for number, entry in enumerate(map(json.loads, (folder / "traces.jsonl").read_text().splitlines())):
+        kind = f"trace-{number}"
+        env = _env(home, {"agents": [{"name": kind, "budget": 3}]})
+        try:
+            runs.receive(env, (folder / entry["file"]).read_bytes(), entry["file"], kind)
+        except Refused as refusal:
+            print(refusal)
+            continue
+        [run] = reads.recent(env, env.config.agents[0].but(window=timedelta(days=3650)))
+        tools = [call.tool for call in run.run.ran]
+        print(f"{entry['file']}: {'the listed tools' if tools == entry['tools'] else f'WRONG, {tools}'}")
+
+
+def _env(home: Path, config: dict[str, Any]) -> Env:
+    return Env(parse(config), Secrets(burnbot_database_url=SecretStr(f"sqlite:///{home}/burnbot.db")))
+
+
+def _seconds(work: Callable[[], object], times: int = 1) -> float:
+    taken = []
+    for _ in range(times):
+        began = time.perf_counter()
+        work()
+        taken.append(time.perf_counter() - began)
+    return statistics.median(taken)
+
+
+def _runs(now: datetime) -> Iterator[dict[str, Any]]:
+    """Six days of runs with random ids. The last of four versions misses often."""
+    dice = random.Random(1)
+    for number in range(RUNS):
+        version = 4 * number // RUNS
+        ran: list[Any] = [*PLAN, *(f"search_{dice.randrange(50)}" for _ in range(dice.randrange(6)))]
+        run = {
+            "id": f"{dice.getrandbits(128):032x}",
+            "kind": "report",
+            "at": (now - timedelta(days=6) * (1 - number / RUNS)).isoformat(),
+            "end": "DONE",
+            "planned": PLAN,
+            "ran": dice.choices([ran, ran[1:], [*ran, "upload"]], [96, 2, 2])[0],
+            "version": f"1.{version}",
+            "model": dice.choice(["small", "medium", "large"]),
+        }
+        if dice.random() < (0.2 if version == 3 else 0.01):
+            run |= {"end": dice.choice(["FAILED", "RETRIED", "TIMED_OUT"]), "error": f"E{dice.randrange(9)}"}
+        yield run
+
+
+def _requests(now: datetime, seed: int) -> Iterator[dict[str, Any]]:
+    """Runs of ten spans, each with a kilobyte of text to be left out. Some straddle two requests."""
+    dice, found = random.Random(seed), []
+    text = {"gen_ai.input.messages": "word " * 200} | {f"gen_ai.usage.{n}": n for n in range(8)}
+    for _ in range(SPANS // 10):
+        own = {"trace": f"{dice.getrandbits(128):032x}", "began": now - timedelta(hours=1)}
+        chat = text | {"gen_ai.operation.name": "chat", "gen_ai.request.model": "large"}
+        found += [
+            spans.tool(name, id, attributes=text, **own) for id, name in enumerate([*PLAN, "search_1"], 2)
+        ]
+        found += [spans.span(id, 1, attributes=chat, **own) for id in range(6, 11)]
+        found.append(spans.agent("traced", 1, attributes=text, **own))
+    for start in range(-3, SPANS, SPANS_A_REQUEST):
+        yield spans.export(*found[max(start, 0) : start + SPANS_A_REQUEST])
+
+
+def _json(request: dict[str, Any]) -> bytes:
+    return json.dumps(request).encode()
+
+
+if __name__ == "__main__":
+    with tempfile.TemporaryDirectory() as scratch:
+        if sys.argv[1:]:
+            real_runs(Path(scratch), Path(sys.argv[1]))
+            real_traces(Path(scratch), Path(sys.argv[1]))
+        else:
+            speed(Path(scratch))

@@ -1,0 +1,243 @@
+import gzip
+import json
+
+import pytest
+
+from bot.demo.agent import sample_runs
+from bot.flows import agents, ledger
+from bot.reads import runs as reads
+from bot.store import incidents, tallies, traces
+from core.bundle import Bundle
+from core.decide import decide
+from core.model import DAY
+from tests.spans import TRACE, agent, export, span, tool
+
+KIND, PLAN = "nightly-report", ["read", "draft", "send"]
+SIX = [
+    {"end": "DONE"},
+    {"end": "TIMED_OUT", "reconciled": "DONE"},
+    {"end": "RETRIED"},
+    {"end": "DONE"},
+    {"end": "FAILED"},
+    {"end": "TIMED_OUT"},
+]
+
+
+@pytest.fixture
+def stage(stage):
+    configure(stage)
+    return stage
+
+
+def configure(stage, **settings):
+    stage.config["agents"] = [{"name": KIND, "budget": 3, "plan": PLAN, "lookups": ["search_*"]} | settings]
+    stage.restart()
+
+
+def lines(stage, runs):
+    common = {"kind": KIND, "end": "DONE", "ran": PLAN}
+    return "\n".join(
+        json.dumps({"id": f"run-{n}", "at": stage.at(n - len(runs)).isoformat()} | common | run)
+        for n, run in enumerate(runs)
+    )
+
+
+def send(stage, *runs):
+    return stage.post("/runs", content=lines(stage, runs)).json()
+
+
+def send_spans(stage, *spans, **resource):
+    return stage.post("/v1/traces", json=export(*spans, **resource)).json()
+
+
+def report(stage):
+    return reads.report(stage.env, stage.env.config.agents[0])
+
+
+def test_a_spent_budget_posts_a_card_and_reconciling_brings_it_back(stage):
+    send(stage, *SIX)
+
+    [card] = stage.slack.cards
+    assert "TICKET nightly-report" in card.text
+    assert "timed out, unreconciled" in card.text
+    assert "recommended, because" in card.text
+    assert [run["miss"] for run in report(stage)["runs"]] == [False, False, True, False, True, True]
+    assert "FREEZE" in stage.command(f"/budget {KIND}").text
+
+    stage.post("/runs", json={"id": "run-5", "reconciled": "DONE"})
+    send(stage, *SIX)
+
+    assert "recovered" in card.text
+    assert "2 misses of 3 allowed in 6 runs, 1 left" in stage.command(f"/budget {KIND}").text
+
+
+def test_the_budget_comes_back_as_misses_age_out(stage):
+    configure(stage, window="1d", stop="notify")
+    send(stage, *SIX)
+    stage.wait(1430, agents.sweep, step=715)
+    send(stage, {"id": "fresh", "at": stage.now.isoformat()})
+    [card] = stage.slack.cards
+    assert "TICKET" in card.text
+    assert "recommended, because" not in card.text
+
+    stage.wait(7, agents.sweep, step=7)
+
+    assert "recovered" in card.text
+
+
+def test_a_new_version_is_blamed_and_the_bundle_replays(stage):
+    stage.post("/runs", content=sample_runs(stage.now))
+
+    [card] = stage.slack.cards
+    assert "`1.5.0` to `1.4.2`" in card.text
+    assert "tool `send` (3 of 3)" in card.text
+    saved = Bundle.model_validate_json(
+        ledger.investigate(stage.env, stage.env.config.agents[0]).model_dump_json()
+    )
+    assert decide(saved.subject, saved.readings).evidence == saved.evidence
+    assert saved.evidence.cause.statuses == ("ReadTimeout",)
+
+
+@pytest.mark.parametrize("label", ["model", "prompt_version", "tool"])
+def test_the_slice_behind_the_misses_is_found(stage, label):
+    runs = [{"model": f"m{n % 2}", "prompt_version": f"p{n % 3}"} for n in range(300)]
+    for n, run in enumerate(runs):
+        if label == "tool" and n % 7 == 0:
+            run |= {"end": "FAILED", "ran": ["read", {"tool": "draft", "error": True}]}
+        elif label != "tool" and run[label].endswith("1") and n % 5 < 2:
+            run["end"] = "FAILED"
+    send(stage, *runs)
+
+    cause = ledger.investigate(stage.env, stage.env.config.agents[0]).evidence.cause
+    expected = {"model": "m1", "prompt_version": "p1", "tool": "draft"}[label]
+    assert [part.labels for part in cause.slices] == [{label: expected}]
+    assert not cause.blame
+
+
+def test_a_reject_is_announced_once_and_unknowns_are_listed(stage):
+    for _ in range(2):
+        send(stage, {"ran": [*PLAN, "upload"]}, {"ran": ["read", "search_web"]})
+        stage.wait(1, agents.sweep)
+
+    [notice] = stage.slack.messages
+    assert "REJECT" in notice.text
+    assert "`upload`" in notice.text
+    assert "NOT PLANNED" in stage.click(notice, "Plan beside trace").text
+    assert "never did `draft`, `send`" in stage.command(f"/budget {KIND}").text
+
+
+def test_a_changed_config_applies_to_stored_runs(stage):
+    send(stage, *[{"ran": [*PLAN, "upload"]}] * 3)
+    assert report(stage)["decision"] == "SHIP"
+
+    configure(stage, count_as_miss=["REJECT"])
+    assert report(stage)["decision"] == "FREEZE"
+
+    configure(stage, count_as_miss=["REJECT"], lookups=["up*"])
+    assert report(stage)["misses"] == 0
+
+
+def test_a_bad_line_is_named_and_nothing_is_stored(stage):
+    answer = stage.http.post("/runs", content=lines(stage, [{}, {"end": "CRASHED"}]))
+
+    assert answer.status_code == 400
+    assert "line 2: end: 'CRASHED'" in answer.text
+    assert report(stage)["decision"] == "UNKNOWN"
+
+
+def test_the_drill_goes_through_unseen_runs_and_a_finding_opens_an_incident(stage):
+    send(stage, {"ran": ["read"]}, {})
+
+    first = stage.command("/budget trace")
+    assert "run-0" in first.text
+    assert "NO TRACE" in first.text
+    assert "run-1" in stage.command(f"/budget trace {KIND}").text
+    assert "looked at every run" in stage.command("/budget trace").text
+
+    stage.submit(stage.click(first, "Record a finding"), finding="It stopped after reading.", incident="yes")
+
+    [incident] = incidents.unclosed(stage.env.db)
+    assert incident.runs == ("run-0",)
+    assert "It stopped after reading." in stage.slack.cards[0].text
+    assert incident.name in stage.command("/budget trace run-0").text
+
+
+def test_a_budget_is_suggested(stage):
+    send(
+        stage,
+        *({"end": "DONE" if n % 10 else "FAILED", "at": stage.at(-n * 336).isoformat()} for n in range(120)),
+    )
+    assert "budget: 8 " in stage.command(f"/budget suggest {KIND}").text
+
+
+def test_a_run_in_batches_with_its_root_last(stage):
+    configure(stage, budget=1)
+    began = {"began": stage.at(-5)}
+    send_spans(stage, agent("helper", 7, 2, error="", seconds=(2, 2.2), **began), service=KIND)
+    send_spans(stage, tool("ask", 2, **began), tool("send", 3, **began), service=KIND)
+    assert report(stage)["decision"] == "UNKNOWN"
+
+    root = agent(
+        "writer", 1, attributes={"burnbot.plan": ["ask", "send"], "burnbot.run.id": "monday"}, **began
+    )
+    for _ in range(2):
+        send_spans(stage, root, service=KIND)
+    stage.wait(90, agents.sweep, step=90)
+
+    assert [(run["id"], run["miss"], run["trace"]) for run in report(stage)["runs"]] == [
+        ("monday", False, "PASS")
+    ]
+    assert not stage.slack.messages
+
+
+def test_a_trace_that_never_ends_times_out_and_another_reconciles_it(stage):
+    configure(stage, budget=1)
+    send_spans(stage, tool("read", 2, began=stage.at(-1)), service=KIND)
+    stage.wait(61, agents.sweep, step=61)
+    assert len(stage.slack.cards) == 1
+
+    said = {"burnbot.run.id": TRACE, "burnbot.reconciled": "DONE"}
+    send_spans(stage, span(1, trace="cd" * 16, began=stage.now, attributes=said), service="janitor")
+
+    assert [(run["miss"], run["tools"]) for run in report(stage)["runs"]] == [(False, ["read"])]
+
+
+def test_an_unconfigured_kind_is_reported_kept_and_counted_once_it_is_configured(stage):
+    answer = send_spans(stage, agent("writer", 1, began=stage.at(-5)), service="billing")
+    assert "'writer'" in answer["partialSuccess"]["errorMessage"]
+
+    configure(stage, name="billing")
+
+    assert report(stage)["decision"] == "SHIP"
+    assert tallies.kinds(stage.env.db) == {"billing": 1}
+
+
+def test_pruning_keeps_the_window_and_drops_the_rest(stage):
+    send(stage, {"at": stage.at(-8 * 1440).isoformat()}, {"at": stage.at(-6 * 1440).isoformat()})
+    send_spans(
+        stage, agent("stranger", 1, began=stage.at(-2 * 1440)), span(1, trace="cd" * 16, began=stage.now)
+    )
+    stage.wait(61, step=61)
+
+    agents.prune(stage.env, DAY)
+
+    assert tallies.kinds(stage.env.db) == {KIND: 1}
+    with stage.env.db.connect() as connection:
+        assert not traces.load(connection, [TRACE, "cd" * 16])
+
+
+@pytest.mark.parametrize(
+    ("body", "content_type", "status", "words"),
+    [
+        (b"{}", "application/json; charset=utf-8", 200, b"{}"),
+        (b"", "application/x-protobuf", 200, b""),
+        (b"\xff\xff", "application/x-protobuf", 400, b"not an OTLP"),
+        (b'{"data": [{"traceID": "1", "spans": []}]}', "application/json", 400, b"Jaeger"),
+        (b"{}", "text/plain", 415, b"Content-Type"),
+    ],
+)
+def test_otlp_is_answered_as_the_protocol_asks(stage, body, content_type, status, words):
+    headers = {"Content-Type": content_type, "Content-Encoding": "gzip"}
+    answer = stage.http.post("/v1/traces", content=gzip.compress(body), headers=headers)
+    assert answer.status_code == status
+    assert words in answer.content
