@@ -38,7 +38,7 @@ class Stretch(NamedTuple):
 
 
 def key(slo: Slo) -> str:
-    """History belongs to what is counted: a changed SLI starts afresh, a changed objective or name does not."""
+    """History belongs to what is counted: a changed SLI starts afresh, a changed objective does not."""
     sides = [
         sorted((promql.canonical(term.selector), term.sign, term.counts, term.within or 0) for term in side)
         for side in (slo.sli.total, slo.sli.bad)
@@ -160,7 +160,7 @@ class Account:
         old = self._cells(stretch)
         # What Prometheus has dropped stays as it was, and so does the cell that its retention cuts through.
         dropped = np.isnan(cells[TOTAL]) & ~np.isnan(old[TOTAL])
-        dropped[1:] |= dropped[:-1] & ~np.isnan(old[TOTAL, 1:])
+        dropped[1:] |= dropped[:-1] & (old[TOTAL, 1:] > cells[TOTAL, 1:])
         cells[:READ_AT, dropped] = old[:READ_AT, dropped]
         cells = newest(cells, old)
         for page, within, place in _pages(stretch):

@@ -6,12 +6,12 @@ from typing import NamedTuple
 import numpy as np
 
 from core.budget import History
+from core.cause.likelihood import dispersion
 from core.cause.onset import last_change
 from core.readings import Counts
 
 _LONGEST = 6 * 3600
 _SIGMAS = 3
-_MOST_BURSTINESS = 20
 
 
 class Pace(NamedTuple):
@@ -30,21 +30,14 @@ def find_pace(history: History) -> Pace | None:
     if rate is None:
         return None
     failures = float(history.bad(since, history.end))
-    return Pace(rate, since, failures, rate * surely(failures / _burstiness(recent)))
+    return Pace(
+        rate,
+        since,
+        failures,
+        rate * surely(failures / dispersion(recent.bad.clip(max=recent.total), recent.total)),
+    )
 
 
 def surely(failures: float) -> float:
     """The share of a count that is beyond chance. The square root of a Poisson count has a deviation of ½."""
     return max(0, 1 - _SIGMAS / 2 / sqrt(failures)) ** 2 if failures > 0 else 0
-
-
-def _burstiness(counts: Counts) -> float:
-    """How many failures tend to come at once: the variance between neighbours, over that of pure chance."""
-    total, bad = counts.total, counts.bad
-    usable = (total[:-1] > 0) & (total[1:] > 0) & (bad[:-1] + bad[1:] > 0)
-    share = total[:-1][usable] / (total[:-1] + total[1:])[usable]
-    both = (bad[:-1] + bad[1:])[usable]
-    surprises = np.sort((bad[:-1][usable] - both * share) ** 2 / (both * share * (1 - share)))
-    # The largest are real changes, not noise.
-    usual = surprises[: int(0.95 * len(surprises)) - 1]
-    return float(np.clip(usual.mean(), 1, _MOST_BURSTINESS)) if len(surprises) > 10 else 1

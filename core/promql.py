@@ -30,7 +30,7 @@ def narrow(slo: Slo, labels: Labels) -> Slo:
 
 
 def with_labels(selector: str, labels: Labels) -> str:
-    return _adding(selector, [f"{_name(name)}={_quoted(value)}" for name, value in labels.items()])
+    return _adding(selector, [f"{_name(name)}={quoted(value)}" for name, value in labels.items()])
 
 
 def canonical(selector: str) -> str:
@@ -45,7 +45,7 @@ def among(selector: str, series: Sequence[Labels]) -> str:
     return _adding(
         selector,
         [
-            f"{_name(name)}=~{_quoted('|'.join(map(_literally, choices)))}"
+            f"{_name(name)}=~{quoted('|'.join(map(literally, choices)))}"
             for name, choices in values.items()
             if len(choices) <= _MOST_ALTERNATIVES
         ],
@@ -87,6 +87,10 @@ def over(function: str, selector: str, seconds: float) -> str:
 
 def series_count(selector: str) -> str:
     return f"count({over('count_over_time', selector, 300)})"
+
+
+def value_count(selector: str, label: str) -> str:
+    return f"count(count by ({_name(label)}) ({over('count_over_time', selector, 300)}))"
 
 
 def restarts(selector: str, seconds: float) -> str:
@@ -149,24 +153,24 @@ def _adding(selector: str, matchers: Sequence[str]) -> str:
     if not isinstance(parsed, VectorSelector):
         raise Refused(f'{selector} is not a plain selector such as requests_total{{app="shop"}}.')
     alternatives = parsed.matchers.or_matchers or [parsed.matchers.matchers]
-    clauses = (",".join(sorted({*map(_matcher, own), *matchers})) for own in alternatives)
+    clauses = (",".join(sorted({*map(spell_matcher, own), *matchers})) for own in alternatives)
     return f"{parsed.name or ''}{{{' or '.join(clauses)}}}"
 
 
-def _matcher(matcher: Matcher) -> str:
+def spell_matcher(matcher: Matcher) -> str:
     operator = next(text for op, text in _OPERATORS if op == matcher.op)
-    return f"{_name(matcher.name)}{operator}{_quoted(matcher.value)}"
+    return f"{_name(matcher.name)}{operator}{quoted(matcher.value)}"
 
 
 def _name(label: str) -> str:
-    return label if _PLAIN_NAME.fullmatch(label) else _quoted(label)
+    return label if _PLAIN_NAME.fullmatch(label) else quoted(label)
 
 
-def _quoted(text: str) -> str:
+def quoted(text: str) -> str:
     return json.dumps(text, ensure_ascii=False)
 
 
-def _literally(text: str) -> str:
+def literally(text: str) -> str:
     """`re.escape` also escapes white space, which not every backend's RE2 accepts."""
     return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text)
 
@@ -174,3 +178,6 @@ def _literally(text: str) -> str:
 def _duration(seconds: float) -> str:
     millis = max(1, round(seconds * 1000))
     return f"{millis}ms" if millis % 1000 else f"{millis // 1000}s"
+
+
+_quoted, _literally = quoted, literally

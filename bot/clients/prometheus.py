@@ -43,7 +43,7 @@ class TooMuch(Refused):
 class Prometheus:
     def __init__(self, backend: Backend, secrets: Secrets, timeout: float = TIMEOUT_SECONDS) -> None:
         self._http = connect(backend, secrets.prometheus_token, secrets.prometheus_password, timeout)
-        self._public_url = httpx.URL(backend.public_url or backend.url).copy_with(userinfo=b"")
+        self._public_url = httpx.URL(backend.public_url or backend.url)
         self._mask = secrets.mask
         self._params = {key: value for key, value in _WHOLE_AND_EXACT.items() if key not in backend.params}
 

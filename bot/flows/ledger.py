@@ -30,7 +30,7 @@ _TURN_SECONDS = 1  # a service that takes longer no longer holds up the next
 
 
 def investigate(env: Env, subject: Subject, floor: Severity | None = None, *, hurry: bool = False) -> Bundle:
-    """Decide as of now. In a hurry, history that is slow to come is left out, and the readings are `partial`."""
+    """Decide as of now. In a hurry, history that is slow to come is left out: the readings say so."""
     if isinstance(subject, Agent):
         return gather.examine(env, subject, floor)
     [account] = reads.accounts(env, [subject])

@@ -55,7 +55,7 @@ def gather(env: Env, account: Account, hurry: bool) -> Readings:
 
 
 def top_up(env: Env, account: Account, patience: float | None) -> Readings:
-    """Read the present, then for `patience` seconds what else is missing. With None, all that may have changed."""
+    """Read the present, then what else is missing for `patience` seconds; with None, all that may change."""
     deadline = time.monotonic() + (inf if patience is None else patience)
     thorough = patience is None
     due = [account.due_minutes(trust=0 if thorough else inf), *account.due_history(recheck=thorough)]

@@ -28,7 +28,7 @@ def accounts(env: Env, slos: Sequence[Slo]) -> list[Account]:
 
 
 def entries(env: Env, account: Account, due: Sequence[Stretch], so_far: bool = False) -> Iterator[Entry]:
-    """Read these stretches in bounded pieces, newest first. `so_far` adds the minute in progress to the first."""
+    """Read these in bounded pieces, newest first. `so_far` adds the minute in progress to the first."""
     for width, first, last in due:
         while last > first:
             series = count_series(env, account.slo.sli, last * width)

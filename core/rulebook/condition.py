@@ -1,8 +1,9 @@
 """An alert's condition as someone typed it: what it may read, and the queries that replay it."""
 
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator, Sequence
 from datetime import timedelta
+from typing import cast
 
 import promql_parser
 from promql_parser import (
@@ -17,12 +18,15 @@ from promql_parser import (
     VectorSelector,
 )
 
+from core import promql
 from core.errors import Refused
-from core.model import DAY, HOUR, MINUTE, parse_span
+from core.model import DAY, HOUR, MINUTE, parse_span, spell_span
 from core.rulebook.rule import AlertTest
+from core.slo import Sli
 
 MAX_SELECTORS, MAX_DEPTH, MAX_REACH, MAX_HOLD, MAX_SUBQUERY_STEPS = 30, 60, 8 * DAY, 6 * HOUR, 1440
 _CLOCK = re.compile(r"time|timestamp|minute|hour|month|year|days?_\w+|ts_of_\w+|start|end|now")
+_OUTCOME = re.compile(r"status|code|outcome|result|error|exception|reason|success|fail")
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 
@@ -52,13 +56,15 @@ def parse(typed: str) -> AlertTest:
         raise Refused("each selector must name its metric.")
     if _reach(tree) > MAX_REACH or _steps(tree) > MAX_SUBQUERY_STEPS:
         raise Refused(
-            f"a condition can look back {MAX_REACH.days} days, and take {MAX_SUBQUERY_STEPS:,} subquery steps, at most."
+            f"a condition can look back {MAX_REACH.days} days, "
+            f"and take {MAX_SUBQUERY_STEPS:,} subquery steps, at most."
         )
     try:
         promql_parser.parse(firing_query(test))
     except ValueError:
         raise Refused(
-            "this is a number or a range, not a condition. Compare series with a threshold: rate(errors_total[5m]) > 1."
+            "this is a number or a range, not a condition. Compare series with a threshold: "
+            "rate(errors_total[5m]) > 1."
         ) from None
     return test
 
@@ -72,12 +78,12 @@ def firing_query(test: AlertTest) -> str:
     return f"count(count_over_time({condition}[{minutes}m30s:1m]) > {minutes})"
 
 
-def data_query(test: AlertTest, witness: Callable[[VectorSelector], str]) -> str:
-    """One series, present whenever there was data to fire on. A selector has data when its `witness` has."""
+def data_query(test: AlertTest, sli: Sli | None) -> str:
+    """One series, present whenever there was data to fire on."""
 
     def needs(node: Expr) -> str | None:
         if isinstance(node, VectorSelector):
-            return f"count({witness(node)})"
+            return f"count({' or '.join(_witnesses(node, sli))})"
         operator = str(node.op) if isinstance(node, BinaryExpr) else ""
         parts = [*dict.fromkeys(filter(None, map(needs, _children(node))))]
         parts = parts[:1] if operator == "unless" else parts
@@ -121,6 +127,29 @@ def _tree(test: AlertTest) -> Expr:
         return promql_parser.parse(test.condition)
     except ValueError as error:
         raise Refused(f"this is not PromQL: {str(error)[:200].rstrip('.')}.") from None
+
+
+def _witnesses(selector: VectorSelector, sli: Sli | None) -> list[str]:
+    """A series of errors is often born with its first error, so the rest of its traffic vouches for it."""
+    totals, bads = (
+        [_selector(term.selector) for term in terms] for terms in ((sli.total, sli.bad) if sli else ((), ()))
+    )
+    only_on_errors = _labels(bads) - _labels(totals)
+    kept = [
+        m for m in selector.matchers.matchers if m.name not in only_on_errors and not _OUTCOME.search(m.name)
+    ]
+    names = [selector.name, *(total.name for total in totals if selector.name in [bad.name for bad in bads])]
+    offset = f" offset {spell_span(selector.offset)}" if selector.offset else ""
+    matchers = ",".join(map(promql.spell_matcher, kept))
+    return [f"{name or ''}{{{matchers}}}{offset}" for name in dict.fromkeys(names)]
+
+
+def _selector(text: str) -> VectorSelector:
+    return cast(VectorSelector, promql_parser.parse(text))
+
+
+def _labels(selectors: Sequence[VectorSelector]) -> set[str]:
+    return {matcher.name for one in selectors for matcher in one.matchers.matchers} - {"__name__"}
 
 
 def _as_vector(expression: str) -> str:

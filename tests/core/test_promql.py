@@ -1,0 +1,50 @@
+"""No label can alter a query."""
+
+import re
+
+import promql_parser
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from core import ledger, promql
+from core.errors import Refused
+from core.slo import Sli, Slo, Term
+
+texts = st.text(st.sampled_from("a1 \"\\'`{}[]()|.*,=~#\n\té日"), min_size=1, max_size=12)
+
+
+def slo(total, bad="errors", **settings):
+    sli = Sli(total=(Term(selector=total),), bad=(Term(selector=bad),))
+    return Slo(**{"service": "shop", "objective": 99, "sli": sli} | settings)
+
+
+@given(st.sampled_from(["route", "http.route", "on"]), texts)
+def test_a_label_stays_one_matcher(name, value):
+    narrowed = promql.narrow(slo(r'hits{path=~"/a\\.b"}'), {name: value})
+    matchers = promql_parser.parse(narrowed.sli.total[0].selector).matchers.matchers
+    assert {m.name: m.value for m in matchers} == {"path": r"/a\.b", name: value}
+    assert narrowed.group == {name: value}
+    for _, query in promql.card_queries(narrowed, [{"pod": value}]):
+        promql_parser.parse(query)
+
+
+@given(st.lists(texts, min_size=1, max_size=4), texts)
+def test_a_second_look_matches_just_those_series(values, other):
+    [matcher] = promql_parser.parse(
+        promql.among("hits", [{"pod": value} for value in values])
+    ).matchers.matchers
+    assert all(re.fullmatch(matcher.value, value) for value in values)
+    assert bool(re.fullmatch(matcher.value, other)) == (other in values)
+
+
+@pytest.mark.parametrize("selector", ["rate(hits[5m])", "hits{", "hits or misses"])
+def test_only_a_selector_can_be_narrowed(selector):
+    with pytest.raises(Refused, match=re.escape(selector)):
+        promql.with_labels(selector, {"a": "b"})
+
+
+def test_history_belongs_to_what_is_counted():
+    key = ledger.key(slo('hits{a="1",b="2"}'))
+    assert key == ledger.key(slo("hits{ b='2', a='1' }", objective=95, service="renamed"))
+    assert key != ledger.key(slo('hits{a="1",b="2"}', bad="failures"))
