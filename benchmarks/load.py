@@ -40,9 +40,7 @@ def main():
                 rate = burst(stage, bot, names, range(2000 * round, 2000 * (round + 1)))
                 eventually(lambda: not alerts.any_unread(stage.env.db), 300)
                 time.sleep(20)
-                print(
-                    f"2,000 webhooks at {rate:.0f} a second; {2000 * (round + 1):,} so far, {megabytes(bot)} MB"
-                )
+                print(f"2,000 webhooks at {rate:.0f}/s; {megabytes(bot)} MB after {2000 * (round + 1):,}")
             print(f"Peak memory: {megabytes(bot, 'VmHWM')} MB")
 
 
@@ -66,9 +64,7 @@ def storm(stage, bot, names):
     eventually(lambda: all(i.progress.triaged_at for i in incidents.unclosed(stage.env.db)), 300, pause=0.5)
     print(f"All triaged after {time.time() - began:.0f} s")
     eventually(lambda: len(slack.thread(card)) >= len(names), 600, pause=1)
-    print(
-        f"{len(slack.thread(card))} details in the thread after {time.time() - began:.0f} s; {slack.rate_limited} posts rate limited"
-    )
+    print(f"All in the thread after {time.time() - began:.0f} s; {slack.rate_limited} posts rate limited")
 
 
 def burst(stage, bot, names, numbers):

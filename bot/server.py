@@ -20,7 +20,7 @@ from bot.doors.slack import app as slack_app
 from bot.doors.slack import connect
 from bot.doors.token import require_token
 from bot.env import Env
-from bot.flows import agents, alerts, ledger, outbox, upkeep
+from bot.flows import agents, alerts, closing, deploys, ledger, outbox, upkeep
 from bot.jobs import Queue
 from bot.store import messages, workers
 from core.errors import Refused, Unavailable
@@ -29,9 +29,12 @@ from core.model import DAY, HOUR, MINUTE
 log = logging.getLogger(__name__)
 SCHEDULES: dict[Callable[[Env], object], timedelta] = {
     ledger.keep_current: MINUTE,
+    deploys.discover: MINUTE,
     alerts.catch_up: MINUTE / 2,
     agents.sweep: MINUTE / 12,
+    closing.remind: 10 * MINUTE,
     upkeep.prune: HOUR,
+    ledger.prune: HOUR,
 }
 
 

@@ -23,8 +23,15 @@ from tests.fakes import blocks as slack_rules
 from tests.stage import START
 
 TRICKS = [
-    *"<!channel> <@UBOSS> <https://evil.example|click> @here [x](https://evil.example) ![](x) <script> #12".split(),
-    *"``` ` * _ ~ | & &lt; \\ ' \" {{x}} javascript:alert(1)".split(),
+    *[
+        "<!channel>",
+        "<@UBOSS>",
+        "<https://evil.example|click>",
+        "@here",
+        "[x](https://evil.example)",
+        "![](x)",
+    ],
+    *["<script>", "#12", "```", "&lt;", "{{x}}", "javascript:alert(1)", *"`*_~|&\\'\""],
     *["\n# heading", "\r\n", "\x1b[2J", "\0", "\u202e", " ", "&" * 3000, "é" * 5000],
 ]
 hostile = (

@@ -15,6 +15,9 @@ from bot.views import incidents as view
 from core.errors import Refused
 
 incident = App(name="incident")
+incident.command(
+    "bot.cli.close:close", name="close", help="Close an incident with a rule, whose test is replayed."
+)
 
 
 @incident.default

@@ -49,7 +49,7 @@ class SlackRefused(Refused):
 class Slack:
     def __init__(self, settings: SlackSettings, secrets: Secrets) -> None:
         token = secrets.slack_bot_token and secrets.slack_bot_token.get_secret_value()
-        self.web = WebClient(token, settings.api_url, timeout=_TIMEOUT, retry_handlers=[])
+        self._web = WebClient(token, settings.api_url, timeout=_TIMEOUT, retry_handlers=[])
         self._mask = secrets.mask
         self._groups: dict[str, tuple[float, set[str]]] = {}
 
@@ -126,7 +126,7 @@ class Slack:
         except SlackRefused as refusal:
             if refusal.code not in ("invalid_blocks", "msg_blocks_too_long"):
                 raise
-            # Charts are Slack's newest block. A card without one beats no card, and so does its first line alone.
+            # A card without its chart, Slack's newest block, beats no card. So does its first line alone.
             blocks = [block for block in body["blocks"] if block["type"] != "data_visualization"]
             if not body["blocks"]:
                 raise
@@ -134,7 +134,7 @@ class Slack:
 
     def _call(self, method: str, **arguments: Any) -> Json:
         try:
-            answer = self.web.api_call(method, **arguments)
+            answer = self._web.api_call(method, **arguments)
         except SlackApiError as error:
             raise _failure(method, error.response) from None
         except _BROKEN as error:

@@ -79,4 +79,10 @@ def _buttons(env: Env, card: Card) -> Buttons:
         and any(a.source == "alertmanager" and not a.silenced(card.now) for a in card.live)
     ):
         more.append(Button("Silence", "silence", id))
+    if going:
+        more.append(Button("Close incident", "close", id))
+    elif not incident.closed_at:
+        shown.insert(0, Button("Close incident", "close", id, style="primary"))
+    elif incident.closed_as == "rule" and rulebook.may_propose(env, incident.service, card.events):
+        shown.append(Button("Open rule PR", "rule_pr", id))
     return Buttons([*shown, *feedback.buttons(card)], [feedback.wrong_verdict(card), *more])

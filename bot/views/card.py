@@ -197,7 +197,8 @@ def _body(card: Card) -> Document:
     bundle, earlier = card.bundle, card.cause_bundle and card.cause_bundle.evidence.cause
     if not bundle:
         return []
-    if bundle.evidence.cause and not card.incident.closed_at:
+    going = bundle.evidence.burning or card.incident.progress.phase == "firing"
+    if bundle.evidence.runs or (bundle.evidence.cause and going and not card.incident.closed_at):
         others = card.others_alerting
         company = (
             f"{plural(others, 'other service')} alerting." if others else "No other service is alerting."
@@ -208,7 +209,7 @@ def _body(card: Card) -> Document:
         found += [evidence.why(earlier, card.now), *evidence.where(earlier)]
         found += [Line(evidence.version(earlier.blame.deploy), label="Deploy")] if earlier.blame else []
     if budget := bundle.evidence.budget:
-        found.append(evidence.budget(bundle.subject, budget, bundle.readings.partial))
+        found.append(evidence.budget(bundle.subject, budget))
         found += [] if card.incident.closed_at else evidence.burn(budget)
     return found
 

@@ -2,8 +2,10 @@
 
 from datetime import datetime
 
+from bot.views import misses
 from bot.views.document import Chart, Code, Day, Document, Line, Link, Part, joined
 from bot.views.numbers import count, lasting, percent, times
+from core.agent import Agent
 from core.bundle import Bundle
 from core.deploy import Deploy
 from core.evidence import Budget, Cause, Slice
@@ -34,12 +36,14 @@ def when(at: datetime, now: datetime) -> list[Part]:
 def lines(bundle: Bundle, impact: str = "") -> Document:
     """What to do, why, where, and what it costs."""
     evidence = bundle.evidence
+    if isinstance(bundle.subject, Agent):
+        return misses.lines(bundle.subject, evidence)
     found: Document = []
     if cause := evidence.cause:
         found += [*advice(cause), why(cause, evidence.at), *ruled_out(cause, evidence.at), *where(cause)]
         found.append(Line(f"{count(cause.failed)} failed so far. {impact}".strip(), label="Impact"))
     if evidence.budget:
-        found.append(budget(bundle.subject, evidence.budget, bundle.readings.partial))
+        found.append(budget(bundle.subject, evidence.budget))
         found += burn(evidence.budget)
     return found
 
@@ -63,7 +67,8 @@ def why(cause: Cause, now: datetime) -> Line:
         author = f" by {blame.deploy.author}" if blame.deploy.author else ""
         weak = "Timing only: " if blame.basis == "timing" and "timing" not in blame.why.lower() else ""
         deployed = when(blame.deploy.deployed_at, now)
-        return Line("deployed ", *deployed, author, ", ", *onset, ". ", weak, blame.why, label="Why")
+        diff: list[Part] = [" ", Link("See the diff", url)] if (url := blame.deploy.diff_url) else []
+        return Line("deployed ", *deployed, author, ", ", *onset, ". ", weak, blame.why, *diff, label="Why")
     deploys = "No deploy lines up." if cause.deploys_known else "Deploy history unavailable."
     return Line(*onset, ". ", deploys, label="Why")
 
@@ -105,8 +110,8 @@ def left(budget: Budget) -> str:
     return f"{percent(1 - budget.spent)} left" if whole else f"at least {percent(budget.spent)} spent"
 
 
-def budget(subject: Subject, standing: Budget, partial: bool = False) -> Line:
-    if partial:
+def budget(subject: Subject, standing: Budget) -> Line:
+    if standing.partial:
         return Line("still reading the history. This card will be filled in.", label="Budget")
     days = standing.days_to_exhaustion
     forecast = f", gone in about {lasting(days * DAY)} at this rate" if days else ""

@@ -3,9 +3,9 @@
 import json
 
 import httpx
-from core.rules import rule_groups
 
 from bot.demo import servers
+from core.rules import rule_groups
 from tests import person
 from tests.running import Running, eventually
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from slack_bolt import Ack, App
 from slack_bolt.authorization import AuthorizeResult
+from slack_sdk import WebClient
 
 import bot.doors.slack
 from bot.clients.slack import Slack, SlackRefused
@@ -29,15 +30,13 @@ for module in pkgutil.iter_modules(bot.doors.slack.__path__):
 
 
 def build(env: Env) -> App:
-    assert env.slack
     secret = env.secrets.slack_signing_secret
     app = App(
-        client=env.slack.web,
+        client=WebClient(base_url=env.config.slack.api_url),
         signing_secret=secret.get_secret_value() if secret else "",
         # One workspace, and no call to Slack: burnbot must start, and acknowledge, while Slack's API is down.
         authorize=lambda team_id: AuthorizeResult(enterprise_id=None, team_id=team_id),
         process_before_response=True,
-        ssl_check_enabled=True,
         logger=logging.getLogger("slack_bolt"),
     )
     names = {typed: name for name, typed in env.config.slack.commands}
