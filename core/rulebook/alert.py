@@ -68,11 +68,13 @@ def replay(period: Period, fired: Floats, seen: Floats, reach: float, hint: str 
     if noisy.any():
         last = f"{moment(fired[period.quiet(fired, reach)][-1]):%d %b %H:%M} UTC"
         faults.append(
-            f"this alert also fires on {noisy.sum()} of the {_days(days)} before the incident, last at {last}.{hint}"
+            f"this alert also fires on {noisy.sum()} of the {_days(days)} before the incident, "
+            f"last at {last}.{hint}"
         )
     elif not days:
         faults.append(
-            f"its series have no whole day of data in the {QUIET_DAYS} days before the incident, and days without data are not quiet days."
+            f"its series have no whole day of data in the {QUIET_DAYS} days before the incident, "
+            "and days without data are not quiet days."
         )
     if faults:
         raise Refused(" Also, ".join(faults))
@@ -80,7 +82,8 @@ def replay(period: Period, fired: Floats, seen: Floats, reach: float, hint: str 
     while first - STEP in fired and first > period.quiet_until:
         first -= STEP
     rest = f" The other {QUIET_DAYS - days} had too little data to count." if days < QUIET_DAYS else ""
-    return f"Fires at {moment(first):%H:%M} UTC{_lead(period, first)}, and is silent on the {_days(days)} before.{rest}"
+    fires = f"Fires at {moment(first):%H:%M} UTC{_lead(period, first)}"
+    return f"{fires}, and is silent on the {_days(days)} before.{rest}"
 
 
 def only_counts_up(period: Period, values: Floats) -> bool:

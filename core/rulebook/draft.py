@@ -88,5 +88,5 @@ def why_not_over(
         case "flapping":
             return "it has been flapping, and has not been quiet for long enough to trust."
         case "firing" if how == "rule":
-            return "the alert is still firing over errors that I cannot see. Wait for it to clear, or close it as a false alarm."
+            return "its alert still fires, though I see no errors. Let it clear, or call it a false alarm."
     return None

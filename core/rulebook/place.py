@@ -7,6 +7,7 @@ from typing import Any
 
 from ruamel.yaml import YAML, YAMLError
 
+from core import freeze
 from core.errors import Refused
 from core.model import spell_span
 from core.rulebook.rule import AlertTest, Rule
@@ -20,7 +21,7 @@ _COMMENTS = dict.fromkeys((*_YAML, ".py", ".sh", ".rb", ".toml", ".tf", ".rego")
 )
 
 
-def parse(typed: str, freeze_file: str) -> str:
+def parse(typed: str, freeze_file: str | None) -> str:
     """A path inside a repository."""
     path = typed.strip().strip("`").replace("\\", "/").removeprefix("./")
     parts = path.lower().split("/")
@@ -32,7 +33,7 @@ def parse(typed: str, freeze_file: str) -> str:
         raise Refused(f"{path[:60]!r} is not a path inside a repository, such as {EXAMPLES}.")
     if not re.search(r"\.\w+$", path) and parts[-1] not in _BARE_NAMES:
         raise Refused(f"{path[:60]!r} is not a file. Name one, such as {EXAMPLES}.")
-    if ".git" in parts or path.lower() == str(PurePosixPath(freeze_file.lower())):
+    if ".git" in parts or path.lower() in (freeze.PATH, str(PurePosixPath((freeze_file or "").lower()))):
         raise Refused(f"{path} cannot hold a rule.")
     return path
 

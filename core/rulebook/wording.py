@@ -18,8 +18,8 @@ def _words(alternatives: str) -> re.Pattern[str]:
 
 _STATE_OF_MIND = _words(r"""
     careful(?:ly)? cautious(?:ly)? caution mindful vigilant diligent aware(?:ness)? attention remember forget
-    think understand keep_in_mind an_eye take_(?:\w+_)?care (?:double|triple)[-\s]check common_sense judge?ment
-    lessons? culture mindset ownership seriously watch_out closely harder be_sure our_best""")
+    think understand keep_in_mind an_eye take_(?:\w+_)?care (?:double|triple)[-\s]check common_sense
+    judge?ment lessons? culture mindset ownership seriously watch_out closely harder be_sure our_best""")
 _TASK = _words(r"""
     investigate look_(?:into|at) explore consider revisit rethink discuss figure_out find_out work_on
     follow_up think_about talk_(?:to|about|with) brainstorm research tbd todo""")
@@ -33,8 +33,8 @@ _HEDGE = _words(r"""
 _NO_MEASURE = _words(r"""
     (?:appropriate|proper|adequate|sufficient|thorough|prompt|quick|regular|frequent|significant|correct)(?:ly)?
     reasonabl[ey] sensibl[ey] suitabl[ey] gracefully periodically timely soon(?:er)? asap often enough too_\w+
-    robust reliable resilient good bad(?:ly)? wrong weird odd unusual risky important best_practices? seems? feels?
-    things? stuff something anything everything issues problems mistakes""")
+    robust reliable resilient good bad(?:ly)? wrong weird odd unusual risky important best_practices?
+    seems? feels? things? stuff something anything everything issues problems mistakes""")
 _COMPARATIVE = _words(r"more less fewer faster earlier higher lower")
 _STORY = _words(r"was were had did(?:n't)? caused happened went took forgot broke turned_out root_cause")
 
@@ -44,15 +44,16 @@ _CONDITION = _words(r"""
 _DUTY = _words(r"""
     must shall never always no not cannot can't don't may only requires? required needs? forbidden allowed""")
 _MECHANISM = _words(r"""
-    (?:block|reject|refuse|fail|page|alert|abort|halt|stop|revert|roll|cap|limit|pin|expire|drain|restart|drop
-    |disable|throttle|return|run|set|pause|open|fire|forbid|enforce|rotate|delete|send|use|verify|check|skip)(?:s|e?d)?
+    (?:block|reject|refuse|fail|page|alert|abort|halt|stop|revert|roll|cap|limit|pin|expire|drain|restart)(?:s|e?d)?
+    (?:drop|disable|throttle|return|run|set|pause|open|fire|forbid|enforce|rotate|delete|send|use)(?:s|e?d)?
+    (?:verify|check|skip|enable)(?:s|e?d)? turn_o(?:n|ff)
     den(?:y|ies|ied) retr(?:y|ies|ied) times?_out capped pinned stopped""")
 _QUANTITY = _words(r"\d[\w.%]* zero two three four five six ten twice half hourly daily nightly weekly")
 _NAME = re.compile(r"`[^`]+`|\w[_/.=:]\w|(?<!\w)(?:/|--)\w|\w\(\)|\b[a-z]+[A-Z]|(?<=\s)[A-Z]{2,}")
 _REFERENCE = re.compile(r"https?://\S+|\b(?:inc-|q|#)\d+\b", re.IGNORECASE)
 _FILLER = _words(r"""
     an? the this that it its we our you your they i is are be to of in on for and or so do does make sure ensure
-    should will all with x y condition system action""")
+    should will all with at by some x y condition system action""")
 
 
 def why_vague(rule: str) -> str | None:
@@ -60,16 +61,27 @@ def why_vague(rule: str) -> str | None:
     if len(rule) > MAX_RULE:
         return f"is longer than {MAX_RULE:,} characters, which is more than one rule"
     typed = _REFERENCE.sub("", " ".join(unicodedata.normalize("NFKC", rule).replace("’", "'").split()))
-    if not re.search(r"\w", typed):
-        return "is blank"
+    # A goal or a story may introduce a rule, and a reason may follow it.
+    parts = re.split(r"(?<=[.:;!]) | [-–—]+ |,? (?:so that|because) ", typed)
+    faults = [_fault(part) for part in (typed, *parts)]
+    return f"names nothing that can be checked: {faults[0]}" if all(faults) else None
+
+
+def refusal(rule: str, why: str) -> str:
+    shown = rule.strip() if len(rule) <= 120 else rule[:119] + "…"
+    return f'"{shown}" {why}. {SHAPE}' if shown else f"there is none. {SHAPE}"
+
+
+def _fault(typed: str) -> str | None:
     # What is quoted as code is a name, whichever words it holds.
     text = re.sub(r"`[^`]+`|\b\w+(?:[_/.]\w+)+", "name", typed).lower()
     named = bool(_NAME.search(typed.lower() if typed.isupper() else typed))
-    measured = bool(_QUANTITY.search(text))
-    conditional, duty, mechanism = (bool(part.search(text)) for part in (_CONDITION, _DUTY, _MECHANISM))
-    substance = set(re.findall(r"\w+", _CONDITION.sub("", _DUTY.sub("", _FILLER.sub("", text)))))
-
-    firm = (named or measured) and conditional and (duty or mechanism)
+    measured, conditional, duty, mechanism = (
+        bool(part.search(text)) for part in (_QUANTITY, _CONDITION, _DUTY, _MECHANISM)
+    )
+    # An exact trigger does not make up for a loose action.
+    action = re.sub(r"^(?:when|whenever|if|before|after)\b.*?, ", "", text)
+    firm = (named or measured) and conditional and bool(_DUTY.search(action) or _MECHANISM.search(action))
     for pattern, fault, outweighed in (
         (_HEDGE, "leaves it open whether the rule applies", False),
         (_STATE_OF_MIND, "asks for a state of mind, which no test can see", False),
@@ -77,15 +89,14 @@ def why_vague(rule: str) -> str | None:
         (_GOAL, "is a goal, with no way to tell when it is broken", firm),
         (_NO_MEASURE, "has no measure that a test could use", firm and measured),
         (_COMPARATIVE, "does not say how much", measured or " than " in text),
-        (
-            _STORY,
-            "tells what happened, not what must happen",
-            conditional and (duty or bool(re.match("if|when", text))),
-        ),
+        (_STORY, "tells what happened, not what must happen", conditional and (duty or action != text)),
     ):
         if (found := pattern.search(text)) and not outweighed:
-            return f'names nothing that can be checked: "{found[0]}" {fault}'
-    signs = named + measured + conditional + duty + mechanism + (len(substance) >= 6)
-    if len(substance) < 3 - named or signs < 2 or not (conditional or duty or mechanism):
-        return "names nothing that can be checked: it does not say what must happen, and when"
-    return None
+            return f'"{found[0]}" {fault}'
+    substance = len(set(re.findall(r"[\w']+", _CONDITION.sub("", _DUTY.sub("", _FILLER.sub("", text))))))
+    binds = mechanism or conditional + duty + (named or measured) + (substance >= 5) >= 2
+    return (
+        None
+        if binds and substance >= 3 - (named or measured)
+        else "it does not say what must happen, and when"
+    )

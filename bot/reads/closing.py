@@ -1,0 +1,75 @@
+"""What the close form is filled in with, and what keeps an incident from being over."""
+
+from contextlib import suppress
+from functools import partial
+
+from bot.env import Env
+from bot.reads import replays
+from bot.reads.gather import examine
+from bot.reads.incidents import subject_of
+from bot.reads.runs import recent, standing
+from bot.reads.together import begin
+from bot.store import alerts, bundles, timeline
+from bot.views import closing as view
+from core.agent import Agent
+from core.errors import Refused, Unavailable
+from core.evidence import Cause
+from core.incident import Incident
+from core.model import HOUR
+from core.rulebook import culprit
+from core.rulebook.draft import MAX_FIELD, READY, Draft, why_not_over
+from core.rulebook.rule import How
+from core.runs.trace import check
+from core.slo import Slo
+
+
+def known(env: Env, incident: Incident) -> Draft:
+    """The evidence and the suspected cause, with no rule and no test."""
+    subject, found = subject_of(env, incident), cause(env, incident)
+    suspected, bad = culprit.suspect(found), replays.runs_of(env, incident)
+    checked = [check(subject, run) for run in bad] if isinstance(subject, Agent) else []
+    heard, events = alerts.of_incident(env.db, incident.id), timeline.of_incident(env.db, incident.id)
+    return Draft(
+        evidence=view.evidence_text(incident, found, heard, checked, events)[:MAX_FIELD],
+        slice=culprit.spell_slices(suspected.slices)[:MAX_FIELD],
+        deploy=suspected.deploy or "",
+        began=""
+        if incident.progress.began_at or isinstance(subject, Agent)
+        else f"{replays.began_at(incident):%F %H:%M} UTC",
+        runs=", ".join(run.id for run in bad[:14]),  # as many of the longest ids as a field holds
+        kind="guard" if isinstance(subject, Agent) else "alert",
+    )
+
+
+def draft(env: Env, incident: Incident, patience: float | None = None) -> Draft:
+    """With the ready-made alert too. If that takes over `patience` seconds, it is built on closing."""
+    found = known(env, incident)
+    if not isinstance(subject_of(env, incident), Slo):
+        return found
+    slices = culprit.suspect(cause(env, incident)).slices
+    building = begin(partial(replays.ready_alert, env, incident, slices, replays.period(env, incident)))
+    with suppress(TimeoutError, Refused, Unavailable):
+        return found.but(test=building.result(patience) or "")
+    return found.but(test=READY)
+
+
+def cause(env: Env, incident: Incident) -> Cause | None:
+    id = incident.progress.cause_bundle_id
+    return next((bundle.evidence.cause for bundle in bundles.decided(env.db, [id]).values()), None)
+
+
+def still_going(env: Env, incident: Incident, how: How) -> str | None:
+    """Why it is not over, by numbers read now."""
+    if not incident.current and incident.progress.phase == "recovered":
+        return None  # what burns now is a later incident
+    subject = subject_of(env, incident)
+    if not isinstance(subject, Agent):
+        fresh = examine(env, subject) if subject else None
+        return why_not_over(incident, alerts.of_incident(env.db, incident.id), fresh, how, env.now())
+    # A spent budget alone does not count: a stopped agent cannot run, and its rule comes before its next run.
+    lately = [one.miss for one in recent(env, subject, limit=20) if one.run.at > env.now() - HOUR]
+    if lately and (lately[0] or sum(lately) >= 5) and standing(env, subject).decision == "FREEZE":
+        return (
+            f"{incident.service} is still missing with its budget spent. Wait for good runs, or a quiet hour."
+        )
+    return None
