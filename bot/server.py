@@ -20,7 +20,7 @@ from bot.doors.slack import app as slack_app
 from bot.doors.slack import connect
 from bot.doors.token import require_token
 from bot.env import Env
-from bot.flows import agents, alerts, closing, deploys, ledger, outbox, upkeep
+from bot.flows import agents, alerts, closing, deploys, digest, freeze_sync, ledger, outbox, upkeep
 from bot.jobs import Queue
 from bot.store import messages, workers
 from core.errors import Refused, Unavailable
@@ -33,7 +33,9 @@ SCHEDULES: dict[Callable[[Env], object], timedelta] = {
     alerts.catch_up: MINUTE / 2,
     agents.sweep: MINUTE / 12,
     closing.remind: 10 * MINUTE,
+    freeze_sync.sync: MINUTE / 2,
     upkeep.prune: HOUR,
+    digest.post: HOUR,
     ledger.prune: HOUR,
 }
 

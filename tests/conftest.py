@@ -64,6 +64,15 @@ def claude(stage):
 
 
 @pytest.fixture
+def github(stage):
+    from tests.fakes.github import FakeGitHub
+
+    with FakeGitHub() as fake:
+        fake.join(stage)
+        yield fake
+
+
+@pytest.fixture
 def stage(prometheus, database_url, slack):
     from tests.stage import Stage
 

@@ -13,7 +13,7 @@ from starlette.routing import Route
 
 from bot.doors.token import require_token
 from bot.env import Env
-from bot.flows import alerts, deploys, runs, traces
+from bot.flows import alerts, deploys, overrides, runs, traces
 
 MAX_BODY = 16 * 2**20
 
@@ -40,6 +40,7 @@ def routes(env: Env) -> list[Route]:
     return [
         Route("/alerts", storing(alerts.receive), methods=["POST"]),
         Route("/deploys", storing(deploys.record), methods=["POST"]),
+        Route("/overrides", storing(overrides.receive), methods=["POST"]),
         Route("/runs", take_runs, methods=["POST"]),
         Route("/v1/traces", take_traces, methods=["POST"]),
     ]

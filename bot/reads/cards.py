@@ -1,10 +1,11 @@
 """Gather what an incident's card shows."""
 
 from bot.env import Env
-from bot.reads import rulebook
+from bot.reads import freezes, rulebook
 from bot.store import alerts, bundles, incidents, timeline
 from bot.views import card as view
-from bot.views import evidence, feedback, opinion
+from bot.views import feedback, opinion
+from bot.views import freezes as freeze_views
 from bot.views import incidents as incident_views
 from bot.views.card import Card
 from bot.views.document import Button, Buttons, Document
@@ -30,14 +31,14 @@ def card(env: Env, incident: Incident) -> Card:
         shadow=team.mode == "shadow",
         url=env.config.public_url and f"{env.config.public_url.rstrip('/')}/incidents/{incident.id}",
     )
-    if bundle and bundle.verdict.freeze_recommended:
-        card.notes.append(evidence.freeze_advice(bundle))
+    freeze = freezes.state(env, incident)
+    card.notes += filter(None, [freeze_views.card_line(freeze, card)])
     card.notes += [
         *opinion.lines(found.get(progress.explained_bundle_id or 0), bundle),
         *feedback.lines(card),
     ]
     card.notes += rulebook.card_lines(env, card)
-    card.buttons = _buttons(env, card)
+    card.buttons = _buttons(env, card, freeze_views.card_buttons(freeze, card))
     return card
 
 
@@ -56,13 +57,14 @@ def queries(env: Env, bundle: Bundle | None) -> list[tuple[str, str]]:
     return [(title, env.prometheus.graph_url(query, bundle.evidence.at)) for title, query in behind]
 
 
-def _buttons(env: Env, card: Card) -> Buttons:
+def _buttons(env: Env, card: Card, freeze: Buttons) -> Buttons:
     incident, id = card.incident, str(card.incident.id)
     going = not incident.closed_at and incident.progress.phase != "recovered"
     acts = not card.shadow and not incident.closed_at
     shown, more = [], []
     if going:
         shown.append(Button("I'm on it", "on_it", id, style="primary"))
+    shown += freeze.shown
     if graph := next((url for _, url in queries(env, card.bundle)), None) or next(
         (a.url for a in card.alerts if a.url), None
     ):
@@ -85,4 +87,4 @@ def _buttons(env: Env, card: Card) -> Buttons:
         shown.insert(0, Button("Close incident", "close", id, style="primary"))
     elif incident.closed_as == "rule" and rulebook.may_propose(env, incident.service, card.events):
         shown.append(Button("Open rule PR", "rule_pr", id))
-    return Buttons([*shown, *feedback.buttons(card)], [feedback.wrong_verdict(card), *more])
+    return Buttons([*shown, *feedback.buttons(card)], [feedback.wrong_verdict(card), *more, *freeze.more])

@@ -39,6 +39,11 @@ class FakeGitHub(FakeServer, Repository):
         Repository.__init__(self, repo, self.lock, {FREEZE_FILE: "frozen: []\n"})
         self.repos = {repo: self}
 
+    def join(self, stage):
+        stage.config["github"] = {"repo": self.repo, "api_url": self.url}
+        stage.secrets["github_token"] = self.token
+        stage.restart()
+
     def add_repo(self, name):
         return self.repos.setdefault(name, Repository(name, self.lock, {"README.md": ""}))
 
@@ -105,6 +110,7 @@ def shown(repo, thread):
     if thread.branch:
         source = {"full_name": thread.fork or repo.repo}
         fields["head"] = {"ref": thread.branch, "sha": repo.git.branches[thread.branch], "repo": source}
+        fields["updated_at"] = stamp(datetime.fromtimestamp(thread.updates, UTC))
         fields["merged_at"] = thread.merged and stamp()
     return fields
 

@@ -25,6 +25,7 @@ class Thread:
     state: str = "open"
     merged: str | None = None  # the merge commit
     closed_by: str | None = None
+    updates: int = 0
     comments: list = field(default_factory=list)
 
 
@@ -81,7 +82,7 @@ class Repository:
         with self.lock:
             if comment:
                 pull.comments.append({"body": comment, "user": {"login": by, "type": "User"}})
-            pull.state, pull.closed_by = "closed", by
+            pull.state, pull.closed_by, pull.updates = "closed", by, pull.updates + 1
 
     def add_check(self, sha, name, conclusion):
         """A conclusion of None leaves it running."""

@@ -73,6 +73,7 @@ class Pull(Issue):
     branch: str = _at("head", "ref")
     head: str = _at("head", "sha")
     head_repo: str | None = _at("head", "repo", "full_name", default=None)
+    updated_at: str = ""
     merged_at: Moment | None = None
     # A listing leaves these out. GitHub works `mergeable` out after it is first asked.
     merged_by: str | None = _at("merged_by", "login", default=None)

@@ -1,0 +1,91 @@
+"""`/freeze`, and the buttons that open, decline and extend a freeze."""
+
+from bot.doors.slack.asks import Answer, Ask, click, command, require_one_of, submit
+from bot.env import Env
+from bot.flows import freeze_log
+from bot.flows import freezes as flows
+from bot.flows.freezes import LANE
+from bot.reads import freezes as reads
+from bot.store import freezes as store
+from bot.store import incidents
+from bot.views import freezes as view
+from bot.views.document import Line
+from core.errors import Refused
+from core.incident import parse_id
+from core.proposal import Kind, read_day, read_typed
+
+_KINDS: dict[str, Kind] = {"freeze propose": "freeze", "freeze extend": "extend", "freeze lift": "lift"}
+
+
+@command("freeze", "[SERVICE]  Freezes, and pull requests that are waiting")
+@command("freeze list", "The same")
+def listing(env: Env, ask: Ask) -> Answer:
+    return flows.listing(env, ask.value or None)
+
+
+@command("freeze log", "Who froze, declined, lifted and overrode what")
+def log(env: Env, ask: Ask) -> Answer:
+    return view.log(store.events(env.db, env.now() - env.config.retention))
+
+
+@command("freeze propose", "SERVICE [3d or 2026-11-10] [why]  Open a pull request that freezes it", LANE)
+@command("freeze extend", "SERVICE [3d or 2026-11-10] [why]  Open one that makes its freeze longer", LANE)
+@command("freeze lift", "SERVICE [why]  Open one that ends its freeze", LANE)
+def propose(env: Env, ask: Ask) -> Answer:
+    typed, days, until, note = read_typed(ask.value)
+    service = _permitted(env, ask, reads.service_named(env, typed))
+    kind = _KINDS[ask.action]
+    asked = flows.draft(env, ask.id, kind, service, ask.user, ask.name, days=days, until=until, note=note)
+    return view.outcome(flows.propose(env, asked))
+
+
+@command("freeze decline", "SERVICE WHY  Say no to a recommended freeze", LANE)
+def decline(env: Env, ask: Ask) -> Answer:
+    typed = read_typed(ask.value)[0]
+    service = _permitted(env, ask, reads.service_named(env, typed))
+    flows.decline(env, ask.id, service, ask.user, ask.value.removeprefix(typed))
+    return [Line(f"The freeze on {service} is declined.")]
+
+
+@click("freeze", LANE)
+def propose_from_card(env: Env, ask: Ask) -> Answer:
+    incident = incidents.get(env.db, parse_id(ask.value))
+    service = _permitted(env, ask, incident.service, incident.id)
+    asked = flows.draft(env, ask.id, "freeze", service, ask.user, ask.name, incident_id=incident.id)
+    return view.outcome(flows.propose(env, asked))
+
+
+@click("freeze_extend", LANE)
+def extend_from_reminder(env: Env, ask: Ask) -> Answer:
+    day, _, service = ask.value.partition(" ")
+    _permitted(env, ask, service)
+    if later := [
+        entry for entry in flows.in_force(env) if entry.app == service and entry.until > read_day(day)
+    ]:
+        raise Refused(f"That freeze has been extended already, through {later[0].until}.")
+    return view.outcome(flows.propose(env, flows.draft(env, ask.id, "extend", service, ask.user, ask.name)))
+
+
+@click("freeze_decline")
+def ask_why(env: Env, ask: Ask) -> Answer:
+    incident = incidents.get(env.db, parse_id(ask.value))
+    _permitted(env, ask, incident.service, incident.id)
+    return view.decline_form(incident)
+
+
+@submit("freeze_decline", LANE)
+def decline_from_card(env: Env, ask: Ask) -> Answer:
+    incident = incidents.get(env.db, parse_id(ask.value))
+    service = _permitted(env, ask, incident.service, incident.id)
+    flows.decline(env, ask.id, service, ask.user, ask.answers.get("reason", ""), incident.id)
+    return None
+
+
+def _permitted(env: Env, ask: Ask, service: str, incident_id: int | None = None) -> str:
+    try:
+        require_one_of(env, ask, env.config.slack.may_freeze, "change freezes")
+    except Refused:
+        said = "asked to change its freeze, and may not"
+        freeze_log.record(env, service, ask.id, "refused", said, who=ask.user, incident_id=incident_id)
+        raise
+    return service

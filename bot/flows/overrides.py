@@ -1,0 +1,30 @@
+"""A deploy that went through the gate in spite of a freeze."""
+
+import uuid
+
+from pydantic import Field, ValidationError
+
+from bot.env import Env
+from bot.flows import freeze_log
+from core.model import Model, refusal
+
+
+class Override(Model):
+    id: str = Field(default_factory=lambda: uuid.uuid4().hex, max_length=200)
+    service: str = Field(min_length=1, max_length=200)
+    who: str = Field(min_length=1, max_length=200)
+    reason: str = Field(min_length=1, max_length=2000)
+    url: str | None = Field(None, max_length=2000)
+
+
+def receive(env: Env, body: bytes) -> int:
+    try:
+        told = Override.model_validate_json(body)
+    except ValidationError as error:
+        raise refusal(error, "POST /overrides") from None
+    service, who, url = env.secrets.mask([told.service, told.who, told.url or ""])
+    said = f"overrode the freeze and shipped: {told.reason}"
+    # The suffix keeps a name that looks like a Slack id from notifying anyone.
+    key, who = f"override/{told.id}", f"{who} (gate)"
+    freeze_log.record(env, service, key, "override", said, who=who, url=url or None, news=True)
+    return 1
