@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from datetime import datetime
 
 from bot.env import Env
-from bot.store import bundles, closures, incidents, judgements, messages, turns
+from bot.store import bundles, closures, freezes, incidents, judgements, messages, turns
 from core.bundle import Bundle
 from core.call import Known, call_of
 from core.cases import case_of, judged
@@ -36,7 +36,7 @@ def cases(env: Env, since: datetime, service: str | None = None) -> list[Case]:
     ]
     said = [
         one
-        for one in (*_inferred(env, since), *judgements.since(env.db, since))
+        for one in (*_closes(env, since), *_freezes(env, since), *judgements.since(env.db, since))
         if service in (None, one.service)
     ]
     duplicates = {incident.name for incident in found if incident.closed_as == "duplicate"}
@@ -62,7 +62,7 @@ def _scored(incident: Incident, turned: list[int]) -> list[int]:
     return [*turned, own] if own else turned
 
 
-def _inferred(env: Env, since: datetime) -> Iterator[Judgement]:
+def _closes(env: Env, since: datetime) -> Iterator[Judgement]:
     for closure in closures.since(env.db, since):
         cause = closure.cause
         if closure.how == "false alarm":
@@ -71,6 +71,18 @@ def _inferred(env: Env, since: datetime) -> Iterator[Judgement]:
             no_deploy = False if cause.slices or closure.deploy_corrected else None
             known = Known(slices=cause.slices or None, deploy=cause.deploy or no_deploy)
         yield Judgement(service=closure.service, at=closure.at, incident_id=closure.incident_id, known=known)
+
+
+def _freezes(env: Env, since: datetime) -> Iterator[Judgement]:
+    """However they were merged. An extension is no new decision."""
+    watched, frozen = {subject.service for subject in env.config.subjects}, set()
+    for service, event in freezes.events(env.db, since - env.config.retention):
+        if event.kind in ("freeze_lifted", "freeze_expired"):
+            frozen.discard(service)
+        elif event.kind in ("frozen", "freeze_found") and service in watched - frozen:
+            frozen.add(service)
+            if event.kind == "frozen" and event.at >= since:
+                yield Judgement(service=service, at=event.at, known=DEEDS["froze"], url=event.url)
 
 
 def _linked(env: Env, case: Case) -> Case:
