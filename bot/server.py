@@ -15,7 +15,7 @@ from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Route
 
 from bot import metrics
-from bot.doors import ingest
+from bot.doors import dashboard, ingest
 from bot.doors.slack import app as slack_app
 from bot.doors.slack import connect
 from bot.doors.token import require_token
@@ -42,12 +42,14 @@ SCHEDULES: dict[Callable[[Env], object], timedelta] = {
 
 def doors(env: Env) -> Starlette:
     """The HTTP side, with nothing running behind it."""
-    routes: list[BaseRoute] = [*ingest.routes(env)]
+    routes: list[BaseRoute] = [*ingest.routes(env), *dashboard.routes(env)]
     if env.slack and env.secrets.slack_signing_secret:
         routes.append(connect.http_route(slack_app.build(env)))
 
-    def refuse(_: Request, error: Exception) -> Response:
+    def refuse(request: Request, error: Exception) -> Response:
         if isinstance(error, HTTPException):
+            if error.status_code == 404 and "text/html" in request.headers.get("accept", ""):
+                return dashboard.not_found(env, request)
             return JSONResponse({"error": error.detail}, error.status_code, error.headers)
         if isinstance(error, Refused):
             return JSONResponse({"error": env.secrets.mask(str(error))}, 400)

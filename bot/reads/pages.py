@@ -1,0 +1,116 @@
+"""What each page of the dashboard shows."""
+
+from collections import Counter
+from contextlib import suppress
+from typing import Any
+
+from bot.env import Env
+from bot.reads import cards, drills, histories, runs, score
+from bot.reads import rulebook as guards
+from bot.reads.deploys import recent_deploys
+from bot.reads.incidents import subject_of
+from bot.store import browsing, bundles, closures, incidents, rulebook
+from bot.store import runs as stored_runs
+from bot.views import rulebook as rulebook_view
+from bot.views.pages import states
+from core.errors import Refused
+from core.incident import parse_id
+from core.runs.trace import check
+
+Values = dict[str, Any]
+_ROWS, _STEPS, _WRONGS = 50, 500, 10
+
+
+def overview(env: Env) -> Values:
+    found = histories.of_all(env)
+    return {
+        "histories": sorted(found, key=lambda one: states.WORST_FIRST.index(states.of_budget(one.standing))),
+        "unmatched": [one for one in incidents.unclosed(env.db) if not subject_of(env, one)],
+        "skipped": env.config.skipped,
+    }
+
+
+def service(env: Env, typed: str) -> Values:
+    found = histories.of_one(env, typed)
+    subject = max((one.standing.subject for one in found), key=lambda subject: subject.window)
+    return {
+        "name": subject.service,
+        "team": env.config.team(subject.service),
+        "histories": found,
+        "incidents": histories.open_or_since(env, env.now() - subject.window, subject.service),
+        "deploys": recent_deploys(env, subject, env.now()) or (),
+    }
+
+
+def agent(env: Env, typed: str, only: str, page: int) -> Values:
+    found = runs.named(env, typed)
+    [history] = histories.of_one(env, found.service)
+    trace = stored_runs.c.trace
+    filters = {
+        "misses": stored_runs.missed(found),
+        "REJECT": trace == "REJECT",
+        "UNKNOWN": trace == "UNKNOWN",
+    }
+    wanted = [stored_runs.in_window(found, env.now()), *([filters[only]] if only in filters else [])]
+    listed = browsing.page_of_runs(env.db, wanted, (page - 1) * _ROWS, _ROWS + 1)
+    return {
+        "history": history,
+        "team": env.config.team(found.service),
+        "runs": [check(found, run) for run in listed[:_ROWS]],
+        "only": only if only in filters else "",
+        "page": page,
+        "more": len(listed) > _ROWS,
+    }
+
+
+def run(env: Env, id: str, kind: str) -> Values:
+    drill = drills.one(env, id, kind)
+    return {
+        "drill": drill,
+        "configured": drill.agent.service in runs.configured(env),
+        "breaches": rulebook_view.breaches(guards.breaches(env, [drill.checked.run])),
+        "most": _STEPS,
+    }
+
+
+def incident_list(env: Env, page: int) -> Values:
+    listed = browsing.page_of_incidents(env.db, (page - 1) * _ROWS, _ROWS + 1)
+    return {
+        "incidents": listed[:_ROWS],
+        "open": len(incidents.unclosed(env.db)),
+        "page": page,
+        "more": len(listed) > _ROWS,
+    }
+
+
+def incident(env: Env, typed: str) -> Values:
+    found = incidents.get(env.db, parse_id(typed))
+    card, latest = cards.card(env, found), None
+    with suppress(Refused):  # it may be older than the retention
+        latest = bundles.get(env.db, found.progress.bundle_id or 0)
+    decided = card.cause_bundle or card.bundle
+    missed = decided.evidence.runs.missed if decided and decided.evidence.runs else ()
+    return {
+        "card": card,
+        "subject": subject_of(env, found),
+        "latest": latest,
+        "queries": cards.queries(env, decided),
+        "decided": decided,
+        "runs": [*dict.fromkeys([*found.runs, *(run.id for run in missed)])],
+    }
+
+
+def rules(env: Env, page: int) -> Values:
+    older = rulebook.rules(env.db)[::-1]
+    return {
+        "rules": older[(page - 1) * _ROWS : page * _ROWS],
+        "total": len(older),
+        "closed": Counter(closure.how for closure in closures.where(env.db)),
+        "unclosed": len(incidents.unclosed(env.db)),
+        "page": page,
+        "more": len(older) > page * _ROWS,
+    }
+
+
+def scores(env: Env) -> Values:
+    return {"card": score.scorecard(env), "most": _WRONGS}
