@@ -17,6 +17,7 @@ Phase = Literal[
     "unconfirmed",  # no alert is firing, and there is no data to say why
     "flapping",  # quiet, but it has come back too often to be trusted yet
     "reported",  # a person opened it, and the numbers have shown nothing
+    "superseded",  # a newer incident took over before it was seen to recover
     "recovered",
 ]
 

@@ -24,25 +24,29 @@ def has_lapsed(incident: Incident, alerts: Sequence[Alert], new: Alert) -> bool:
     progress = incident.progress
     if (progress.phase, progress.severity, new.severity) == ("firing", "ticket", "page"):
         return False  # an escalation, which is announced on the card that people already know
-    last = _last_sign(progress, alerts) or incident.opened_at
-    return new.starts_at - last >= NEW_INCIDENT_AFTER
+    if is_over(incident, new.heard_at):
+        return new.starts_at > (progress.quiet_since or incident.opened_at)
+    ends = [alert.ended_at for alert in alerts if alert.ended_at]
+    # After an hour with no alert, even errors that never quite stopped need a card that people will see.
+    last = max(ends) if ends and not firing(alerts, new.heard_at) else _last_sign(progress, alerts)
+    return new.starts_at - (last or incident.opened_at) >= NEW_INCIDENT_AFTER
 
 
-def floor(incident: Incident, alerts: Sequence[Alert], now: datetime) -> Severity | None:
-    live = firing(alerts, now) if incident.current else []
+def floor(alerts: Sequence[Alert], now: datetime) -> Severity | None:
+    live = firing(alerts, now)
     return worst(*(alert.severity for alert in live)) if live else None
 
 
 def needs_triage(incident: Incident, alerts: Sequence[Alert], now: datetime) -> bool:
     due = next_look(incident)
-    return incident.progress.heard != _digest(incident, alerts, now) or bool(due and due <= now)
+    return incident.progress.heard != _digest(alerts, now) or bool(due and due <= now)
 
 
 def advance(
     incident: Incident, alerts: Sequence[Alert], bundle: Bundle | None, bundle_id: int | None, now: datetime
 ) -> Progress:
     """The incident after one more triage. There is no bundle when its alerts match no SLO."""
-    before, alerting = incident.progress, floor(incident, alerts, now)
+    before, alerting = incident.progress, floor(alerts, now)
     blind = not bundle or bool(bundle.evidence.gap)
     burning = bool(bundle and bundle.evidence.burning and not blind)
     severity = worst(bundle.verdict.computed if bundle else "unknown", alerting or "note")
@@ -54,19 +58,37 @@ def advance(
         paged_at=now if severity == "page" else before.paged_at,
         spells=max(Counter(alert.fingerprint for alert in alerts).values(), default=0),
         triaged_at=now,
-        heard=_digest(incident, alerts, now),
+        heard=_digest(alerts, now),
     )
-    # An alert that the numbers have never borne out is not over just because they are calm.
-    if blind or burning or (alerting and not after.burning_at):
-        after = after.but(quiet_since=None)
-    elif not before.quiet_since or any(alert.starts_at > before.quiet_since for alert in alerts):
-        after = after.but(
-            quiet_since=now
-            if alerting or before.phase == "burning"
-            else min(now, _last_sign(after, alerts) or now)
-        )
-    after = after.but(phase=_phase(after, alerts, firing(alerts, now) if alerting else [], burning, now))
+    after = after.but(
+        quiet_since=_quiet_since(after, alerts, bundle, now) if bundle and not (blind or burning) else None
+    )
+    after = after.but(phase=_phase(after, alerts, firing(alerts, now), burning, now))
     return _with_bundle(incident, after, bundle, bundle_id) if bundle else after
+
+
+def is_over(incident: Incident, now: datetime) -> bool:
+    """Whether errors from now on belong to another incident, even if an alert of this one lingers."""
+    quiet_since = incident.progress.quiet_since
+    return not incident.current or bool(quiet_since and now - quiet_since >= NEW_INCIDENT_AFTER)
+
+
+def retire(progress: Progress, now: datetime) -> Progress:
+    phase = "recovered" if progress.quiet_since else "superseded"
+    return progress.but(phase=phase, triaged_at=progress.triaged_at or now)
+
+
+def _quiet_since(progress: Progress, alerts: Sequence[Alert], calm: Bundle, now: datetime) -> datetime | None:
+    live, burning_at = firing(alerts, now), progress.burning_at
+    # An alert that the numbers have not borne out is not over just because they are calm.
+    if live and (not burning_at or any(a.severity == "page" and a.starts_at > burning_at for a in live)):
+        return None
+    if progress.quiet_since and all(alert.starts_at <= progress.quiet_since for alert in alerts):
+        return progress.quiet_since
+    fell_at = calm.evidence.budget.pace_since if calm.evidence.budget else None
+    if burning_at and fell_at and fell_at > burning_at - _SETTLED_AFTER:
+        return fell_at
+    return now if live else min(now, _last_sign(progress, alerts) or now)
 
 
 def _phase(
@@ -119,9 +141,7 @@ def next_look(incident: Incident) -> datetime | None:
     """When to triage again, or None when only a new alert could change anything."""
     progress = incident.progress
     last, age = progress.triaged_at, (progress.triaged_at or incident.opened_at) - incident.opened_at
-    if not last or not incident.current or progress.phase == "reported":
-        return None
-    if progress.phase == "recovered" and last - (progress.quiet_since or last) >= NEW_INCIDENT_AFTER:
+    if not last or not incident.current or progress.phase in ("reported", "recovered"):
         return None
     if progress.phase == "unconfirmed" and (not incident.slo or age > 7 * DAY):
         return None
@@ -134,11 +154,8 @@ def outline(progress: Progress) -> object:
     return progress.phase, progress.severity, progress.began_at
 
 
-def _digest(incident: Incident, alerts: Sequence[Alert], now: datetime) -> str:
-    standing = [
-        incident.current,
-        *((alert.key, bool(alert.ended_at), alert.silenced(now)) for alert in alerts),
-    ]
+def _digest(alerts: Sequence[Alert], now: datetime) -> str:
+    standing = [(alert.key, bool(alert.ended_at), alert.silenced(now)) for alert in alerts]
     return hashlib.sha256(repr(standing).encode()).hexdigest()[:16]
 
 

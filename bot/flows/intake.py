@@ -44,9 +44,8 @@ def file_unread(env: Env) -> None:
             env.jobs.enqueue(f"triage:choose:{one.key}", choose_slo, one.key)
     incidents.change(env.db, [*filed], due_at=env.now() + _SOON)
     alerts.file(env.db, filed)
-    if homes:
-        storms.form(env)
-    for incident_id in filed:
+    stormy = storms.form(env) if homes else []
+    for incident_id in dict.fromkeys([*filed, *stormy]):
         triage.wake(env, incident_id)
 
 
@@ -91,5 +90,5 @@ def _home(
         known = [*alerts.of_incident(env.db, incident.id), *(one.alert for one in filed[incident.id])]
         if not has_lapsed(incident, known, alert):
             return incident
-        incidents.change(env.db, [incident.id], current=None)
+        incidents.change(env.db, [incident.id], current=None, due_at=env.now())
     return incidents.open(env.db, *target, at=min(alert.starts_at, alert.heard_at), due_at=None)

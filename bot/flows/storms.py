@@ -9,7 +9,9 @@ from core.incident import Incident
 from core.slo import worst
 
 
-def form(env: Env) -> None:
+def form(env: Env) -> list[int]:
+    """The incidents that have just joined a storm."""
+    joined = []
     current = [incident for incident in incidents.all_current(env.db) if not incident.opened_by]
     for mode in ("live", "shadow"):
         alike = [
@@ -20,6 +22,8 @@ def form(env: Env) -> None:
                 env.db, [incident.id for incident in joining], storm_id=storm_id, due_at=env.now()
             )
             show(env, storm_id)
+            joined += [incident.id for incident in joining]
+    return joined
 
 
 def wake(env: Env, storm_id: int) -> None:

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import suppress
 
 from bot.env import Env
 from bot.flows import ledger, opinions, outbox, storms
@@ -15,6 +16,7 @@ from core import phases
 from core.alert import Alert
 from core.bundle import Bundle
 from core.decide import decide
+from core.errors import Refused, Unavailable
 from core.incident import Event, Incident, Progress
 from core.model import MINUTE
 from core.readings import Readings
@@ -38,8 +40,13 @@ def update(env: Env, incident_id: int, afresh: bool = False) -> Incident:
     incidents.change(env.db, [incident_id], due_at=retry_at)
     incident, heard = incidents.get(env.db, incident_id), alerts.of_incident(env.db, incident_id)
     before = incident.progress
-    if not incident.closed_at and (afresh or phases.needs_triage(incident, heard, env.now())):
-        incident = incident.but(progress=_triage(env, incident, heard))
+    if incident.closed_at:
+        pass
+    elif phases.is_over(incident, env.now()):
+        incidents.change(env.db, [incident_id], current=None)
+        incident = incident.but(current=False, progress=phases.retire(before, env.now()))
+    elif afresh or phases.needs_triage(incident, heard, env.now()):
+        incident = incident.but(progress=_triage(env, incident, heard, afresh))
     card = cards.card(env, incident)
     _show(env, card)
     if incident.progress != before:
@@ -56,15 +63,16 @@ def update(env: Env, incident_id: int, afresh: bool = False) -> Incident:
 def fill_in(env: Env, incident_id: int) -> None:
     """The first card did not wait for the whole history."""
     if subject := subject_of(env, incidents.get(env.db, incident_id)):
-        ledger.catch_up(env, subject)
-        env.jobs.enqueue(f"triage:{incident_id}", update, incident_id, afresh=True)
+        with suppress(Refused, Unavailable):  # the next triage asks again
+            ledger.catch_up(env, subject)
+            env.jobs.enqueue(f"triage:{incident_id}", update, incident_id, afresh=True)
 
 
-def _triage(env: Env, incident: Incident, heard: Sequence[Alert]) -> Progress:
+def _triage(env: Env, incident: Incident, heard: Sequence[Alert], again: bool) -> Progress:
     if not (subject := subject_of(env, incident)):
         return phases.advance(incident, heard, None, None, env.now())
     bundle = _investigate(env, incident, subject, heard)
-    if bundle.readings.partial:
+    if bundle.readings.partial and not again:
         env.jobs.enqueue(f"history:{incident.id % 2}", fill_in, incident.id)
     return phases.advance(
         incident, heard, bundle, bundles.add(env.db, incident.id, bundle), bundle.evidence.at
@@ -72,7 +80,7 @@ def _triage(env: Env, incident: Incident, heard: Sequence[Alert]) -> Progress:
 
 
 def _investigate(env: Env, incident: Incident, subject: Subject, heard: Sequence[Alert]) -> Bundle:
-    floor = phases.floor(incident, heard, env.now())
+    floor = phases.floor(heard, env.now())
     try:
         return ledger.investigate(env, subject, floor, hurry=True)
     except Exception:

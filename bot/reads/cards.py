@@ -59,7 +59,7 @@ def queries(env: Env, bundle: Bundle | None) -> list[tuple[str, str]]:
 
 def _buttons(env: Env, card: Card, freeze: Buttons) -> Buttons:
     incident, id = card.incident, str(card.incident.id)
-    going = not incident.closed_at and incident.progress.phase != "recovered"
+    going = not incident.closed_at and incident.progress.phase not in ("recovered", "superseded")
     acts = not card.shadow and not incident.closed_at
     shown, more = [], []
     if going:

@@ -32,7 +32,7 @@ class Card:
 
     @property
     def live(self) -> list[Alert]:
-        return firing(self.alerts, self.now)
+        return firing(self.alerts, self.now) if self.incident.current else []
 
     @property
     def name(self) -> str:
@@ -41,7 +41,7 @@ class Card:
 
 def card(card: Card, mentions: Sequence[str] = ()) -> Document:
     incident, bundle = card.incident, card.bundle
-    over = bool(incident.closed_at or incident.progress.phase == "recovered")
+    over = bool(incident.closed_at or incident.progress.phase in ("recovered", "superseded"))
     name = Link(incident.name, card.url) if card.url else incident.name
     return [
         Title(*headline(card)),
@@ -114,6 +114,8 @@ def headline(card: Card) -> list[Part]:
             ]
         case "reported":
             return [f"🔵 {card.name}: {incident.title or 'opened by hand'}"]
+        case "superseded":
+            return [f"⚪ {card.name}: a newer incident has taken over. I did not see this one recover."]
         case "recovered":
             return [
                 f"🟢 {card.name}: recovered ",
@@ -174,7 +176,7 @@ def _doubts(card: Card) -> Document:
             found.append(
                 Line(Link(alert.name, alert.url or ""), alert.summary and f": {alert.summary}", label="Alert")
             )
-    if not bundle and card.alerts:
+    if not card.incident.slo and card.alerts:
         labels = [Code(f"{k}={v}") for k, v in card.alerts[-1].labels.items() if k != "alertname"]
         found += [Line(*joined(labels[:12], " "), label="Labels")] if labels else []
         found.append(
@@ -198,7 +200,7 @@ def _body(card: Card) -> Document:
     if not bundle:
         return []
     going = bundle.evidence.burning or card.incident.progress.phase == "firing"
-    if bundle.evidence.runs or (bundle.evidence.cause and going and not card.incident.closed_at):
+    if bundle.evidence.runs or (bundle.evidence.cause and going and card.incident.current):
         others = card.others_alerting
         company = (
             f"{plural(others, 'other service')} alerting." if others else "No other service is alerting."

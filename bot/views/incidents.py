@@ -17,6 +17,7 @@ STATES: dict[Phase, str] = {
     "unconfirmed": "cleared, recovery not confirmed",
     "flapping": "flapping",
     "reported": "opened by hand",
+    "superseded": "followed by a newer incident",
     "recovered": "recovered, not closed",
 }
 

@@ -16,7 +16,7 @@ _LISTED = 20
 def card(members: Sequence[Incident], causes: Mapping[int, Bundle]) -> Document:
     members = sorted(members, key=lambda incident: (incident.began_at, incident.id))
     first, services = members[0], {incident.service for incident in members}
-    going = [i for i in members if not i.closed_at and i.progress.phase != "recovered"]
+    going = [i for i in members if not i.closed_at and i.progress.phase not in ("recovered", "superseded")]
     names = [*dict.fromkeys(incident.service for incident in going)]
     spread = members[-1].began_at - first.began_at
     # Alerts that are evaluated together start together, and then none was first.
