@@ -5,9 +5,7 @@ from typing import NamedTuple
 
 from core.deploy import Source
 from core.model import Labels
-from core.promql import _literally as literally
-from core.promql import _quoted as quoted
-from core.promql import with_labels
+from core.promql import literally, quoted, with_labels
 from core.slo import Slo
 from core.specs.selectors import fixed_labels, service_in
 

@@ -2,12 +2,14 @@
 
 import json
 import re
+from collections.abc import Sequence
 from decimal import Decimal
 
 import promql_parser
 from promql_parser import Expr, Matcher, MatchOp, VectorSelector
 
 from core.model import Labels
+from core.promql import spell_matcher
 
 MAX_LENGTH, MAX_BRACKETS = 10_000, 200
 # Most telling first: a job may be the scrape of a whole cluster.
@@ -75,3 +77,8 @@ def metric_name(selector: str) -> str | None:
 
 def service_in(labels: Labels) -> str | None:
     return next((labels[name] for name in SERVICE_LABELS if labels.get(name)), None)
+
+
+def written(metric: str, wanted: Sequence[Matcher]) -> str:
+    named = Matcher(MatchOp.Equal, "__name__", metric)
+    return "{" + ",".join(map(spell_matcher, [named, *wanted])) + "}"
