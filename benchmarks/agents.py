@@ -2,7 +2,7 @@
 
 python -m benchmarks.agents [FOLDER]
 
-With no FOLDER it measures speed. FOLDER holds tau-airline-gpt4o.jsonl and traces.jsonl, which docs/agents.md describes.
+With no FOLDER it measures speed. docs/agents.md says what FOLDER holds.
 """
 
 import gzip
@@ -47,16 +47,12 @@ def speed(home: Path) -> None:
     env = _env(home, CONFIG)
     agent = env.config.agents[0]
 
-    print(
-        f"import {RUNS:,} runs, whole command: {_seconds(lambda: server.cli('runs', 'import', 'runs.jsonl')):.1f} s"
-    )
+    print(f"import {RUNS:,} runs: {_seconds(lambda: server.cli('runs', 'import', 'runs.jsonl')):.1f} s")
     assert reads.standing(env, agent).runs == RUNS
     print(f"/budget KIND: {1000 * _seconds(lambda: handover.describe(env, 'report'), 21):.0f} ms")
     print(f"triage, with its cause: {1000 * _seconds(lambda: ledger.investigate(env, agent), 5):.0f} ms")
     print(f"its bundle: {len(ledger.investigate(env, agent).model_dump_json()) / 1000:.0f} kB")
-    print(
-        f"the first answer after a change of plan: {_seconds(lambda: reads.standing(env, agent.but(plan=()))):.1f} s"
-    )
+    print(f"after a change of plan: {_seconds(lambda: reads.standing(env, agent.but(plan=()))):.1f} s")
     reads.standing(env, agent)
 
     with server:

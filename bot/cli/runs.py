@@ -83,6 +83,7 @@ def trace(
 ) -> None:
     """Lay a plan beside its trace. Give [KIND] [RUN]; with no run, it picks one that nobody has seen."""
     from bot.flows import drills as flows
+    from bot.flows import triage
 
     if incident and finding is None:
         raise Refused("--incident needs --finding.")
@@ -97,7 +98,10 @@ def trace(
         finding = _answer("Your finding (Enter to skip): ") or None
         incident = bool(finding) and _answer("Open an incident? [y/N] ").lower().startswith("y")
     if finding is not None:
-        show([drill_view.finding(flows.record_finding(env, drill, who, finding, incident))])
+        review = flows.record_finding(env, drill, who, finding, incident)
+        if review.incident_id:
+            triage.update(env, review.incident_id)
+        show([drill_view.finding(review)])
 
 
 def _answer(question: str) -> str:

@@ -24,7 +24,9 @@ def lines(agent: Agent, found: Evidence) -> Document:
 def _deploy(cause: Cause, standing: Standing) -> Document:
     if not (blame := cause.blame):
         onset: list[Part] = ["misses rose from ", *runs.moment(cause.onset), ". "] if cause.onset else []
-        return [Line(*onset, "No version change lines up.", label="Why")] if cause.deploys_known else []
+        cleared = cause.deploys_known and not any("version" in one.label for one in standing.shared)
+        why = Line(*onset, "No version change lines up." * cleared, label="Why")
+        return [why] if why.parts else []
     version = blame.deploy.version
     what = "prompt " * any(one[:2] == ("prompt_version", version) for one in standing.shared)
     verb = "roll back " if blame.basis == "versions" else "consider rolling back "
@@ -47,7 +49,7 @@ def _where(cause: Cause) -> Document:
 def _shared(standing: Standing) -> Document:
     def one(shared: Shared) -> list[Part]:
         some = f"{shared.misses:,} of {standing.misses:,}"
-        among = f", in its {shared.runs:,} runs" if shared.runs and shared.runs > 1 else ""
+        among = f"; it made {shared.runs:,} runs" if shared.runs and shared.runs > 1 else ""
         return [f"{shared.label.replace('_', ' ')} ", Code(shared.value), f" ({some}{among})"]
 
     return [Line(*joined(map(one, standing.shared)), label="The misses share")] if standing.shared else []

@@ -74,9 +74,9 @@ def policy(agent: Agent) -> str:
 def comeback(agent: Agent, standing: Standing) -> Document:
     if not standing.back_at:
         return []
-    pace = "" if agent.objective is None else " at this many runs"
+    pace = "" if agent.objective is None else " and as many are made"
     sooner = ", or sooner as timeouts are reconciled to DONE" if standing.outcomes.get("TIMED_OUT") else ""
-    return [Line(*moment(standing.back_at), f" if no more miss{pace}{sooner}", label="Budget is back")]
+    return [Line(*moment(standing.back_at), f" if no more runs miss{pace}{sooner}", label="Budget is back")]
 
 
 def details(standing: Standing, strays: bool = True) -> Document:

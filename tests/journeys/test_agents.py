@@ -88,9 +88,9 @@ def test_the_budget_comes_back_as_misses_age_out(stage):
 def test_a_new_version_is_blamed_and_the_bundle_replays(stage):
     stage.post("/runs", content=sample_runs(stage.now))
 
-    [card] = stage.slack.cards
-    assert "`1.5.0` to `1.4.2`" in card.text
-    assert "tool `send` (3 of 3)" in card.text
+    [card] = [message for message in stage.slack.cards if "TICKET" in message.text]
+    assert "1.5.0 to 1.4.2" in card.text
+    assert "tool send (3 of 3)" in card.text
     saved = Bundle.model_validate_json(
         ledger.investigate(stage.env, stage.env.config.agents[0]).model_dump_json()
     )
@@ -111,7 +111,7 @@ def test_the_slice_behind_the_misses_is_found(stage, label):
     cause = ledger.investigate(stage.env, stage.env.config.agents[0]).evidence.cause
     expected = {"model": "m1", "prompt_version": "p1", "tool": "draft"}[label]
     assert [part.labels for part in cause.slices] == [{label: expected}]
-    assert not cause.blame
+    assert bool(cause.blame) == (label == "prompt_version")
 
 
 def test_a_reject_is_announced_once_and_unknowns_are_listed(stage):
@@ -121,9 +121,9 @@ def test_a_reject_is_announced_once_and_unknowns_are_listed(stage):
 
     [notice] = stage.slack.messages
     assert "REJECT" in notice.text
-    assert "`upload`" in notice.text
+    assert "upload" in notice.text
     assert "NOT PLANNED" in stage.click(notice, "Plan beside trace").text
-    assert "never did `draft`, `send`" in stage.command(f"/budget {KIND}").text
+    assert "never did draft, send" in stage.command(f"/budget {KIND}").text
 
 
 def test_a_changed_config_applies_to_stored_runs(stage):
