@@ -1,16 +1,19 @@
 """Alertmanager's API: what is firing, and silences."""
 
+import json
 from datetime import datetime
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, TypeVar
 
 import httpx
-from pydantic import BaseModel, Field, TypeAdapter, ValidationError
+from pydantic import BaseModel, Field
 
 from bot.clients import backend
 from bot.config.settings import Backend, Secrets
 from core.alert import Alert, Sent
 from core.errors import Refused, Unavailable
 from core.model import Labels, Moment
+
+T = TypeVar("T", bound=BaseModel)
 
 
 class Active(NamedTuple):
@@ -31,7 +34,10 @@ class _Listed(Sent):
 
 class _Silence(BaseModel):
     id: str
+    starts_at: str = Field(alias="startsAt")
     ends_at: Moment = Field(alias="endsAt")
+    comment: str
+    matchers: list[dict[str, Any]]
 
 
 class Alertmanager:
@@ -40,14 +46,9 @@ class Alertmanager:
         self._mask = secrets.mask
 
     def alerts(self, now: datetime) -> list[Active]:
-        try:
-            listed = TypeAdapter(list[_Listed]).validate_json(self._call("GET", "alerts"))
-            silences = (
-                self._call("GET", "silences") if any(one.status.silenced_by for one in listed) else b"[]"
-            )
-            ends = {one.id: one.ends_at for one in TypeAdapter(list[_Silence]).validate_json(silences)}
-        except ValidationError:
-            raise Unavailable("Alertmanager's answer made no sense. Check `alertmanager.url`.") from None
+        listed = self._list("alerts", _Listed)
+        silences = self._list("silences", _Silence) if any(one.status.silenced_by for one in listed) else []
+        ends = {silence.id: silence.ends_at for silence in silences}
         found = []
         for one in listed:
             until = max((ends[id] for id in one.status.silenced_by or () if id in ends), default=None)
@@ -56,12 +57,29 @@ class Alertmanager:
             found.append(Active(alert, names, one.status.state == "suppressed"))
         return found
 
-    def silence(self, labels: Labels, start: datetime, end: datetime, by: str, comment: str) -> None:
-        matchers = [
-            {"name": k, "value": v, "isRegex": False, "isEqual": True} for k, v in labels.items() if v
-        ]
-        times = {"startsAt": start.isoformat(), "endsAt": end.isoformat()}
-        self._call("POST", "silences", {"matchers": matchers, "createdBy": by, "comment": comment} | times)
+    def silence(self, labels: Labels, now: datetime, end: datetime, by: str, comment: str) -> None:
+        """Asked again, it moves the end of the silence that it made."""
+        exactly = {name: value for name, value in labels.items() if value}
+        silence = {
+            "matchers": [
+                {"name": k, "value": v, "isRegex": False, "isEqual": True} for k, v in exactly.items()
+            ],
+            "createdBy": by,
+            "comment": comment,
+            "startsAt": now.isoformat(),
+            "endsAt": end.isoformat(),
+        }
+        for old in self._list("silences", _Silence):
+            same = old.comment == comment and {m["name"]: m["value"] for m in old.matchers} == exactly
+            if same and old.ends_at > now:
+                silence |= {"id": old.id, "startsAt": old.starts_at}
+        self._call("POST", "silences", silence)
+
+    def _list(self, path: str, kind: type[T]) -> list[T]:
+        try:
+            return [kind.model_validate(one) for one in json.loads(self._call("GET", path))]
+        except (ValueError, TypeError):
+            raise Unavailable("Alertmanager's answer made no sense. Check `alertmanager.url`.") from None
 
     def _call(self, method: str, path: str, body: object = None) -> bytes:
         try:
