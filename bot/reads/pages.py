@@ -1,7 +1,6 @@
 """What each page of the dashboard shows."""
 
 from collections import Counter
-from contextlib import suppress
 from typing import Any
 
 from bot.env import Env
@@ -12,7 +11,8 @@ from bot.reads.incidents import subject_of
 from bot.store import browsing, bundles, closures, incidents, rulebook
 from bot.store import runs as stored_runs
 from bot.views import rulebook as rulebook_view
-from bot.views.pages import states
+from bot.views.pages import charts, states
+from core.bundle import Bundle
 from core.errors import Refused
 from core.incident import parse_id
 from core.runs.trace import check
@@ -31,20 +31,20 @@ def overview(env: Env) -> Values:
 
 
 def service(env: Env, typed: str) -> Values:
-    found = histories.of_one(env, typed)
-    subject = max((one.standing.subject for one in found), key=lambda subject: subject.window)
+    subject = max(env.config.named(typed), key=lambda subject: subject.window)
+    deploys = recent_deploys(env, subject, env.now()) or ()
     return {
         "name": subject.service,
         "team": env.config.team(subject.service),
-        "histories": found,
-        "incidents": histories.open_or_since(env, env.now() - subject.window, subject.service),
-        "deploys": recent_deploys(env, subject, env.now()) or (),
+        "histories": histories.of_one(env, subject.service, deploys),
+        "incidents": incidents.since(env.db, env.now() - env.config.retention, subject.service),
+        "deploys": deploys,
     }
 
 
 def agent(env: Env, typed: str, only: str, page: int) -> Values:
     found = runs.named(env, typed)
-    [history] = histories.of_one(env, found.service)
+    [history] = histories.of_one(env, found.service, recent_deploys(env, found, env.now()) or ())
     trace = stored_runs.c.trace
     filters = {
         "misses": stored_runs.missed(found),
@@ -85,15 +85,16 @@ def incident_list(env: Env, page: int) -> Values:
 
 def incident(env: Env, typed: str) -> Values:
     found = incidents.get(env.db, parse_id(typed))
-    card, latest = cards.card(env, found), None
-    with suppress(Refused):  # it may be older than the retention
-        latest = bundles.get(env.db, found.progress.bundle_id or 0)
+    card, progress = cards.card(env, found), found.progress
+    # A triage made after the recovery has the whole curve, but never looked for deploys.
+    latest, during = _bundle(env, progress.bundle_id), _bundle(env, progress.cause_bundle_id)
+    deploys = during.readings.deploys if during else None
     decided = card.cause_bundle or card.bundle
     missed = decided.evidence.runs.missed if decided and decided.evidence.runs else ()
     return {
         "card": card,
         "subject": subject_of(env, found),
-        "latest": latest,
+        "errors": charts.errors(found, latest, deploys or ()),
         "queries": cards.queries(env, decided),
         "decided": decided,
         "runs": [*dict.fromkeys([*found.runs, *(run.id for run in missed)])],
@@ -114,3 +115,10 @@ def rules(env: Env, page: int) -> Values:
 
 def scores(env: Env) -> Values:
     return {"card": score.scorecard(env), "most": _WRONGS}
+
+
+def _bundle(env: Env, id: int | None) -> Bundle | None:
+    try:
+        return bundles.get(env.db, id) if id else None
+    except Refused:  # older than the retention
+        return None

@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, Engine, select
+from sqlalchemy import ColumnElement, Engine, func, select
 
 from bot.store import deploys, incidents, runs
 from core.agent import Agent
@@ -12,15 +12,13 @@ from core.incident import Incident
 from core.runs.run import Run
 
 
-def deploy_times(db: Engine, since: datetime, service: str | None) -> dict[str, list[tuple[str, datetime]]]:
+def deploy_times(db: Engine, since: datetime) -> dict[str, list[tuple[str, datetime]]]:
     """Each version and its time, by service."""
     c, found = deploys.c, defaultdict(list)
     query = select(c.service, c.version, c.deployed_at).where(c.deployed_at >= since)
     with db.connect() as connection:
-        for name, version, at in connection.execute(
-            query.where(c.service == service) if service else query
-        ).all():
-            found[name].append((version, at))
+        for service, version, at in connection.execute(query).all():
+            found[service].append((version, at))
     return found
 
 
@@ -28,6 +26,11 @@ def miss_times(db: Engine, agent: Agent, now: datetime) -> Sequence[float]:
     query = select(runs.c.at).where(runs.in_window(agent, now), runs.missed(agent))
     with db.connect() as connection:
         return connection.scalars(query.order_by(runs.c.at)).all()
+
+
+def first_run_time(db: Engine, agent: Agent) -> float | None:
+    with db.connect() as connection:
+        return connection.scalar(select(func.min(runs.c.at)).where(runs.c.kind == agent.service))
 
 
 def page_of_runs(db: Engine, wanted: Sequence[ColumnElement[bool]], skip: int, most: int) -> list[Run]:

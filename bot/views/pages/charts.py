@@ -15,6 +15,7 @@ from bot.views.pages import addresses
 from bot.views.pages.plot import Mark, Plot, Series, round_step
 from core.budget import BurnDown
 from core.bundle import Bundle
+from core.deploy import Deploy
 from core.incident import Incident
 from core.model import HOUR, moment
 from core.slo import Slo
@@ -27,7 +28,6 @@ class History:
     standing: Standing
     spending: BurnDown | None
     deploys: Sequence[tuple[str, datetime]]
-    incidents: Sequence[Incident]
     now: datetime
 
     @cached_property
@@ -41,11 +41,11 @@ class History:
             [Series("budget left", times, left)],
             low=math.floor(lowest / step) * step,
             high=1,
-            marks=[*_deploys(self.deploys), *(_incident(one, self.now) for one in self.incidents)],
+            marks=[*_deploys(self.deploys), *(_incident(one, self.now) for one in self.standing.incidents)],
         )
 
 
-def errors(incident: Incident, bundle: Bundle | None) -> Plot | None:
+def errors(incident: Incident, bundle: Bundle | None, deploys: Sequence[Deploy]) -> Plot | None:
     """The whole service, from before the incident until after it, or until its latest triage."""
     if not (bundle and (counts := bundle.readings.counts) and isinstance(bundle.subject, Slo)):
         return None
@@ -58,16 +58,16 @@ def errors(incident: Incident, bundle: Bundle | None) -> Plot | None:
     ratios = np.divide(counts.bad, counts.total, np.full(len(shown), np.nan), where=counts.total > 0)[shown]
     steps = np.column_stack([counts.edges[:-1], counts.edges[1:]])[shown].ravel()
     series = Series(evidence.failing(bundle.subject), steps, ratios.repeat(2))
-    deploys = [(one.version, one.deployed_at) for one in bundle.readings.deploys or ()]
+    marks = _deploys((one.version, one.deployed_at) for one in deploys)
     allowed = bundle.subject.allowance
     top = _top(np.nanmax(ratios, initial=allowed * 1.5))
-    return Plot(start, end, [series], 0, top, _deploys(deploys), allowed)
+    return Plot(start, end, [series], 0, top, marks, allowed)
 
 
 def slices(bundle: Bundle | None) -> Plot | None:
-    """The card's own chart, when it sets the failing traffic apart from the rest."""
+    """The card's own chart, which sets what fails apart from the rest."""
     match evidence.chart(bundle.evidence.cause if bundle else None):
-        case [Chart(times=times, series=percents)] if len(percents) > 1:
+        case [Chart(times=times, series=percents)]:
             seconds = np.array([at.timestamp() for at in times])
             series = [Series(name, seconds, np.array(values) / 100) for name, values in percents.items()]
             top = _top(max(0.001, *(one.shares.max() for one in series)))

@@ -20,8 +20,11 @@ def render(document: Document, mask: Masker) -> Markup:
     """Labelled lines that follow one another are one list. Buttons and Slack's charts are left out."""
     written = Markup()
     shown = (block for block in document if isinstance(block, Line | Listing))
-    for labelled, blocks in groupby(shown, lambda block: isinstance(block, Line) and bool(block.label)):
-        inner = Markup().join(_block(block, mask) for block in blocks)
+    for labelled, blocks in groupby(shown, lambda block: bool(_label(block))):
+        inner = Markup()
+        for label, alike in groupby(blocks, _label):
+            inner += Markup("<dt>{}</dt>").format(phrase([label], mask)) if label else ""
+            inner += Markup().join(_block(block, mask) for block in alike)
         written += Markup('<dl class="facts">{}</dl>').format(inner) if labelled else inner
     return written
 
@@ -33,12 +36,16 @@ def phrase(parts: Iterable[Part], mask: Masker) -> Markup:
     )
 
 
+def _label(block: Line | Listing) -> str | None:
+    return block.label if isinstance(block, Line) else None
+
+
 def _block(block: Line | Listing, mask: Masker) -> Markup:
     if isinstance(block, Listing):
         return Markup('<pre tabindex="0">{}</pre>').format(mask(block.text))
     text = phrase(block.parts, mask)
     if block.label:
-        return Markup("<dt>{}</dt><dd>{}</dd>").format(phrase([block.label], mask), text)
+        return Markup("<dd>{}</dd>").format(text)
     tag = {Title: "<h3>{}</h3>", Footer: '<p class="small">{}</p>'}.get(type(block), "<p>{}</p>")
     return Markup(tag).format(text)
 

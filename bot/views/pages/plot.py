@@ -15,7 +15,7 @@ T = TypeVar("T", float, Floats)
 _TIME_STEPS = [60 * m for m in (1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720)] + [
     86400 * d for d in (1, 2, 7, 14, 30, 90)
 ]
-_LABEL_ROOM = 30  # of the width: what a label needs on a phone
+_LABEL_ROOM = 24  # of the width: what a label needs on a phone
 
 
 class Series(NamedTuple):
@@ -67,7 +67,7 @@ class Plot:
     def blind(self, stretches: Sequence[tuple[str, float, float]]) -> list[tuple[float, float]]:
         """The start and width of whatever lies between them. A chart must show what it does not know."""
         edges = [0, *(x for _, first, last in stretches for x in (first, last)), 100]
-        return [(a, round(b - a, 2)) for a, b in zip(edges[::2], edges[1::2], strict=True) if b - a > 0.3]
+        return [(a, round(b - a, 2)) for a, b in zip(edges[::2], edges[1::2], strict=True) if b - a > 1]
 
     def placed(self, kind: str) -> list[Placed]:
         """Latest first, since those get the room for a label."""
