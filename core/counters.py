@@ -4,8 +4,9 @@ An event belongs to the bucket in which it was first scraped. So counts add up t
 time is cut, and the ledger can be read in any pieces.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from itertools import compress
 from typing import NamedTuple
 
 import numpy as np
@@ -18,6 +19,7 @@ Indices = NDArray[np.intp]
 # Newborn series may bring this much of the whole service's traffic into one bucket. More is not a birth:
 # it is an old counter that Prometheus has only now begun to scrape, or has given new labels.
 _BELIEVABLE_BUCKETS, _BELIEVABLE_SECONDS, _BELIEVABLE_EVENTS = 3, 600, 100
+_DIP = 0.9  # a backend that merges two replicas may switch to the one that is a scrape behind
 LONGEST_SCRAPE_SECONDS = 300
 
 
@@ -28,7 +30,7 @@ class Rows(NamedTuple):
 
 @dataclass
 class Points:
-    """One point for each series and bucket that had a sample, ordered by series and then by bucket."""
+    """At least one point for each series and bucket that had a sample, ordered by series and then by time."""
 
     labels: list[Labels]
     series: Indices
@@ -38,6 +40,18 @@ class Points:
 
     def per_bucket(self, buckets: int, only: NDArray[np.bool_]) -> Floats:
         return np.bincount(self.bucket[only], self.events[only], buckets).astype(float)
+
+    def only(self, wanted: Callable[[Labels], bool]) -> "Points":
+        chosen = np.array([wanted(labels) for labels in self.labels], bool)
+        kept, renumbered = chosen[self.series], np.cumsum(chosen) - 1
+        labels = list(compress(self.labels, chosen))
+        return Points(
+            labels,
+            renumbered[self.series[kept]],
+            self.bucket[kept],
+            self.events[kept],
+            self.unexplained[kept],
+        )
 
     def rows(self, by: Sequence[str] | None, buckets: int) -> Rows:
         """Summed by some labels, or by all that tell traffic apart."""
@@ -49,17 +63,18 @@ class Points:
 
 
 def identity(labels: Labels, by: Sequence[str] | None = None) -> tuple[tuple[str, str], ...]:
-    names = sorted(labels.keys() - {"__name__", "le"}) if by is None else by
-    return tuple((name, labels[name]) for name in names if name in labels)
+    if by is None:
+        return tuple(sorted([pair for pair in labels.items() if pair[0] not in ("__name__", "le")]))
+    return tuple([(name, labels[name]) for name in by if name in labels])
 
 
 def growth(before: Floats, after: Floats) -> Floats:
-    """A counter that fell was reset, and has counted from zero since."""
-    return np.where(after >= before, after - before, after)
+    """A counter that fell was reset, and has counted from zero since. One that only dipped was not."""
+    return np.where(after >= _DIP * before, (after - before).clip(0), after)
 
 
 def increases(values: Points) -> Points:
-    """Points that hold each counter's last value in a bucket become points that hold its events."""
+    """Points that hold counters' values become points that hold their events."""
     first = np.diff(values.series, prepend=-1) != 0
     events = growth(np.where(first, 0, np.roll(values.events, 1)), values.events)
     return Points(values.labels, values.series, values.bucket, events, first)

@@ -71,14 +71,13 @@ def newest(page: Floats, other: Floats) -> Floats:
 class Account:
     slo: Slo
     now: float
-    start: float
     pages: Pages
     changed: set[tuple[int, int]] = field(default_factory=set)
     so_far: Counts | None = None  # the minute in progress, which is never stored
 
     def __post_init__(self) -> None:
         turn = int((self.now - BY_THE_MINUTE) // HOUR)
-        self.hours = Stretch(HOUR, int(self.start // HOUR), turn)
+        self.hours = Stretch(HOUR, int((self.now - reach(self.slo)) // HOUR), turn)
         self.minutes = Stretch(MINUTE, turn * 60, int(self.now // MINUTE))
         cuts = [hour for hour in sorted(cut_hours(self.slo)) if self.hours.first <= hour < turn]
         self.cuts = {hour: Stretch(MINUTE, hour * 60, hour * 60 + 60) for hour in cuts}
@@ -158,9 +157,9 @@ class Account:
 
     def _write(self, stretch: Stretch, cells: Floats) -> None:
         old = self._cells(stretch)
-        # What Prometheus has dropped stays as it was, and so does the cell that its retention cuts through.
-        dropped = np.isnan(cells[TOTAL]) & ~np.isnan(old[TOTAL])
-        dropped[1:] |= dropped[:-1] & (old[TOTAL, 1:] > cells[TOTAL, 1:])
+        # Late samples move events to earlier cells. Any other fall means that Prometheus has dropped data.
+        now, before = np.nan_to_num([cells[TOTAL], old[TOTAL]], nan=-1)
+        dropped = (now < before) & ((now < 0) | ~np.logical_or.accumulate(now > before))
         cells[:READ_AT, dropped] = old[:READ_AT, dropped]
         cells = newest(cells, old)
         for page, within, place in _pages(stretch):

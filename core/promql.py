@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
 
 import promql_parser
@@ -14,6 +14,8 @@ from core.slo import Sli, Slo, Term
 
 _PLAIN_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_]*")
 _OPERATORS = ((MatchOp.Equal, "="), (MatchOp.NotEqual, "!="), (MatchOp.Re, "=~"), (MatchOp.NotRe, "!~"))
+# Such as 5..|429: what means the same to Python as to Prometheus, and cannot make it backtrack for long.
+_SIMPLE_REGEX = re.compile(r"(?:[\w/ .|()-]|\.[*+](?=$|[|)]))*")
 _MOST_ALTERNATIVES = 200
 
 
@@ -52,6 +54,30 @@ def among(selector: str, series: Sequence[Labels]) -> str:
     )
 
 
+def sieve(selector: str, wider: str) -> Callable[[Labels], bool] | None:
+    """A test that picks a selector's series from among a wider one's, if there is a sure one."""
+    own, other = _parsed(selector), _parsed(wider)
+    shared = set(map(spell_matcher, other.matchers.matchers))
+    extra = [matcher for matcher in own.matchers.matchers if spell_matcher(matcher) not in shared]
+    if (
+        own.name != other.name
+        or own.matchers.or_matchers
+        or other.matchers.or_matchers
+        or not shared <= set(map(spell_matcher, own.matchers.matchers))
+    ):
+        return None
+    tests = []
+    for matcher in extra:
+        is_regex = matcher.op in (MatchOp.Re, MatchOp.NotRe)
+        if matcher.name == "__name__" or (is_regex and not _SIMPLE_REGEX.fullmatch(matcher.value)):
+            return None
+        pattern = re.compile(matcher.value if is_regex else re.escape(matcher.value))
+        tests.append((matcher.name, pattern, matcher.op in (MatchOp.Equal, MatchOp.Re)))
+    return lambda labels: all(
+        bool(pattern.fullmatch(labels.get(name, ""))) == wanted for name, pattern, wanted in tests
+    )
+
+
 def error_ratio(slo: Slo, window: timedelta | str, labels: Labels | None = None) -> str:
     sli = narrow(slo, labels or {}).sli
     total = rate(sli.total, window, slo.group_by)
@@ -82,11 +108,16 @@ def card_queries(slo: Slo, slices: Sequence[Labels] = ()) -> list[tuple[str, str
 
 def over(function: str, selector: str, seconds: float) -> str:
     """A function of each series' samples in the last so many seconds."""
-    return f"{function}({selector}[{_duration(seconds)}])"
+    return f"{function}({samples(selector, seconds)})"
 
 
-def series_count(selector: str) -> str:
-    return f"count({over('count_over_time', selector, 300)})"
+def samples(selector: str, seconds: float) -> str:
+    return f"{selector}[{_duration(seconds)}]"
+
+
+def census(selector: str, seconds: float) -> str:
+    """How many series there are with each number of samples."""
+    return f'count_values("samples", {over("count_over_time", selector, seconds)})'
 
 
 def value_count(selector: str, label: str) -> str:
@@ -95,6 +126,10 @@ def value_count(selector: str, label: str) -> str:
 
 def restarts(selector: str, seconds: float) -> str:
     return f"{over('resets', selector, seconds)} > 0"
+
+
+def increase_if_restarted(selector: str, seconds: float) -> str:
+    return f"{over('increase', selector, seconds)} and {restarts(selector, seconds)}"
 
 
 def summed_events(term: Term, seconds: float, by: Sequence[str] | None) -> str:
@@ -145,13 +180,18 @@ def _sum(expression: str, by: Sequence[str] | None) -> str:
     return f"sum by ({', '.join(map(_name, by))}) ({expression})" if by else f"sum({expression})"
 
 
-def _adding(selector: str, matchers: Sequence[str]) -> str:
+def _parsed(selector: str) -> VectorSelector:
     try:
         parsed = promql_parser.parse(selector)
     except ValueError as error:
         raise Refused(f"{selector} is not PromQL: {error}") from None
     if not isinstance(parsed, VectorSelector):
         raise Refused(f'{selector} is not a plain selector such as requests_total{{app="shop"}}.')
+    return parsed
+
+
+def _adding(selector: str, matchers: Sequence[str]) -> str:
+    parsed = _parsed(selector)
     alternatives = parsed.matchers.or_matchers or [parsed.matchers.matchers]
     clauses = (",".join(sorted({*map(spell_matcher, own), *matchers})) for own in alternatives)
     return f"{parsed.name or ''}{{{' or '.join(clauses)}}}"
@@ -178,6 +218,3 @@ def literally(text: str) -> str:
 def _duration(seconds: float) -> str:
     millis = max(1, round(seconds * 1000))
     return f"{millis}ms" if millis % 1000 else f"{millis // 1000}s"
-
-
-_quoted, _literally = quoted, literally

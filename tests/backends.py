@@ -25,16 +25,18 @@ def victoria_metrics(home):
 
 
 class Proxy(FakeServer):
-    def __init__(self, prometheus, left_open=False, longest=None):
+    def __init__(self, prometheus, left_open=False, longest=None, refusal=400):
         """`left_open` gives ranges as Prometheus 3 has them. Queries over `longest` seconds are refused."""
         super().__init__()
-        self.left_open, self.longest = left_open, longest
+        self.left_open, self.longest, self.refusal = left_open, longest, refusal
         self.hang_before = 0  # queries about an earlier time get no answer
+        self.hang_on = None  # nor do queries with this text
         self.behind = httpx.Client(base_url=prometheus, trust_env=False, timeout=60)
 
     def respond(self, request):
         form = _form(request)
-        if float(form.get("start") or form.get("time") or "inf") < self.hang_before:
+        early = float(form.get("start") or form.get("time") or "inf") < self.hang_before
+        if early or (self.hang_on and self.hang_on in form.get("query", "")):
             self._healed.wait(300)
             return None
         return super().respond(request)
@@ -45,7 +47,7 @@ class Proxy(FakeServer):
         length = float(form.get("end", 0)) - float(form.get("start", 0)) + max(ranges, default=0)
         if self.longest and length > self.longest:
             error = "the total query time range exceeds the limit (err-mimir-max-total-query-length)"
-            return Reply({"status": "error", "errorType": "bad_data", "error": error}, 400)
+            return Reply({"status": "error", "errorType": "bad_data", "error": error}, self.refusal)
         if self.left_open and ranges:
             form["query"] = _RANGE.sub(lambda found: f"[{_millis(found) - 1}ms]", form["query"])
         answer = self.behind.get(request.path, params=form)

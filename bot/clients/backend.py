@@ -9,15 +9,18 @@ from bot.config.settings import Backend
 from core.errors import Refused, Unavailable
 
 _CONNECT_SECONDS = 3
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
 
 
 def connect(
     backend: Backend, token: SecretStr | None, password: SecretStr | None, timeout: float
 ) -> httpx.Client:
     bearer = {"Authorization": f"Bearer {token.get_secret_value()}"} if token else {}
+    # On one machine, compressing an answer takes longer than sending it.
+    plain = {"Accept-Encoding": "identity"} if httpx.URL(backend.url).host in _LOOPBACK else {}
     return httpx.Client(
         base_url=backend.url,
-        headers=bearer | backend.headers,
+        headers=bearer | plain | backend.headers,
         params=backend.params,
         auth=(backend.username, password.get_secret_value() if password else "")
         if backend.username

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable
 from datetime import datetime, timedelta
-from itertools import chain
+from itertools import accumulate, chain, pairwise
 from typing import Any, NamedTuple
 
 import httpx
@@ -12,6 +12,7 @@ from pydantic_core import from_json
 
 from bot.clients.backend import connect, failure
 from bot.config.settings import Backend, Secrets
+from core import promql
 from core.errors import Refused, Unavailable
 from core.model import Labels, moment
 from core.readings import Floats
@@ -36,6 +37,11 @@ class Series(NamedTuple):
     values: Floats
 
 
+class Size(NamedTuple):
+    series: int
+    samples_a_second: float
+
+
 class TooMuch(Refused):
     """The query was turned down in a way that a shorter one may not be."""
 
@@ -44,6 +50,7 @@ class Prometheus:
     def __init__(self, backend: Backend, secrets: Secrets, timeout: float = TIMEOUT_SECONDS) -> None:
         self._http = connect(backend, secrets.prometheus_token, secrets.prometheus_password, timeout)
         self._public_url = httpx.URL(backend.public_url or backend.url)
+        self._sizes: dict[str, tuple[float, Size]] = {}
         self._mask = secrets.mask
         self._params = {key: value for key, value in _WHOLE_AND_EXACT.items() if key not in backend.params}
 
@@ -65,7 +72,23 @@ class Prometheus:
             middle = start + (end - start) // step // 2 * step
             halves = self.range(query, start, middle, step), self.range(query, middle + step, end, step)
             return _joined(chain(*halves))
-        return [_series(one["metric"], one["values"]) for one in result if "values" in one]
+        return _matrix(result)
+
+    def samples(self, selector: str, start: Time, end: Time) -> list[Series]:
+        """Just as they were scraped."""
+        query = promql.samples(selector, _seconds(end) - _seconds(start))
+        return _matrix(self._query("query", query=query, time=_seconds(end)))
+
+    def size(self, selector: str, at: Time) -> Size:
+        """Over the last five minutes. The answer is kept for the minute, as one triage asks several times."""
+        minute = _seconds(at) // 60
+        asked, size = self._sizes.get(selector, (None, Size(0, 0)))
+        if asked != minute or not size.series:
+            census = self.instant(promql.census(selector, 300), at)
+            samples = sum(float(labels["samples"]) * series for labels, series in census)
+            size = Size(int(sum(series for _, series in census)), samples / 300)
+            self._sizes[selector] = minute, size
+        return size
 
     def series(self, selector: str, start: Time, end: Time, limit: int = 10_000) -> list[Labels]:
         return list(self._look_up("series", selector, start, end, limit=limit)[:limit])
@@ -136,9 +159,14 @@ def _seconds(time: Time) -> float:
     return round(time.timestamp() if isinstance(time, datetime) else float(time), 3)
 
 
-def _series(labels: Labels, points: list[list[Any]]) -> Series:
-    flat = np.fromiter(map(float, chain.from_iterable(points)), float, 2 * len(points))
-    return Series(labels, flat[::2], flat[1::2])
+def _matrix(result: list[Any]) -> list[Series]:
+    points = [one.get("values", ()) for one in result]
+    flat = np.fromiter(map(float, chain.from_iterable(chain.from_iterable(points))), float)
+    times, values = flat[::2], flat[1::2]
+    bounds = pairwise(accumulate(map(len, points), initial=0))
+    return [
+        Series(one["metric"], times[a:b], values[a:b]) for one, (a, b) in zip(result, bounds, strict=True)
+    ]
 
 
 def _joined(parts: Iterable[Series]) -> list[Series]:

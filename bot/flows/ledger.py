@@ -2,8 +2,8 @@
 
 import logging
 import time
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from functools import partial
 from math import inf
 
@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 _MINUTES_TRUSTED = 1800  # seconds; then they are read again, for samples that came late
 _ROUND_SECONDS = 50
 _AT_ONCE, _BACKFILLS_AT_ONCE = 4, 2
-_TURN_SECONDS = 1  # a service that takes longer no longer holds up the next
+_TURN_SECONDS, _BACKFILL_TURN_SECONDS = 1, 10  # a service that takes longer stops holding up the next
 
 
 def investigate(env: Env, subject: Subject, floor: Severity | None = None, *, hurry: bool = False) -> Bundle:
@@ -43,36 +43,41 @@ def catch_up(env: Env, subject: Subject) -> None:
     """Read all that the ledger lacks."""
     if isinstance(subject, Slo):
         [account] = reads.accounts(env, [subject])
-        _read(env, account, [account.due_minutes(_MINUTES_TRUSTED), *account.due_history(recheck=True)])
+        due = [account.due_minutes(_MINUTES_TRUSTED), *account.due_history(recheck=True)]
+        _enter(env, account, reads.entries(env, account, due))
 
 
 def keep_current(env: Env, patience: float = _ROUND_SECONDS) -> None:
     """Every SLO's latest minutes first, then their history, for as long as `patience` lasts."""
     deadline = time.monotonic() + patience
     accounts = reads.accounts(env, gather.all_groups(env, env.config.slos))
-    faults: dict[str, list[str]] = {}
-    history = []
+    faults: dict[str, list[str]] = defaultdict(list)
 
-    def attempt(account: Account, due: Sequence[Stretch], is_history: bool = False) -> bool:
-        problem = None
+    def attempt(account: Account, due: Sequence[Stretch], so_far: bool = False) -> str | None:
         try:
-            _read(env, account, due, deadline)
+            _enter(env, account, reads.entries(env, account, due, so_far), deadline)
         except (Refused, Unavailable) as error:
-            faults.setdefault(problem := str(error), []).append(account.slo.service)
-        standings.save(env.db, budgets.summary(account, None if is_history else problem))
-        return not problem
+            faults[str(error)].append(account.slo.service)
+            return str(error)
+        return None
 
-    with ThreadPoolExecutor(_BACKFILLS_AT_ONCE) as backfills:
+    def present(account: Account) -> None:
+        problem = attempt(account, [account.due_minutes(trust=inf)], so_far=True)
+        standings.save(env.db, budgets.summary(account, problem))
+        if not problem:
+            answering.append(account)
 
-        def keep(account: Account) -> None:
-            if attempt(account, [account.due_minutes(_MINUTES_TRUSTED)]) and (
-                due := account.due_history(recheck=True)
-            ):
-                history.append(backfills.submit(attempt, account, due, is_history=True))
+    def past(account: Account) -> None:
+        minutes, due = account.due_minutes(_MINUTES_TRUSTED), account.due_history(recheck=True)
+        if minutes != account.due_minutes(trust=inf):
+            due.append(minutes)
+        if due:
+            attempt(account, due)
+            standings.save(env.db, budgets.summary(account))
 
-        in_turn((partial(keep, account) for account in accounts), _AT_ONCE, _TURN_SECONDS)
-    for backfill in history:
-        backfill.result()
+    answering: list[Account] = []
+    in_turn((partial(present, account) for account in accounts), _AT_ONCE, _TURN_SECONDS)
+    in_turn((partial(past, account) for account in answering), _BACKFILLS_AT_ONCE, _BACKFILL_TURN_SECONDS)
     for fault, services in faults.items():
         log.warning("The ledger is behind for %s. %s", ", ".join(sorted(services)[:10]), fault)
 
@@ -85,8 +90,7 @@ def prune(env: Env) -> None:
     store.prune(env.db, now - kept, now - 2 * ledger.BY_THE_MINUTE, spared)
 
 
-def _read(env: Env, account: Account, due: Sequence[Stretch], deadline: float = inf) -> None:
-    entries = reads.entries(env, account, due)
+def _enter(env: Env, account: Account, entries: Iterator[reads.Entry], deadline: float = inf) -> None:
     while time.monotonic() < deadline and (entry := next(entries, None)):
         account.enter(*entry)
         _save(env, account)

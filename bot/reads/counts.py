@@ -1,12 +1,12 @@
 """Events per bucket of time, optionally by labels: the one way in which burnbot counts."""
 
 from collections.abc import Sequence
-from datetime import datetime
 from functools import partial
 from math import ceil
 
 import numpy as np
 
+from bot.clients.prometheus import Size
 from bot.env import Env
 from bot.reads import counters
 from bot.reads.together import together
@@ -41,13 +41,13 @@ def read_events(env: Env, sli: Sli, edges: Floats, by: Sequence[str] | None = ()
 def read_terms(env: Env, sli: Sli, edges: Floats, by: Sequence[str] | None = ()) -> dict[Term, Rows]:
     """Each term's events, unsigned. Gaps are spread; before the first data and after the last is NaN."""
     edges = np.asarray(edges, float)
-    terms, _ = _read(env, sli, edges, by, count_series(env, sli, *_probes(edges)))
+    terms, _ = _read(env, sli, edges, by, size_of(env, sli, edges[-1]))
     return {term: Rows(rows.labels, bridged(edges, rows.events)) for term, rows in terms.items()}
 
 
-def read_counts(env: Env, sli: Sli, edges: Floats, series: int) -> Counts:
-    """The whole service's events as they were scraped, with NaN in gaps, given how many series it has."""
-    terms, was_scraped = _read(env, sli, edges, (), series)
+def read_counts(env: Env, sli: Sli, edges: Floats, size: Size) -> Counts:
+    """The whole service's events as they were scraped, with NaN in gaps."""
+    terms, was_scraped = _read(env, sli, edges, (), size)
     total, bad = (
         np.where(was_scraped, sum(term.sign * terms[term].events.sum(axis=0) for term in side), np.nan)
         for side in (sli.total, sli.bad)
@@ -55,41 +55,35 @@ def read_counts(env: Env, sli: Sli, edges: Floats, series: int) -> Counts:
     return Counts(edges=edges, total=total, bad=bad)
 
 
-def count_series(env: Env, sli: Sli, *times: datetime | float) -> int:
-    """The most series that the SLI's total has at any of these times."""
-    queries = [promql.series_count(term.selector) for term in sli.total]
-    answers = together(partial(env.prometheus.instant, query, at) for query in queries for at in times)
-    return int(max((value for answer in answers for _, value in answer), default=0))
-
-
-def _probes(edges: Floats) -> list[float]:
-    return [edges[0], edges[-1]] if edges[-1] - edges[0] > LONGEST_SCRAPE_SECONDS * 6 else [edges[-1]]
+def size_of(env: Env, sli: Sli, at: float) -> Size:
+    return max(env.prometheus.size(term.selector, at) for term in sli.total)
 
 
 def _read(
-    env: Env, sli: Sli, edges: Floats, by: Sequence[str] | None, series: int
+    env: Env, sli: Sli, edges: Floats, by: Sequence[str] | None, size: Size
 ) -> tuple[dict[Term, Rows], np.ndarray]:
-    if by is None and series > SERIES_LIMIT:
-        raise Refused(f"The SLI has {series:,} series; at most {SERIES_LIMIT:,} are read one by one.")
-    # A few buckets before the first give each counter a value to start from.
-    width = edges[1] - edges[0] if len(edges) > 2 else LONGEST_SCRAPE_SECONDS
-    lead = ceil(LONGEST_SCRAPE_SECONDS / width) if width >= 60 else 1
-    edges = np.r_[
-        edges[0] - (width if width >= 60 else LONGEST_SCRAPE_SECONDS) * np.arange(lead, 0, -1), edges
-    ]
+    if by is None and size.series > SERIES_LIMIT:
+        raise Refused(f"The SLI has {size.series:,} series; at most {SERIES_LIMIT:,} are read one by one.")
+    edges, lead = _with_lead(edges)
     buckets = len(edges) - 1
 
     terms = list(dict.fromkeys(term.but(sign=1) for term in (*sli.total, *sli.bad)))
-    exact = [term for term in terms if term.counts == "increase" and series <= SERIES_LIMIT]
+    exact = [term for term in terms if term.counts == "increase" and size.series <= SERIES_LIMIT]
+    # Bad series are usually among the total's, and need no queries of their own.
+    sieves = {term: sieve for term in exact[1:] if (sieve := promql.sieve(term.selector, exact[0].selector))}
+    asked = [term for term in terms if term not in sieves]
     answers = together(
-        partial(counters.counted, env.prometheus, term.selector, edges)
+        partial(counters.counted, env.prometheus, term.selector, edges, size)
         if term in exact
         else partial(counters.summed, env.prometheus, term, edges, by)
-        for term in terms
+        for term in asked
     )
-    points = dict(zip(terms, answers, strict=True))
-    totals = [points[term.but(sign=1)] for term in sli.total]
-    _explain_new_series(env, {term.selector: points[term] for term in exact}, totals, edges, lead)
+    points = dict(zip(asked, answers, strict=True))
+    totals = [points[term] for term in asked if term in terms[: len(sli.total)]]
+    _explain_new_series(
+        env, {term.selector: points[term] for term in exact if term in asked}, totals, edges, lead
+    )
+    points |= {term: points[exact[0]].only(sieve) for term, sieve in sieves.items()}
 
     was_scraped = scraped(totals, buckets)[lead:]
     rows = {term: found.rows(by, buckets) for term, found in points.items()}
@@ -100,6 +94,15 @@ def _read(
     return {term: rows[term.but(sign=1)] for term in (*sli.total, *sli.bad)}, was_scraped
 
 
+def _with_lead(edges: Floats) -> tuple[Floats, int]:
+    """More buckets in front, and how many, which give each counter a value to start from."""
+    width = edges[1] - edges[0]
+    if len(edges) == 2 or width < 60:
+        width = LONGEST_SCRAPE_SECONDS
+    lead = ceil(LONGEST_SCRAPE_SECONDS / width)
+    return np.r_[edges[0] - width * np.arange(lead, 0, -1), edges], lead
+
+
 def _explain_new_series(
     env: Env, exact: dict[str, Points], totals: Sequence[Points], edges: Floats, lead: int
 ) -> None:
@@ -107,9 +110,9 @@ def _explain_new_series(
     buckets = len(edges) - 1
     reach = _OWN_GAP_SECONDS if watched(edges, scraped(totals, buckets))[lead] else _SHARED_GAP_SECONDS
     together(
-        partial(counters.resume, env.prometheus, selector, points, edges, lead, reach)
+        partial(counters.resume, env.prometheus, selector, points, new, edges[0], reach)
         for selector, points in exact.items()
-        if (points.unexplained & (points.bucket >= lead)).any()
+        if len(new := np.flatnonzero(points.unexplained & (points.bucket >= lead)))
     )
     doubtful = ~believable_births(edges, totals)
     doubtful[:lead] = False

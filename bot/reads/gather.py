@@ -41,11 +41,11 @@ def examine(env: Env, subject: Subject, floor: Severity | None = None, *, hurry:
 
 def gather(env: Env, account: Account, hurry: bool) -> Readings:
     """Leaves the account topped up, for the caller to save or not."""
-    slo, at = account.slo, env.now()
-    deploys = begin(partial(recent_deploys, env, slo, at))
+    slo = account.slo
     readings = top_up(env, account, _HISTORY_PATIENCE if hurry else None)
     if not (readings.counts and needs_cause(slo, measure(slo, readings))):
         return readings
+    deploys = begin(partial(recent_deploys, env, slo, readings.at))
     breakdown = begin(partial(read_breakdown, env, slo, readings.counts, readings.at))
     wait([deploys, breakdown], _CAUSE_PATIENCE if hurry else None)
     return readings.but(

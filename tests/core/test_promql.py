@@ -44,6 +44,26 @@ def test_only_a_selector_can_be_narrowed(selector):
         promql.with_labels(selector, {"a": "b"})
 
 
+@pytest.mark.parametrize(
+    ("selector", "picked"),
+    [
+        ('hits{app="a",status=~"5..|429"}', ["500", "429"]),
+        ('hits{status!~"(2|4).*",app="a"}', ["500", "5000", ""]),
+        ('hits{app="a",status!="200",status!=""}', ["500", "429", "5000"]),
+        ('hits{app="a",status="5.."}', []),
+        ('hits{app="a",status=~"[[:digit:]]+"}', None),
+        ('hits{status="500"}', None),
+        ('misses{app="a"}', None),
+    ],
+)
+def test_bad_series_are_picked_from_the_totals_only_when_that_is_sure(selector, picked):
+    sieve = promql.sieve(selector, 'hits{app="a"}')
+    statuses = ["200", "500", "429", "5000", ""]
+    assert picked == (
+        sieve and [status for status in statuses if sieve({"status": status} if status else {})]
+    )
+
+
 def test_history_belongs_to_what_is_counted():
     key = ledger.key(slo('hits{a="1",b="2"}'))
     assert key == ledger.key(slo("hits{ b='2', a='1' }", objective=95, service="renamed"))

@@ -4,11 +4,15 @@ import shutil
 import time
 import uuid
 
+import cramjam
 import httpx
 import numpy as np
 import pytest
+from google.protobuf.internal.encoder import _VarintBytes
+from google.protobuf.internal.wire_format import ZigZagEncode
 
-from bot.demo import tsdb
+from bot.clients.prometheus import Size
+from bot.demo import servers, tsdb
 from bot.reads.counts import SERIES_LIMIT, read_counts, read_events
 from core import promql
 from core.slo import Sli, Slo, Term
@@ -67,6 +71,7 @@ CASES = {
         steady(route="/a", pod="2"),
         steady(route="/b", pod="1", status="500"),
     ],
+    "dip": [({}, MINUTES, 1_000_000 + MINUTES - 61 * (MINUTES == 1800))],
     "probe": [({}, MINUTES, MINUTES % 600 != 0)],
     **{f"every {every}": [steady(every=every)] for every in INTERVALS},
 }
@@ -103,6 +108,11 @@ class Loaded:
 
     def hours(self, case, width):
         """Total and bad events in each hour, read in buckets of this width."""
+        if width == "samples":  # short reads fetch them all
+            hours = [
+                read_events(self.env, self.sli(case), START + HOUR * np.array([n, n + 1])) for n in range(6)
+            ]
+            return [[round(np.nansum(getattr(hour, side))) for hour in hours] for side in ("total", "bad")]
         found = self.read(case, width)
         return [
             np.nansum(events.reshape(6, -1), axis=1).round().tolist() for events in (found.total, found.bad)
@@ -115,49 +125,84 @@ def loaded(backend):
 
 
 widths = pytest.mark.parametrize("width", [60, HOUR])
+ways = pytest.mark.parametrize("width", [60, HOUR, "samples"])
 
 
-@widths
+@ways
 @pytest.mark.parametrize("every", INTERVALS)
 def test_any_scrape_interval_gives_the_exact_count(loaded, every, width):
     assert loaded.hours(f"every {every}", width) == [[3600] * 6, [0] * 6]
 
 
-@widths
+@ways
 def test_a_newborn_series_counts_its_first_value(loaded, width):
     assert loaded.hours("births", width)[1] == [0, 5, 4, 0, 0, 0]
 
 
-@widths
+@ways
 def test_a_series_back_from_a_gap_is_not_newborn(loaded, width):
     assert loaded.hours("gaps", width)[1] == [0, 0, 2, 0, 0, 3]
 
 
-@widths
+@ways
 def test_events_in_an_outage_of_days_are_counted_when_it_ends(loaded, width):
     assert sum(loaded.hours("outage", width)[0]) == 54 * HOUR
 
 
-@widths
+@ways
 def test_the_edge_of_retention_is_not_a_birth(loaded, width):
     assert loaded.hours("edge", width) == [[0, 3001, 3600, 3600, 3600, 3600], [0, 1, 0, 0, 0, 0]]
-    assert np.isnan(loaded.read("edge", width).total[0, 0])
+    assert np.isnan(loaded.read("edge").total[0, 0])
 
 
-@widths
+@ways
 def test_old_counters_under_new_labels_are_not_newborn(loaded, width):
     assert loaded.hours("relabelled", width) == [[3600, 3600, 3540, 3602, 3600, 3600], [0, 0, 0, 2, 0, 0]]
 
 
-@widths
+@ways
 def test_restarts_lose_nothing(loaded, width):
     assert loaded.hours("restarts", width)[0] == pytest.approx([3600] * 6, rel=0.02)
 
 
-def test_uneven_buckets_add_up_to_the_same(loaded):
+def test_a_counter_that_dips_was_not_reset(loaded):
+    assert loaded.hours("dip", "samples")[0][0] == 3601
+
+
+@pytest.mark.parametrize("rate", [0.2, 1e6], ids=["every sample", "last values"])
+def test_uneven_buckets_add_up_to_the_same(loaded, rate):
     edges = START + np.array([0, HOUR, 2 * HOUR, 2 * HOUR + 60, 2 * HOUR + 120, 2 * HOUR + 137.5])
-    found = read_counts(loaded.env, loaded.sli("every 5"), edges, series=1)
+    found = read_counts(loaded.env, loaded.sli("every 5"), edges, Size(1, rate))
     assert found.total.tolist() == [3600, 3600, 60, 60, 15]
+
+
+def test_a_native_histogram(tmp_path):
+    """Each minute has 60 observations under half a second, and 6 over two."""
+
+    def field(number, body):
+        return bytes([number << 3 | 2]) + _VarintBytes(len(body)) + body
+
+    def histogram(minute):
+        fast, slow = 60 * minute, 6 * minute
+        steps = b"".join(_VarintBytes(ZigZagEncode(step)) for step in (fast, slow - fast))
+        spans = field(11, b"\x08\x01\x10\x01") + field(11, b"\x08\x04\x10\x01")  # buckets -1 and 2
+        at = _VarintBytes(int(START + 60 * (minute - 100)) * 1000)
+        return field(
+            4, b"\x08" + _VarintBytes(fast + slow) + b"\x30\x00" + spans + field(12, steps) + b"\x78" + at
+        )
+
+    name = field(1, field(1, b"__name__") + field(2, b"latency"))
+    body = bytes(cramjam.snappy.compress_raw(field(1, name + b"".join(map(histogram, range(1, 300))))))
+    every = Term(selector="latency", counts="observations")
+    sli = Sli(total=(every,), bad=(every, every.but(within=1, sign=-1)))
+    with servers.prometheus(tmp_path, "--enable-feature=native-histograms") as url:
+        httpx.post(f"{url}/api/v1/write", content=body, trust_env=False).raise_for_status()
+        env = env_for(url)
+        for width in (60, HOUR):
+            found = read_events(env, sli, START + np.arange(0, 2 * HOUR + 1, width))
+            assert (found.total.sum(), found.bad.sum()) == pytest.approx((66 * 120, 6 * 120))
+        query = promql.error_ratio(Slo(service="shop", objective=99, sli=sli), "5m")
+        assert env.prometheus.instant(query, START)[0].value == pytest.approx(6 / 66)
 
 
 def test_rows_by_label(loaded):
@@ -180,7 +225,7 @@ def test_a_probe_counts_each_sample_once(loaded, width):
 @widths
 def test_past_the_series_limit_prometheus_estimates(loaded, width):
     edges = START + np.arange(0, HOUR + 1, width)
-    found = read_counts(loaded.env, loaded.sli("routes"), edges, series=SERIES_LIMIT + 1)
+    found = read_counts(loaded.env, loaded.sli("routes"), edges, Size(SERIES_LIMIT + 1, 1))
     assert (found.total.sum(), found.bad.sum()) == pytest.approx((10800, 3600), rel=0.02)
 
 

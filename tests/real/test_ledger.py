@@ -12,10 +12,12 @@ from sqlalchemy import func, select
 from bot.demo import tsdb
 from bot.flows import ledger
 from bot.reads import budgets, gather
+from bot.reads.together import begin
 from bot.store.ledger import ledger as table
 from core.model import DAY, HOUR, MINUTE
 from core.slo import Maintenance, Sli, Slo, Term
 from tests.backends import Proxy, env_for
+from tests.running import eventually
 
 NOW = (datetime.now(UTC) - 5 * DAY).replace(minute=20, second=30, microsecond=0)
 H, D = 60, 1440
@@ -136,12 +138,13 @@ def test_a_changed_sli_starts_afresh(shop):
     assert shop.budget(slo=shop.slo_of('status="503"')).failed == 0
 
 
-def test_a_backend_that_refuses_long_ranges(shop):
-    shop.load((-8 * D, -8 * D + 10, 500), since=-9 * D)
-    with Proxy(shop.prometheus, longest=24 * 3600) as proxy:
+@pytest.mark.parametrize("status", [400, 504])
+def test_a_backend_that_refuses_long_ranges(shop, status):
+    shop.load((-8 * D, -8 * D + 10, 500), since=-11 * D if status == 504 else -9 * D)
+    with Proxy(shop.prometheus, longest=30 * 3600, refusal=status) as proxy:
         shop.through(proxy)
         budget = shop.budget()
-    assert (budget.failed, budget.coverage) == (5000, pytest.approx(0.9, abs=0.005))
+    assert (budget.failed, budget.coverage) == (5000, pytest.approx(1 if status == 504 else 0.9, abs=0.005))
 
 
 @pytest.mark.parametrize("start", [-2 * D + 5, -H])
@@ -195,6 +198,20 @@ def test_a_hurried_triage_does_not_wait_for_history(shop):
     ledger.catch_up(shop.env, shop.slo)
     assert not shop.triage(hurry=True).readings.partial
     assert shop.budget(hurry=True).failed == 6200
+
+
+def test_stuck_services_do_not_hold_up_the_rest(shop):
+    shop.load(since=-H)
+    stuck = Sli(total=(Term(selector="stuck"),), bad=(Term(selector="stuck"),))
+    shop.configure(*(shop.slo.but(service=f"stuck-{n}", sli=stuck) for n in range(5)), shop.slo)
+    with Proxy(shop.prometheus) as proxy:
+        proxy.hang_on = "stuck"
+        shop.through(proxy)
+        assert not shop.pages()
+        upkeep = begin(lambda: ledger.keep_current(shop.env))
+        eventually(shop.pages, patience=15)
+        assert not upkeep.done()
+    upkeep.result()
 
 
 def test_standings_are_worst_first_and_never_healthy_when_stale(shop):

@@ -1,0 +1,183 @@
+"""How soon a card or a budget appears, against plain queries to the same Prometheus."""
+
+import tempfile
+import time
+import tracemalloc
+from contextlib import contextmanager
+from datetime import UTC, datetime
+from functools import partial
+from math import inf
+from pathlib import Path
+from typing import Literal
+
+import numpy as np
+from cyclopts import run
+
+from bot.demo import servers, tsdb
+from bot.demo.world import Fault, Service
+from bot.flows import ledger
+from bot.store import deploys, incidents
+from core.model import MINUTE
+from tests import person
+from tests.fakes.slack import FakeSlack
+from tests.running import Running, eventually
+from tests.stage import Stage, webhook
+
+MONTH, DAY = 31 * 1440, 1440
+AHEAD = 15  # minutes of samples beyond the present, so that the data stays fresh while it is timed
+PAUSE = 2  # seconds between alerts: Slack allows a channel one post a second, and each card has a reply
+Part = Literal["small", "large", "fleet", "growth"]
+
+
+def main(*parts: Part, trials: int = 20):
+    for part in parts or Part.__args__:
+        with (
+            tempfile.TemporaryDirectory() as home,
+            servers.prometheus(Path(home)) as url,
+            FakeSlack() as slack,
+        ):
+            print(f"\n{part}")
+            globals()[part](partial(new_stage, Path(home), url, slack), trials)
+
+
+def small(new, trials):
+    cards(new, trials, routes=4, regions=1)
+
+
+def large(new, trials):
+    cards(new, trials, routes=40, regions=3)
+
+
+def cards(new, trials, **shape):
+    """Webhook to card through a real server: with an empty ledger, then a warm one."""
+    stage = new()
+    load(stage, "shop", MONTH, **shape)
+    plain = np.median([timed(partial(plain_queries, stage)) for _ in range(3)])
+    say("Plain queries", [plain])
+
+    # The server fills the ledger as it starts, so it is emptied again just before the alert.
+    with serving(stage) as bot:
+        with stage.env.db.begin() as connection:
+            connection.exec_driver_sql("DELETE FROM ledger")
+        began = time.time() + PAUSE
+        say("First card, empty ledger", [alert_to_card(stage, bot)])
+        card = stage.slack.cards[-1]
+        eventually(lambda: "% left" in card.text, explain=lambda: card.text)
+        say("Filled in", [time.time() - began])
+
+        warm = [alert_to_card(stage, bot) for _ in range(trials)]
+        say("Webhook to card, warm", warm)
+        print(f"  {plain / np.median(warm):.1f}x as fast as the plain queries")
+        say("/budget shop", [answer(stage, bot, "/budget shop") for _ in range(trials)])
+
+
+def fleet(new, trials):
+    stage = new()
+    for number in range(200):
+        stage.service(f"svc-{number:03}", history=MONTH, until=AHEAD)
+    say("Filling the ledger of 200 services", [timed(partial(ledger.keep_current, stage.env, inf))])
+    stage.now += MINUTE
+    cpu = time.process_time()
+    say("A minute's upkeep", [timed(partial(ledger.keep_current, stage.env))])
+    print(f"  {time.process_time() - cpu:.1f} s of processor time")
+    with serving(stage) as bot:
+        say("/budget", [answer(stage, bot, "/budget") for _ in range(trials)])
+
+
+def growth(new, trials):
+    """One triage in this process, on a day of history."""
+    figures = []
+    for routes in (40, 400):
+        stage = new()
+        load(stage, f"shop-{routes}", DAY, routes=routes, regions=3)
+        triage = partial(ledger.investigate, stage.env, stage.env.config.slos[0])
+        cold = timed(triage)
+        warm = np.median([timed(partial(triage, hurry=True)) for _ in range(max(3, trials // 4))])
+        tracemalloc.start()
+        assert triage().evidence.cause.slices
+        figures.append((cold, warm, tracemalloc.get_traced_memory()[1] / 1e6))
+        tracemalloc.stop()
+        print("  cold {:.2f} s, warm {:.2f} s, peak {:.0f} MB".format(*figures[-1]))
+    print(
+        "  Ten times the series: cold {:.1f}x, warm {:.1f}x, memory {:.1f}x".format(
+            *np.divide(*figures[::-1])
+        )
+    )
+
+
+def new_stage(home, prometheus, slack):
+    stage = Stage(prometheus, f"sqlite:///{tempfile.mkdtemp(dir=home)}/burnbot.db", slack)
+    stage.use_real_time()
+    stage.home = home
+    return stage
+
+
+def load(stage, name, minutes, **shape):
+    """A service in which a deploy broke one route 25 minutes ago."""
+    service = Service(np.random.default_rng(1), minutes + AHEAD, **shape)
+    service.rps, onset, route = 2000, minutes - 25, service.routes[3]
+    broken = {"route": route, "version": service.deploy(onset)}
+    service.faults.append(Fault(broken, onset, 0.03 / service.share[route]))
+    end = stage.now + AHEAD * MINUTE
+    tsdb.write(stage.prometheus, service.series(name, end))
+    stage.config["services"].append({"name": name, "objective": 99.9, "sli": service.naming.sli(name)})
+    deploys.save(stage.env.db, service.deploy_log(name, end))
+    [(_, live)] = stage.env.prometheus.instant(f"count({service.naming.sli(name)['total']})", stage.now)
+    print(f"  {live:,.0f} live series")
+
+
+def plain_queries(stage):
+    """The error ratio over five windows, and the top routes."""
+    total, bad = stage.config["services"][0]["sli"].values()
+    for window in ("5m", "30m", "1h", "6h", "30d"):
+        stage.env.prometheus.instant(
+            f"sum(rate({bad}[{window}])) / sum(rate({total}[{window}]))", time.time()
+        )
+    stage.env.prometheus.instant(f"topk(5, sum by (route) (rate({bad}[1h])))", time.time())
+
+
+@contextmanager
+def serving(stage):
+    with Running(stage.home, stage.config, stage.secrets) as bot:
+        time.sleep(10)  # for the work that a server does as it starts
+        yield bot
+
+
+def alert_to_card(stage, bot):
+    for incident in incidents.unclosed(stage.env.db):
+        incidents.close(stage.env.db, incident.id, datetime.now(UTC), "duplicate")
+    time.sleep(PAUSE)
+    before, body = len(stage.slack.cards), webhook([{"service": "shop"}], datetime.now(UTC))
+    began = time.time()
+    bot.http.post("/alerts", json=body).raise_for_status()
+    [card] = eventually(lambda: stage.slack.cards[before:])
+    assert "roll back" in card.text, card.text
+    return card.posted_at - began
+
+
+def answer(stage, bot, typed):
+    before, request = len(stage.slack.replies), person.signed(person.command(stage.slack, typed))
+    began = time.time()
+    bot.http.post("/slack/events", **request).raise_for_status()
+    [reply] = eventually(lambda: stage.slack.replies[before:])
+    assert "left" in reply.text, reply.text
+    time.sleep(0.3)
+    return reply.posted_at - began
+
+
+def timed(call):
+    began = time.perf_counter()
+    call()
+    return time.perf_counter() - began
+
+
+def say(what, seconds):
+    median, p95 = 1000 * np.percentile(seconds, [50, 95])
+    print(
+        f"  {what}: {median:,.0f} ms" + (f" median, {p95:,.0f} ms p95" if len(seconds) > 1 else ""),
+        flush=True,
+    )
+
+
+if __name__ == "__main__":
+    run(main)
