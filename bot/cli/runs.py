@@ -1,5 +1,6 @@
 """`burnbot runs`."""
 
+import gc
 import sys
 from pathlib import Path
 from typing import Annotated
@@ -45,6 +46,7 @@ def import_file(
     """Store JSON Lines of runs, or an OTLP JSON export. `-` is standard input."""
     from bot.flows.runs import receive
 
+    gc.disable()  # nothing here is cyclic, and a third of a large import would go on looking
     show(view.receipt(receive(open_env(config), read_bytes(file), str(file), kind)))
 
 
@@ -54,6 +56,7 @@ def check(kind: str, *, at: At = None, json: Json = False, config: ConfigPath = 
     env = open_env(config, at)
     agent = reads.named(env, kind)
     if json:
+        gc.disable()  # as for an import
         decision = (report := reads.report(env, agent))["decision"]
         print(to_json(report).decode())
     else:

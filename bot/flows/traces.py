@@ -3,10 +3,11 @@
 from typing import NamedTuple
 
 from google.protobuf.json_format import MessageToJson
-from google.protobuf.message import Message
-from google.rpc.status_pb2 import Status
-from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceResponse
-from pydantic_core import from_json
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import (
+    ExportTracePartialSuccess,
+    ExportTraceServiceResponse,
+)
+from pydantic_core import from_json, to_json
 from sqlalchemy import Connection
 
 from bot.env import Env
@@ -36,16 +37,17 @@ def receive(env: Env, body: bytes, content_type: str) -> Reply:
     """An OTLP/HTTP request, answered in its own encoding."""
     encoding = content_type.partition(";")[0].strip().lower()
     if encoding not in (PROTOBUF, "application/protobuf", JSON):
-        return _reply(415, JSON, Status(message=f"Content-Type must be {PROTOBUF} or {JSON}."))
+        return _refusal(415, JSON, f"Content-Type must be {PROTOBUF} or {JSON}.")
     try:
         export = _from_json(body) if encoding == JSON else otlp.from_protobuf(body)
     except Refused as refusal:
-        return _reply(400, encoding, Status(message=env.secrets.mask(str(refusal))))
+        return _refusal(400, encoding, env.secrets.mask(str(refusal)))
     receipt, answer = store(env, export, final=False), ExportTraceServiceResponse()
     if remarks := [*export.faults[:5], *receipt.notes]:
         answer.partial_success.rejected_spans = len(export.faults)
         answer.partial_success.error_message = env.secrets.mask(" ".join(remarks))
-    return _reply(200, encoding, answer)
+    body = MessageToJson(answer, indent=None).encode() if encoding == JSON else answer.SerializeToString()
+    return Reply(200, encoding, body)
 
 
 def store(env: Env, export: Export, final: bool) -> Receipt:
@@ -111,6 +113,8 @@ def _from_json(body: bytes) -> Export:
     return export
 
 
-def _reply(status: int, encoding: str, message: Message) -> Reply:
-    body = MessageToJson(message, indent=None).encode() if encoding == JSON else message.SerializeToString()
-    return Reply(status, encoding, body)
+def _refusal(status: int, encoding: str, why: str) -> Reply:
+    if encoding == JSON:
+        return Reply(status, JSON, to_json({"message": why}))
+    # OTLP asks for a google.rpc.Status. This has the same bytes, and needs no further package.
+    return Reply(status, encoding, ExportTracePartialSuccess(error_message=why).SerializeToString())

@@ -5,7 +5,8 @@ from collections.abc import Collection
 from sqlalchemy import Column, Connection, Engine, Integer, String, Table, Text, case, delete, select
 
 from bot.store import runs
-from bot.store.schema import Utc, metadata, upsert
+from bot.store.batches import write
+from bot.store.schema import Utc, metadata
 from core.runs.drill import Review
 from core.runs.run import Run
 
@@ -26,9 +27,8 @@ _OF_RUN = c.run_id == runs.c.id, c.kind == runs.c.kind
 
 def add(db: Engine, run: Run, key: str, review: Review) -> None:
     """A review with the same key is replaced, so a flow can be repeated."""
-    insert = upsert(db, table).values(run_id=run.id, kind=run.kind, key=key, **review.model_dump())
     with db.begin() as connection:
-        connection.execute(insert.on_conflict_do_update([c.run_id, c.kind, c.key], set_=review.model_dump()))
+        write(connection, table, [{"run_id": run.id, "kind": run.kind, "key": key} | review.model_dump()])
 
 
 def of_run(db: Engine, run: Run) -> tuple[Review, ...]:

@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Collection
-from typing import Annotated, Any, Literal, NamedTuple, get_args
+from functools import lru_cache
+from typing import Annotated, Literal, NamedTuple, get_args
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, PlainValidator
+from pydantic import AfterValidator, BeforeValidator, PlainSerializer, PlainValidator
 
 from core.model import Model, Moment
 
@@ -58,12 +59,22 @@ def _trait(value: object) -> str | None:
     return storable(str(value).strip().partition("\n")[0][:MAX_TRAIT]) or None if value else None
 
 
-def _call(step: Any) -> Call:
+def _calls(steps: object) -> tuple[Call, ...]:
+    if not isinstance(steps, list | tuple) or len(steps) > MAX_STEPS:
+        raise ValueError(f"expected a list of up to {MAX_STEPS:,} steps")
+    return tuple([_plain_call(step) if type(step) is str else _call(step) for step in steps])
+
+
+@lru_cache(maxsize=4096)
+def _plain_call(tool: str) -> Call:
+    """A hundred thousand runs name the same few tools."""
+    return Call(parse_name(tool))
+
+
+def _call(step: object) -> Call:
     if isinstance(step, Call):
         return step
-    if not isinstance(step, dict):
-        return Call(parse_name(step))
-    if "tool" not in step:
+    if not isinstance(step, dict) or "tool" not in step:
         raise ValueError('expected a tool\'s name, or {"tool": "send", "error": true}')
     return Call(parse_name(step["tool"]), str(step.get("error") or "").strip().lower() not in ("", "false"))
 
@@ -71,9 +82,12 @@ def _call(step: Any) -> Call:
 Name = Annotated[str, PlainValidator(parse_name)]
 Trait = Annotated[str | None, PlainValidator(_trait)]
 SpelledEnding = Annotated[Ending, BeforeValidator(ending)]
-_Step = Annotated[str, PlainValidator(lambda step: _call(step).tool)]
-Plan = Annotated[tuple[_Step, ...], Field(max_length=MAX_STEPS, fail_fast=True)]
-_Call = Annotated[Call, PlainValidator(_call), PlainSerializer(lambda c: c._asdict() if c.error else c.tool)]
+Plan = Annotated[tuple[str, ...], BeforeValidator(lambda steps: [call.tool for call in _calls(steps)])]
+_Calls = Annotated[
+    tuple[Call, ...],
+    PlainValidator(_calls),
+    PlainSerializer(lambda calls: [call._asdict() if call.error else call.tool for call in calls]),
+]
 
 
 def _plausible(at: Moment) -> Moment:
@@ -89,7 +103,7 @@ class Run(Model):
     end: SpelledEnding
     reconciled: SpelledEnding | None = None
     planned: Plan | None = None
-    ran: Annotated[tuple[_Call, ...], Field(max_length=MAX_STEPS, fail_fast=True)] = ()
+    ran: _Calls = ()
     version: Trait = None
     prompt_version: Trait = None
     model: Trait = None

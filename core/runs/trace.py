@@ -1,7 +1,6 @@
 """Plan against trace: did the run do what it said it would, and nothing else?"""
 
 import re
-from collections import Counter
 from collections.abc import Callable
 from fnmatch import translate
 from functools import lru_cache
@@ -33,10 +32,13 @@ class Checked(NamedTuple):
 
 def check(agent: Agent, run: Run) -> Checked:
     """Order does not matter, since agents call tools in parallel. Repeats do."""
-    plan, is_lookup = _plan(agent, run), _lookups(agent.lookups)
+    plan, outcome = _plan(agent, run), run.outcome
     if plan is None:
-        return Checked(run, None, (), (), is_miss(agent, run.outcome, None))
-    waiting, extra = Counter(plan), []
+        return Checked(run, None, (), (), is_miss(agent, outcome, None))
+    is_lookup = _lookups(agent.lookups)
+    waiting, extra = dict.fromkeys(plan, 0), []
+    for tool in plan:
+        waiting[tool] += not is_lookup(tool)
     for tool, error in run.ran:
         if is_lookup(tool) or (error and tool in waiting):
             continue
@@ -44,11 +46,11 @@ def check(agent: Agent, run: Run) -> Checked:
             waiting[tool] -= 1
         else:
             extra.append(tool)
-    missing = tuple(tool for tool in waiting.elements() if not is_lookup(tool))
+    missing = [tool for tool, left in waiting.items() if left for _ in range(left)]
     trace: Trace | None = "REJECT" if extra else "UNKNOWN" if missing else "PASS"
-    if run.outcome == "RUNNING" and trace != "REJECT":
+    if outcome == "RUNNING" and trace != "REJECT":
         trace = None
-    return Checked(run, trace, tuple(extra), missing, is_miss(agent, run.outcome, trace))
+    return Checked(run, trace, tuple(extra), tuple(missing), is_miss(agent, outcome, trace))
 
 
 def is_miss(agent: Agent, outcome: Outcome, trace: Trace | None) -> bool:
@@ -84,4 +86,4 @@ def _plan(agent: Agent, run: Run) -> tuple[str, ...] | None:
 
 @lru_cache(maxsize=1024)
 def _lookups(patterns: tuple[str, ...]) -> Callable[[str], object]:
-    return re.compile("|".join(map(translate, patterns)) or "(?!)").match
+    return lru_cache(maxsize=4096)(re.compile("|".join(map(translate, patterns)) or "(?!)").match)

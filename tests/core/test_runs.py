@@ -146,7 +146,7 @@ def test_records_of_one_run_add_up(written):
         (WHOLE | {"reconcilled": "DONE"}, "Did you mean 'reconciled'"),
         (WHOLE | {"at": "2026-11-02 09:00"}, "line 3: at: .* zone"),
         (WHOLE | {"ran": "send"}, "line 3: ran"),
-        (WHOLE | {"ran": [{"name": "send"}]}, "line 3: ran.0: expected a tool"),
+        (WHOLE | {"ran": [{"name": "send"}]}, "line 3: ran: expected a tool"),
         (WHOLE | {"id": None}, "line 3: id"),
         ({"id": "b", "reconciled": "DONE"}, "no run 'b' to update"),
         ({"id": "a", "reconciled": "DONE"}, "several kinds"),

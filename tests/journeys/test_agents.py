@@ -2,6 +2,7 @@ import gzip
 import json
 
 import pytest
+from google.rpc.status_pb2 import Status
 
 from bot.demo.agent import sample_runs
 from bot.flows import agents, ledger
@@ -240,4 +241,5 @@ def test_otlp_is_answered_as_the_protocol_asks(stage, body, content_type, status
     headers = {"Content-Type": content_type, "Content-Encoding": "gzip"}
     answer = stage.http.post("/v1/traces", content=gzip.compress(body), headers=headers)
     assert answer.status_code == status
-    assert words in answer.content
+    is_status = status != 200 and "protobuf" in content_type
+    assert words in (Status.FromString(answer.content).message.encode() if is_status else answer.content)
