@@ -145,6 +145,12 @@ def canary_fails_later(rng: Generator) -> Case:
     return Case(service, onset, version, fail(service, {"version": version}, onset, 1 / 3))
 
 
+def deploy_fails_when_warm(rng: Generator) -> Case:
+    service, onset = begin(rng)
+    version, route = service.deploy(onset - int(rng.integers(7, 20))), some_route(service)
+    return Case(service, onset, version, fail(service, {"route": route}, onset, service.share[route]))
+
+
 def slow_rollout(rng: Generator) -> Case:
     service, onset = begin(rng)
     onset -= 20
@@ -245,7 +251,7 @@ def only_timing(rng: Generator) -> Case:
     case = (deploy_breaks_route if rng.random() < 0.5 else dependency_breaks_route)(rng)
     service = case.service
     if not case.deploy:
-        service.deploy(case.onset + int(rng.choice([-45, -30, 11])))
+        service.deploy(case.onset + int(rng.choice([-60, -35, 11])))
     service.deploys = [(min(minute, service.now), name) for minute, name in service.deploys]
     service.hidden |= {"version", "pod"}
     return case
@@ -266,6 +272,7 @@ FAMILIES: list[Callable[[Generator], Case]] = [
     deploy_before_local_failure,
     canary_before_dependency_fails,
     canary_fails_later,
+    deploy_fails_when_warm,
     slow_rollout,
     two_deploys_close_together,
     rollback_does_not_help,

@@ -1,12 +1,15 @@
 """What is true of each case, and whether a triage report says so."""
 
+from datetime import datetime
 from typing import Any
 
 import numpy as np
 
 from benchmarks.budgets import BUDGET, DAY, WINDOW, Month
 from benchmarks.causes import Case
+from benchmarks.offline import NOW
 from bot.demo.world import Leaf
+from core.model import MINUTE, Labels
 
 Json = dict[str, Any]
 
@@ -26,7 +29,7 @@ def cause_truth(case: Case, leaves: list[Leaf]) -> Json:
     }
 
 
-def mark_cause(truth: Json, report: Json, minutes_ago: float | None) -> dict[str, bool]:
+def mark_cause(truth: Json, report: Json) -> dict[str, bool]:
     cause = report.get("cause") or {}
     slices = [part["labels"] for part in cause.get("slices", [])]
     named = [leaf for leaf in truth["leaves"] if any(s.items() <= leaf[0].items() for s in slices)]
@@ -41,13 +44,18 @@ def mark_cause(truth: Json, report: Json, minutes_ago: float | None) -> dict[str
     if truth["status"]:
         marks["status"] = cause.get("statuses", [])[:1] == [truth["status"]]
     if truth["sudden"]:
-        marks["onset"] = minutes_ago is not None and abs(minutes_ago - truth["minutes_ago"]) <= 5
+        ago = (NOW - datetime.fromisoformat(cause["onset"])) / MINUTE if cause.get("onset") else np.inf
+        marks["onset"] = abs(ago - truth["minutes_ago"]) <= 5
     return marks
 
 
-def mark_real(truth: Json, report: Json) -> dict[str, bool]:
+def mark_real(causes: list[Labels], report: Json) -> dict[str, bool]:
     slices = [part["labels"] for part in (report.get("cause") or {}).get("slices", [])]
-    return {"right": len(slices) == len(truth["causes"]) and all(c in slices for c in truth["causes"])}
+    return {"right": same_slices(slices, causes)}
+
+
+def same_slices(said: list[Labels], true: list[Labels]) -> bool:
+    return len(said) == len(true) and all(labels in said for labels in true)
 
 
 def budget_truth(month: Month, leaves: list[Leaf]) -> Json:

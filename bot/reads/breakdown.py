@@ -9,6 +9,7 @@ import numpy as np
 from bot.env import Env
 from bot.reads.counts import read_terms
 from bot.reads.together import together
+from core import promql
 from core.cause.plan import plan_buckets, stitch
 from core.cause.statuses import declared_results, join
 from core.errors import Refused
@@ -36,8 +37,8 @@ def _label_by_label(env: Env, sli: Sli, spans: Sequence[Floats], at: datetime) -
     names = set(env.prometheus.label_names(selector, spans[-1][0], at)) - {"__name__", "le"}
     results = declared_results(sli, names)
     others = sorted(names - {*results})
-    values = together(partial(env.prometheus.label_values, n, selector, spans[-1][0], at) for n in others)
-    sizes = dict(zip(others, map(len, values), strict=True))
+    answers = together(partial(env.prometheus.instant, promql.value_count(selector, n), at) for n in others)
+    sizes = {name: size for name, answer in zip(others, answers, strict=True) for _, size in answer}
     labels = sorted((name for name in sizes if 1 < sizes[name] <= MOST_VALUES), key=sizes.__getitem__)
     labels = labels[:MOST_LABELS]
     read = together(partial(_read, env, sli, spans, (label, *results[:1])) for label in labels)

@@ -1,6 +1,5 @@
 """What is burning the budget: since when, in which traffic, and after which deploy."""
 
-from core.cause.events import explain_events
 from core.cause.explain import find_cause
 
-__all__ = ["explain_events", "find_cause"]
+__all__ = ["find_cause"]

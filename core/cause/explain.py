@@ -1,17 +1,17 @@
 """From readings to a cause: the onset, then the slices, then the deploy."""
 
-from collections import Counter
-from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
+from core.cause.comparison import Trouble
 from core.cause.curve import draw_curve
-from core.cause.deploy import Trouble, blame_deploy
-from core.cause.levels import LEAST_CHANGE, History, usual
-from core.cause.likelihood import Floats, Mask, contrast, ratio
+from core.cause.deploy import blame_deploy
+from core.cause.levels import LEAST_CHANGE, History, Level, usual
+from core.cause.likelihood import Floats, Mask, contrast, lower_quartile, ratio
 from core.cause.normal import normal_ratios
 from core.cause.onset import Onset, find_onset
+from core.cause.rollout import same_version
 from core.cause.slices import SETTINGS, Search, Settings
 from core.cause.traffic import Traffic
 from core.evidence import Cause, Slice
@@ -27,6 +27,7 @@ class Located:
     onset: Onset | None
     slices: tuple[Slice, ...]
     normal: Floats
+    noise: float = 1
     fit: float = 0
 
     @property
@@ -46,13 +47,14 @@ def find_cause(readings: Readings, settings: Settings = SETTINGS) -> Cause:
     blame, ruled_out = None, ()
     if readings.deploys:
         # With no slice, the mix of traffic changed and nothing fails more than it did.
-        trouble = Trouble(found.traffic, slices or [{}], found.normal, onset if slices else None)
+        trouble = Trouble(found.traffic, slices or [{}], found.normal, found.noise, onset if slices else None)
         blame, ruled_out = blame_deploy(trouble, readings.deploys)
+    named = _without_version(found, blame.deploy.version) if blame else found.slices
     return Cause(
         onset=moment(onset.at) if onset else None,
         gradual=bool(onset and onset.gradual),
         failed=_failed_since(counts, onset.at if onset else counts.edges[0]),
-        slices=() if searched is whole else found.slices,
+        slices=() if searched is whole else named,
         statuses=_statuses(searched, found),
         blame=blame,
         ruled_out=ruled_out,
@@ -63,40 +65,74 @@ def find_cause(readings: Readings, settings: Settings = SETTINGS) -> Cause:
 
 
 def _locate(traffic: Traffic, rise: Onset | None, settings: Settings) -> Located:
-    for during, before, is_rise in _periods(traffic, rise):
-        noise = traffic.noise(before)
-        normal = normal_ratios(traffic.table, traffic.bad @ before, traffic.total @ before, noise)
-        search = Search(traffic.table, traffic.bad @ during, traffic.total @ during, normal, noise, settings)
-        if slices := search.slices():
-            own = _own_onset(traffic, traffic.table.rows(*slices), before)
-            if onset := own or (rise if is_rise else None):
-                return Located(traffic, onset, search.shares(slices), normal, search.fit(slices))
+    if rise and (found := _compare(traffic, _latest(traffic, rise), rise.at, settings)):
+        return replace(found, onset=found.onset or rise)
+    # A slice's rise can drown in the service's noise, or hide behind a change in the mix of traffic.
+    for split in _likely_splits(traffic):
+        during = traffic.starts >= split
+        found = _compare(traffic, during, split, settings)
+        if found and (onset := _confirmed(found, during)):
+            return replace(found, onset=onset)
     if rise and traffic.total[:, traffic.ends <= rise.at].any():
-        return Located(traffic, rise, (), np.ones(traffic.table.size), -np.inf)
-    # It has always been like this, so no error counts as normal.
-    always, normal = traffic.ends > 0, np.zeros(traffic.table.size)
-    search = Search(
-        traffic.table, traffic.bad @ always, traffic.total @ always, normal, traffic.noise(always)
-    )
+        return Located(traffic, rise, (), np.ones(traffic.table.size), fit=-np.inf)
+    return _chronic(traffic, rise, settings)
+
+
+def _compare(traffic: Traffic, during: Mask, since: float, settings: Settings) -> Located | None:
+    """Set the buckets of trouble against the calm ones before it began."""
+    before = _calm(traffic, since)
+    noise = traffic.noise(before)
+    normal = normal_ratios(traffic.table, traffic.bad @ before, traffic.total @ before, noise)
+    search = Search(traffic.table, traffic.bad @ during, traffic.total @ during, normal, noise, settings)
+    if not (slices := search.slices()):
+        return None
+    onset = _own_onset(traffic, traffic.table.rows(*slices), before)
+    return Located(traffic, onset, search.shares(slices), normal, search.noise, search.fit(slices))
+
+
+def _confirmed(found: Located, during: Mask) -> Onset | None:
+    """A rise that the service does not show must matter to it, and stand out of the slices' own past."""
+    traffic, own = found.traffic, found.traffic.counts(found.rows)
+    bad, total = own.bad @ during, own.total @ during
+    excess = bad - (found.rows * found.normal) @ traffic.total @ during
+    if excess < 0.1 * traffic.bad.sum(axis=0) @ during:
+        return None
+    if found.onset or ratio(bad, total) <= ratio(own.bad, own.total)[~during].max():
+        return found.onset
+    start = float(traffic.starts[during][0])
+    return Onset(start, (Level(start, traffic.edges[-1], bad, total),))
+
+
+def _chronic(traffic: Traffic, rise: Onset | None, settings: Settings) -> Located:
+    """With no calm past to go by, normal is what the healthiest quarter of the traffic does."""
+    bad, total = traffic.bad.sum(axis=1), traffic.total.sum(axis=1)
+    normal = np.full(len(bad), lower_quartile(ratio(bad, total), total))
+    search = Search(traffic.table, bad, total, normal, traffic.noise(traffic.ends > 0), settings)
     slices = search.slices()
-    return Located(traffic, rise, search.shares(slices), normal, search.fit(slices))
+    if slices in ([], [{}]):
+        return Located(traffic, rise, (Slice(labels={}, share=1),), np.zeros(len(bad)))
+    return Located(traffic, rise, search.shares(slices), normal, search.noise, search.fit(slices))
 
 
-def _periods(traffic: Traffic, rise: Onset | None) -> Iterator[tuple[Mask, Mask, bool]]:
-    """Buckets of trouble and of calm to set against each other, and whether the service's rise chose them."""
-    if rise:
-        during = np.zeros(len(traffic.starts), bool)
-        for level in reversed(rise.raised):
-            if traffic.bad.sum(axis=0) @ during < _ENOUGH_FAILURES:
-                during |= (traffic.ends > level.start) & (traffic.starts < level.end)
-        yield during, _calm(traffic, rise.at), True
-    # A slice's rise can drown in the service's noise, or behind a change in the mix of traffic.
+def _latest(traffic: Traffic, rise: Onset) -> Mask:
+    """What fails now matters most, so earlier stretches of the trouble only make up the numbers."""
+    during = np.zeros(len(traffic.starts), bool)
+    for level in reversed(rise.raised):
+        if traffic.bad.sum(axis=0) @ during < _ENOUGH_FAILURES:
+            during |= (traffic.ends > level.start) & (traffic.starts < level.end)
+    return during
+
+
+def _likely_splits(traffic: Traffic) -> list[float]:
+    """The clearest rise of the whole service, significant or not, and then the last minute."""
     bad, total = (events.sum(axis=0) for events in (traffic.bad, traffic.total))
     k, n = np.cumsum(bad)[:-1], np.cumsum(total)[:-1]
-    up = ratio(bad.sum() - k, total.sum() - n) > ratio(k, n)
-    if up.any():
-        split = traffic.ends[(contrast(k, n, bad.sum() - k, total.sum() - n) * up).argmax()]
-        yield traffic.starts >= split, _calm(traffic, split), False
+    up = (ratio(bad.sum() - k, total.sum() - n) > ratio(k, n)) & (n > 0)
+    if not up.any():
+        return []
+    clearest = traffic.ends[(contrast(k, n, bad.sum() - k, total.sum() - n) * up).argmax()]
+    last = traffic.starts[traffic.starts <= traffic.edges[-1] - 60].max(initial=clearest)
+    return sorted({float(clearest), float(last)})
 
 
 def _calm(traffic: Traffic, until: float) -> Mask:
@@ -124,18 +160,30 @@ def _failed_since(counts: Counts, since: float) -> float:
     return float(np.nansum(counts.bad[counts.edges[1:] > since]))
 
 
+def _without_version(found: Located, version: str) -> tuple[Slice, ...]:
+    """Once the guilty version serves everything, the blame says all that its label would."""
+    traffic = found.traffic
+    serving = traffic.total @ (traffic.ends > traffic.edges[-1] - 300) > 0
+
+    def says_nothing(label: str, value: str) -> bool:
+        return same_version(value, version) and not serving @ ~traffic.table.rows({label: value})
+
+    return tuple(
+        one.but(labels={k: v for k, v in one.labels.items() if not says_nothing(k, v)})
+        for one in found.slices
+    )
+
+
 def _statuses(breakdown: Breakdown, found: Located) -> tuple[str, ...]:
     """The ways of failing that rose, most excess errors first."""
     if not any(breakdown.statuses):
         return ()
-    traffic = found.traffic
-    since = traffic.ends > (found.onset.at if found.onset else 0)
-    rows = found.rows if found.slices else ~found.rows
-    total = rows @ traffic.total
-    excess: Counter[str] = Counter()
-    bad = np.nan_to_num(breakdown.bad)
-    own = bad @ since - (bad @ ~since) * ratio(total @ since, total @ ~since)
-    for row in np.flatnonzero(traffic.includes(rows) & (own != 0)):
-        excess[breakdown.statuses[row]] += own[row]
-    most = max(excess.values(), default=0)
-    return tuple(status for status, rise in excess.most_common(3) if status and rise > max(0, most / 20))
+    traffic, rows = found.traffic, found.rows if found.slices else ~found.rows
+    since = traffic.ends > (found.onset.at if found.onset and found.slices else 0)
+    names, status = np.unique(breakdown.statuses, return_inverse=True)
+    bad = np.nan_to_num(breakdown.bad) * traffic.includes(rows)[:, None]
+    now, before = np.bincount(status, bad @ since), np.bincount(status, bad @ ~since)
+    # The failures that are normal are taken to come in the mix of statuses that they had before.
+    excess = now - (rows * found.normal) @ traffic.total @ since * ratio(before, before.sum())
+    ranked = np.argsort(-excess, kind="stable")[:3]
+    return tuple(str(names[i]) for i in ranked if names[i] and excess[i] > max(0, excess.max() / 20))

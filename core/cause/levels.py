@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from core.cause.likelihood import Floats, contrast, dispersion
+from core.cause.likelihood import Floats, contrast, dispersion, lower_quartile
 from core.readings import Counts
 
 LEAST_CHANGE = 1.2  # heavy traffic makes any change significant; a smaller factor than this is none
@@ -81,6 +81,4 @@ class History:
 
 def usual(levels: list[Level]) -> float:
     """The ratio in calm times: the lower quartile by duration, so that earlier trouble does not raise it."""
-    ranked = sorted(levels, key=lambda level: level.ratio)
-    elapsed = np.cumsum([level.seconds for level in ranked])
-    return ranked[int(np.searchsorted(elapsed, elapsed[-1] / 4))].ratio
+    return lower_quartile([level.ratio for level in levels], [level.seconds for level in levels])

@@ -3,7 +3,7 @@
 from typing import Any
 
 import numpy as np
-from numpy.typing import NDArray
+from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
@@ -29,6 +29,12 @@ def contrast(bad: Numbers, total: Numbers, other_bad: Numbers, other_total: Numb
     return apart - fit(bad, total, ratio(bad, total))
 
 
+def lower_quartile(values: ArrayLike, weights: ArrayLike) -> float:
+    order = np.argsort(values)
+    passed = np.cumsum(np.take(weights, order))
+    return float(np.take(values, order[np.searchsorted(passed, passed[-1] / 4)]))
+
+
 def dispersion(bad: Floats, total: Floats) -> float:
     """How many times the binomial variance the counts have, as failures come in bursts.
 
@@ -41,5 +47,5 @@ def dispersion(bad: Floats, total: Floats) -> float:
     jumps = np.sort((bad[..., 1:] - k * part)[telling] ** 2 / variance[telling])
     if len(jumps) < 3:
         return 1.0
-    typical = max(1, jumps[(len(jumps) - 1) // 2])
-    return max(1.0, float(jumps[jumps <= 20 * typical].mean()))
+    typical = max(1, jumps[(len(jumps) - 1) // 4])
+    return max(1.0, float(jumps[jumps <= 50 * typical].mean()))

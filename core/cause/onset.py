@@ -56,20 +56,20 @@ def _latest_rise(levels: list[Level], known: float | None) -> int | None:
 
 def _reach_back(levels: list[Level], normal: float) -> list[Level]:
     """The levels that belong with the last: the steps that led up to it, and its earlier flaps."""
-    raised = [levels[-1]]
-    for level in reversed(levels[1:-1]):
-        first = raised[0]
-        lull, lasted = first.start - level.end, raised[-1].end - first.start
-        height = (level.ratio - normal) / (first.ratio - normal)
-        if lull > LULL and level is not levels[levels.index(first) - 1]:
+    raised, first = [levels[-1]], len(levels) - 1
+    for index in range(len(levels) - 2, 0, -1):
+        level, adjacent = levels[index], index == first - 1
+        if not adjacent and raised[0].start - level.end > LULL:
             break
-        if level is levels[levels.index(first) - 1]:
-            # A lower level that had held for far longer is an older matter, and is now the normal.
-            belongs = height > 0.5 or (height > 0.08 and level.seconds < max(4 * lasted, GRADUAL))
-        else:
-            belongs = level.ratio - normal > 0.4 * (max(one.ratio for one in raised) - normal)
-        if belongs and level.ratio > normal * LEAST_CHANGE:
+        mean = sum(one.bad for one in levels[first:]) / sum(one.total for one in levels[first:])
+        height = level.ratio - normal
+        comparable = height > 0.4 * (mean - normal)
+        # A low level that had held for far longer is an older matter, and by now the normal.
+        brief = level.seconds < max(4 * (raised[-1].end - raised[0].start), GRADUAL)
+        leads_up = adjacent and height > (0.08 if brief else 0.5) * (raised[0].ratio - normal)
+        if (comparable or leads_up) and level.ratio > normal * LEAST_CHANGE:
             raised.insert(0, level)
+            first = index
     return raised
 
 

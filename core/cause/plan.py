@@ -25,8 +25,8 @@ def plan_buckets(counts: Counts) -> list[Floats]:
         began + blur + 2 * QUARTER,
     )
     calm = first - QUARTER * np.arange(6 if onset and onset.gradual else 4, 0, -1)
-    lately = _floor(end - 600, 300)
-    if lately - last < 2 * QUARTER:
+    lately = _floor(end - 2 * QUARTER, 300)
+    if lately - last < QUARTER:
         return [np.r_[calm, np.arange(first, end, fine), end]]
     last = lately - _floor(lately - last, QUARTER)
     last -= (last - first) % fine

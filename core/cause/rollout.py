@@ -1,6 +1,5 @@
 """Find a deploy in the metrics: which rows it brought, which were there before, and when it took over."""
 
-import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,6 +8,7 @@ import numpy as np
 from core.cause.likelihood import Floats, Mask, ratio
 from core.cause.traffic import Traffic
 from core.deploy import Deploy
+from core.deploys import history
 
 LONGEST_ROLLOUT = 30 * 60  # pods born further than this from a deploy's stamp are not taken for its own
 _MISSED_EVENTS = 30  # a value that was absent for fewer of the service's events was only idle
@@ -25,8 +25,6 @@ class Rollout:
 
 def find_rollout(traffic: Traffic, deploy: Deploy, deploys: Sequence[Deploy]) -> Rollout | None:
     """By a label that holds the deploy's version, or else by one whose values the deploy replaced."""
-    if not traffic.table.size:
-        return None
     named = (_by_version(traffic, label, deploy, deploys) for label in traffic.table.values)
     if rollout := next(filter(None, named), None):
         return rollout
@@ -35,10 +33,8 @@ def find_rollout(traffic: Traffic, deploy: Deploy, deploys: Sequence[Deploy]) ->
 
 
 def same_version(value: str, version: str) -> bool:
-    """A label may spell a version without its `v`, as an image tag, or as a longer or shorter commit hash."""
-    value, version = (text.lower().rpartition(":")[2].removeprefix("v") for text in (value, version))
-    short, long = sorted([value, version], key=len)
-    return short == long != "" or bool(re.fullmatch("[0-9a-f]{7,}", short) and long.startswith(short))
+    """A label may also hold the version as the tag of an image."""
+    return bool(value) and history.same_version(value.rpartition(":")[2], version.rpartition(":")[2])
 
 
 def _by_version(traffic: Traffic, label: str, deploy: Deploy, deploys: Sequence[Deploy]) -> Rollout | None:
@@ -49,17 +45,18 @@ def _by_version(traffic: Traffic, label: str, deploy: Deploy, deploys: Sequence[
     served, stamp = traffic.served(label), deploy.deployed_at.timestamp()
     arrivals = _arrivals(traffic, new @ served)
     start = float(min(arrivals, key=lambda arrival: abs(arrival - stamp), default=stamp))
-    earlier, later = (
-        [d.version for d in deploys if (d.deployed_at > deploy.deployed_at) == side] for side in (0, 1)
-    )
-    newer = [any(same_version(v, one) for one in later if one not in earlier) for v in values]
     before = served[:, : max(1, int((traffic.starts < start).sum()))]
-    old = before.any(axis=1) & ~new & ~np.array(newer)
-    if not len(arrivals) and not old.any():
-        return None
+    old = before.any(axis=1) & ~new
+    if not len(arrivals):
+        # It was there all along: a canary of long standing, unless it is shard 2 and version 2 by chance.
+        if stamp > traffic.ends[0] or len(deploy.version) < 4:
+            return None
+        later = [one.version for one in deploys if one.deployed_at > deploy.deployed_at]
+        old &= [not any(same_version(value, version) for version in later) for value in values]
     latest = before[:, (old @ before) > 0][:, -1:].sum(axis=1) * old
-    replaced = values[int(latest.argmax())] if latest.any() else None
-    return _rollout(traffic, label, new, old, start, replaced)
+    if not latest.any():
+        return None
+    return _rollout(traffic, label, new, old, start, values[int(latest.argmax())] or None)
 
 
 def _by_turnover(traffic: Traffic, label: str, deploy: Deploy, deploys: Sequence[Deploy]) -> Rollout | None:

@@ -7,6 +7,7 @@ from itertools import combinations
 import numpy as np
 from numpy.typing import ArrayLike
 
+from core.cause.levels import LEAST_CHANGE
 from core.cause.likelihood import Floats, Mask, Numbers, fit, ratio
 from core.cause.normal import normal_ratios
 from core.cause.table import Table
@@ -17,15 +18,17 @@ MOST_SLICES = 3
 MOST_LABELS = 3  # in one slice
 _COMBINED_LABELS = 7  # only the most telling labels are tried in combination
 _MOST_PIECES = 8
+_FILLED = 0.9
 
 
 @dataclass(frozen=True)
 class Settings:
     """The choices that statistics leaves open. `benchmarks.accuracy real` cross-validates them."""
 
-    widen_at: float = 0.2  # drop a label if the traffic that this adds fails at this share of the rate
-    least_share: float = 0.08  # of the excess errors, that a further slice must hold
-    sliver: float = 0.05  # drop a label if that adds no more than this share of traffic
+    saturation: float = 2  # a row's vote grows with its traffic until it expects about this many failures
+    label_price: float = 0.06  # of a slice's score, for each label that it needs
+    least_lift: float = 3  # times its normal ratio, at which a further slice counts as failing
+    least_share: float = 0.09  # of the excess errors, that a further slice must hold
 
 
 SETTINGS = Settings()
@@ -62,18 +65,19 @@ class Search:
         self.events = np.array([bad, normal * total, np.maximum(bad, total)])
 
     def slices(self) -> list[Labels]:
-        """Pick the sharpest pieces one by one, then widen them as far as the failures reach."""
+        """Pick the sharpest pieces one by one, join those that fill a wider slice, and keep the largest."""
         pieces: list[Labels] = []
         left = np.ones(self.table.size, bool)
-        excess = _excess(self._sum(left))
-        while len(pieces) < _MOST_PIECES and left.any() and excess > 0:
-            piece = self._sharpest(left)
-            found = self._sum(left & self.table.rows(piece))
-            if not self._raised(found) or (pieces and _excess(found) < 0.02 * excess):
+        while len(pieces) < _MOST_PIECES and self._sum(left)[0] > 0:
+            piece = self._justified(self._sharpest(left), left)
+            lift = self.settings.least_lift if pieces else LEAST_CHANGE
+            if not self._raised(self._sum(left & self.table.rows(piece)), lift):
                 break
             pieces.append(piece)
             left &= ~self.table.rows(piece)
-        return self._largest(self._widened(pieces))
+            if _excess(self._sum(left)) < self.settings.least_share * _excess(self._sum(~left)):
+                break
+        return self._largest(self._joined(pieces))
 
     def shares(self, slices: Sequence[Labels]) -> tuple[Slice, ...]:
         """Errors that two slices hold count for the first."""
@@ -93,70 +97,84 @@ class Search:
     def _sum(self, rows: Mask) -> Floats:
         return self.events @ rows
 
-    def _raised(self, sums: Floats) -> bool:
+    def _raised(self, sums: Floats, lift: float) -> bool:
         bad, expected, total = sums
         gain = fit(bad, total, ratio(bad, total)) - fit(bad, total, ratio(expected, total))
-        return bool(bad > expected and gain > 4 * self.noise)
+        return bool(bad > expected * lift and gain > 4 * self.noise)
 
     def _cost(self, label: str) -> float:
         """Among many values one stands out by chance, so naming one must earn more."""
         return self.noise * (1 + float(np.log(len(self.table.values[label]))))
 
     def _sharpest(self, rows: Mask) -> Labels:
-        """The slice that differs most from the rest of these rows, or all of them if none does."""
-        singles = {label: self._best_of([(label,)], rows) for label in self.table.telling}
+        """The slice that differs most from the rest of these rows.
+
+        One fault hits its rows unevenly. By raw counts the worst busy row would win alone, so a row's weight
+        levels off, and a slice wins by how many of its rows agree.
+        """
+        bad, _, total = self._sum(rows)
+        votes = self.events * rows / (1 + self.events[2] * ratio(bad, total) / self.settings.saturation)
+        votes = np.r_[votes, [_excess(self.events) * rows]]
+        singles = {label: self._best_of([(label,)], votes) for label in self.table.telling}
         ranked = sorted(singles, key=lambda label: -singles[label][0])[:_COMBINED_LABELS]
         labels = [label for label in singles if label in ranked]
         combined = [group for size in range(2, MOST_LABELS + 1) for group in combinations(labels, size)]
-        options = [(0.0, {}), *singles.values(), *([self._best_of(combined, rows)] if combined else [])]
+        options = [(0.0, {}), *singles.values(), *([self._best_of(combined, votes)] if combined else [])]
         return max(options, key=lambda option: option[0])[1]
 
-    def _best_of(self, groupings: list[tuple[str, ...]], rows: Mask) -> tuple[float, Labels]:
-        events = self.events * rows
-        sums = [np.array([np.bincount(self.table.groups(g), e) for e in events]) for g in groupings]
+    def _best_of(self, groupings: list[tuple[str, ...]], votes: Floats) -> tuple[float, Labels]:
+        sums = [np.array([np.bincount(self.table.groups(g), own) for own in votes]) for g in groupings]
         sizes = [own.shape[1] for own in sums]
-        inside, whole = np.concatenate(sums, axis=1), events.sum(axis=1, keepdims=True)
-        worse = np.flatnonzero(_rate(inside) > _rate(whole))
+        inside, whole = np.concatenate(sums, axis=1), votes.sum(axis=1, keepdims=True)
+        share = ratio(inside[3], max(whole[3, 0], inside[3].max()))
+        inside, whole = inside[:3], whole[:3]
+        worse = np.flatnonzero((_rate(inside) > _rate(whole)) & (share > 0.1))
         if not len(worse):
-            return -np.inf, {}
+            return 0, {}
         owner = np.repeat(np.arange(len(groupings)), sizes)[worse]
-        costs = np.array([sum(map(self._cost, grouping)) for grouping in groupings])
-        scores = _contrast(inside[:, worse], whole - inside[:, worse]) - costs[owner]
+        worth = (1 - self.settings.label_price) ** np.array([len(grouping) for grouping in groupings])
+        scores = _contrast(inside[:, worse], whole - inside[:, worse]) * worth[owner] * np.sqrt(share[worse])
         best = int(scores.argmax())
         grouping, group = groupings[owner[best]], worse[best] - sum(sizes[: owner[best]])
         row = int((self.table.groups(grouping) == group).argmax())
         return float(scores[best]), self.table.labels_of(row, grouping)
 
-    def _widened(self, pieces: list[Labels]) -> list[Labels]:
-        """Drop a label whenever the traffic that this lets in is failing too."""
-        while True:
-            pieces = [p for p in pieces if not any(other.items() < p.items() for other in pieces)]
-            named = self.table.rows(*pieces)
-            options = [
-                (self._case_for(piece, label, named), piece, label) for piece in pieces for label in piece
-            ]
-            case, piece, label = max(options, key=lambda option: option[0], default=(0, {}, ""))
-            if case < 1:
-                return pieces
-            wider = {name: value for name, value in piece.items() if name != label}
-            pieces = [wider if other is piece else other for other in pieces]
+    def _justified(self, piece: Labels, rows: Mask) -> Labels:
+        """Drop each label that leaves out traffic which chance alone could have spared."""
+        while piece:
+            inside = self._sum(rows & self.table.rows(piece))
+            margins = {
+                label: _contrast(inside, self._sum(rows & self.table.rows(_without(piece, label))) - inside)
+                - self._cost(label)
+                for label in piece
+            }
+            weakest = min(margins, key=margins.__getitem__)
+            if margins[weakest] > 0:
+                break
+            piece = _without(piece, weakest)
+        return piece
 
-    def _case_for(self, piece: Labels, label: str, named: Mask) -> float:
-        """1 or more if `label` should go."""
-        wider = self.table.rows({name: value for name, value in piece.items() if name != label})
-        held, added = self._sum(wider & named), self._sum(wider & ~named)
-        if added[2] <= self.settings.sliver * (held[2] + added[2]):
-            return np.inf
-        if not self._raised(added):
-            return 0
-        return float(ratio(_rate(added), _rate(held))) / self.settings.widen_at
+    def _joined(self, pieces: list[Labels]) -> list[Labels]:
+        """A wider slice stands for the pieces in it if they fill it, and the largest alone will not do."""
+        failing = self.table.rows(*pieces)
+        wider = {part for p in pieces for size in range(len(p) + 1) for part in combinations(p.items(), size)}
+        for labels in map(dict, sorted(wider, key=lambda part: (len(part), part))):
+            rows = self.table.rows(labels)
+            inside = [piece for piece in pieces if not (self.table.rows(piece) & ~rows).any()]
+            if len(inside) < 2 or self._sum(rows & failing)[2] < _FILLED * self._sum(rows)[2]:
+                continue
+            others = _excess(self._sum(rows & ~self.table.rows(inside[0])))
+            if others >= self.settings.least_share * _excess(self._sum(failing)):
+                pieces = [labels, *(piece for piece in pieces if piece not in inside)]
+        return pieces
 
     def _largest(self, pieces: list[Labels]) -> list[Labels]:
-        pieces = sorted(pieces, key=lambda piece: -_excess(self._sum(self.table.rows(piece))))
-        shares = self.shares(pieces)
-        return [s.labels for s in shares if s is shares[0] or s.share >= self.settings.least_share][
-            :MOST_SLICES
-        ]
+        shares = sorted(self.shares(pieces), key=lambda one: -one.share)[:MOST_SLICES]
+        return [one.labels for one in shares if one is shares[0] or one.share >= self.settings.least_share]
+
+
+def _without(piece: Labels, label: str) -> Labels:
+    return {name: value for name, value in piece.items() if name != label}
 
 
 def _excess(sums: Floats) -> Numbers:
@@ -164,8 +182,8 @@ def _excess(sums: Floats) -> Numbers:
 
 
 def _rate(sums: Floats) -> Numbers:
-    """The excess errors for each event."""
-    return ratio(_excess(sums), sums[2])
+    """The share of the events that would normally succeed which fail."""
+    return ratio(_excess(sums), sums[2] - sums[1])
 
 
 def _contrast(one: Floats, other: Floats) -> Numbers:
@@ -173,6 +191,6 @@ def _contrast(one: Floats, other: Floats) -> Numbers:
     shared = np.maximum(0, _rate(one + other))
     return sum(
         fit(bad, total, ratio(np.maximum(bad, expected), total))
-        - fit(bad, total, ratio(expected, total) + shared)
+        - fit(bad, total, ratio(expected + shared * (total - expected), total))
         for bad, expected, total in (one, other)
     )

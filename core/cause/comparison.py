@@ -1,0 +1,126 @@
+"""Set what a deploy brought against what it replaced, on the same traffic at the same time."""
+
+import re
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+import numpy as np
+
+from core.cause.likelihood import Floats, Mask, contrast, ratio
+from core.cause.onset import Onset
+from core.cause.rollout import Rollout
+from core.cause.traffic import Traffic
+from core.model import Labels
+
+_PLACE = re.compile(r"region|zone|cluster|datacenter|\b(az|dc|site)\b|node|host|instance|pod", re.IGNORECASE)
+_ALIKE = 0.3  # traffic that fails at this share of a rate has the same fault
+
+
+class Tally(NamedTuple):
+    bad: float
+    expected: float  # the failures that would be normal
+    total: float
+
+    @property
+    def excess(self) -> float:
+        return max(0, self.bad - self.expected)
+
+    @property
+    def rate(self) -> float:
+        return float(ratio(self.excess, self.total))
+
+    def spared(self, rate: float) -> bool:
+        """Whether this is enough traffic to have shown a fault of that rate, and did not."""
+        return self.total * rate > 10 and self.rate < 0.1 * rate
+
+
+@dataclass(frozen=True)
+class Trouble:
+    """What a deploy would have to explain."""
+
+    traffic: Traffic
+    slices: Sequence[Labels]
+    normal: Floats  # each row's error ratio
+    noise: float
+    onset: Onset | None
+
+    def tally(self, rows: Mask, buckets: Mask) -> Tally:
+        bad, total = self.traffic.bad @ buckets, self.traffic.total @ buckets
+        return Tally(float(rows @ bad), float(rows @ (self.normal * total)), float(rows @ total))
+
+    def named_places(self) -> set[str]:
+        return {label for label in self.traffic.table.telling if _PLACE.search(label.replace("_", " "))}
+
+    def only_in(self, places: set[str]) -> bool:
+        return all(places & labels.keys() for labels in self.slices)
+
+
+class Comparison:
+    def __init__(self, trouble: Trouble, rollout: Rollout) -> None:
+        self.trouble, self.rollout, self.table = trouble, rollout, trouble.traffic.table
+        self.since = trouble.traffic.ends > (trouble.onset.at if trouble.onset else rollout.start)
+        # A label that only new rows have, such as the version itself, would leave nothing to compare with.
+        self.scope = self.table.rows(
+            *(
+                {
+                    name: value
+                    for name, value in labels.items()
+                    if rollout.old @ self.table.rows({name: value})
+                }
+                for labels in trouble.slices
+            )
+        )
+        self.new, self.old, self.both = (
+            trouble.tally(self.scope & rows, self.since) for rows in (rollout.new, rollout.old, self.scope)
+        )
+
+    @property
+    def old_fails_too(self) -> bool:
+        overlap = self.since & ((self.scope & self.rollout.old) @ self.trouble.traffic.total > 0)
+        beside = self.trouble.tally(self.scope & self.rollout.new, overlap)
+        # Early in a slow climb both versions are near normal, and a burst on the old one proves nothing.
+        rate = max(beside.rate, self.both.rate / 10) if beside.total else self.both.rate
+        beyond_chance = 2 + 4 * np.sqrt(self.old.expected * self.trouble.noise)
+        return bool(self.old.rate > _ALIKE * rate and self.old.excess > beyond_chance)
+
+    @property
+    def new_is_healthy(self) -> bool:
+        return self.new.spared(self.both.rate)
+
+    @property
+    def only_new_fails(self) -> bool:
+        new, old = self.new, self.old
+        return old.rate < _ALIKE * new.rate and bool(
+            contrast(new.excess, new.total, old.excess, old.total) > 5
+        )
+
+    @property
+    def confined(self) -> bool:
+        """Whether one of its pods fails among many, or one place in which it had first run well."""
+        trouble, new = self.trouble, self.rollout.new
+        if not trouble.only_in(self._places):
+            return False
+        failing = self.table.rows(*trouble.slices)
+        alike = self.table.rows(
+            *({k: v for k, v in labels.items() if k not in self._places} for labels in trouble.slices)
+        )
+        rate = trouble.tally(failing & new, self.since).rate
+        if not trouble.tally(alike & ~failing & new, self.since).spared(rate):
+            return False
+        return self._only_some_pods or trouble.tally(failing & new, ~self.since).spared(rate)
+
+    @property
+    def _only_some_pods(self) -> bool:
+        places = ({k: v for k, v in labels.items() if k in self._places} for labels in self.trouble.slices)
+        return not self.table.rows(*places) @ self.rollout.old
+
+    @cached_property
+    def _places(self) -> set[str]:
+        """The labels that say where a process runs: by their name, or as each pod has one value of them."""
+        table, new, old = self.table, self.rollout.new, self.rollout.old
+        replaced = [k for k in table.telling if not np.isin(table.codes[k][new], table.codes[k][old]).any()]
+        pods = [label for label in replaced if len(np.unique(table.codes[label][new])) > 1][-1:]
+        around = {k for k in table.telling for pod in pods if k not in replaced and table.decides(pod, k)}
+        return self.trouble.named_places() | {*pods} | around
