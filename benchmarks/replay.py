@@ -18,13 +18,11 @@ def main() -> int:
         for number, file in enumerate(islice(cycle(fixtures), BUNDLES)):
             shutil.copy(file, f"{folder}/{number}.json")
         began = time.perf_counter()
-        subprocess.run([Path(sys.executable).with_name("burnbot"), "replay", folder], check=True)
+        replayed = subprocess.run([Path(sys.executable).with_name("burnbot"), "replay", folder])
         seconds = time.perf_counter() - began
-    used = resource.getrusage(resource.RUSAGE_CHILDREN)
-    print(
-        f"{BUNDLES} bundles in {seconds:.2f} s ({used.ru_utime + used.ru_stime:.2f} s of CPU); target {TARGET} s"
-    )
-    return seconds > TARGET
+    cpu = sum(resource.getrusage(resource.RUSAGE_CHILDREN)[:2])
+    print(f"{BUNDLES} bundles in {seconds:.2f} s ({cpu:.2f} s of CPU); target {TARGET} s")
+    return replayed.returncode or seconds > TARGET
 
 
 if __name__ == "__main__":

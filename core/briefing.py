@@ -37,16 +37,17 @@ def _slo_policy(slo: Slo) -> str:
     fast = _times(policy.fast_burn_share * (slo.window / HOUR))
     slow = _times(policy.slow_burn_share * (slo.window / HOUR) / 6)
     return f"""\
-The objective is {slo.objective}% over a rolling window of {_span(slo.window)}, so {_share(slo.allowance)} of \
-events may fail. A burn rate of 1x spends 100% of the budget in one window.
-page: over {fast} on both 1h and 5m; or over {slow} on both 6h and 30m; or budget remains and will be gone in \
-under {_span(policy.page_within)}. A page needs {policy.min_failures} failed events in its long window.
-A page or a freeze that rests on the forecast needs a pace that has held for {_span(policy.pace_held)}, or that \
-pages by itself.
+The objective is {slo.objective}% over a rolling window of {_span(slo.window)},
+so {_share(slo.allowance)} of events may fail. A burn rate of 1x spends 100% of the budget in one window.
+page: over {fast} on both 1h and 5m; or over {slow} on both 6h and 30m;
+or budget remains and will be gone in under {_span(policy.page_within)}.
+A page needs {policy.min_failures} failed events in its long window.
+A page or a freeze that rests on the forecast needs a pace that has held for {_span(policy.pace_held)},
+or that pages by itself.
 ticket: the budget is gone, or will be within the window.
 note: anything else. unknown: data is missing.
-Recommend a freeze when over {_share(policy.freeze_spent)} is spent, or when a deploy is the cause and the \
-budget will be gone within the window."""
+Recommend a freeze when over {_share(policy.freeze_spent)} is spent, or when a deploy is the cause
+and the budget will be gone within the window."""
 
 
 def _agent_policy(agent: Agent) -> str:
@@ -55,8 +56,8 @@ def _agent_policy(agent: Agent) -> str:
     freeze = "Recommend a freeze when the budget is spent." if agent.stop == "freeze" else "Never freeze it."
     return f"""\
 This is an AI agent, with a budget of missed runs in a rolling window of {_span(agent.window)}.{objective}
-These are misses: {", ".join(misses)}. A trace is REJECT when a step ran that was not planned, and UNKNOWN when a \
-planned step left no trace.
+These are misses: {", ".join(misses)}.
+A trace is REJECT when a step ran that was not planned, and UNKNOWN when a planned step left no trace.
 ticket: the budget is spent, which is when there is a miss and none are left.
 note: anything else. unknown: there are no runs. An agent never pages.
 {freeze}"""
@@ -74,6 +75,7 @@ def _budget(budget: Budget, now: datetime) -> Json:
         "burn rate": {window: _times(rate) for window, rate in budget.burn_rates.items()},
         "failed": {window: round(events) for window, events in budget.failures.items()},
         "pace": _times(budget.pace),
+        "failed at that pace": round(budget.pace_failures),
         "pace has held for": budget.pace_since and _span(now - budget.pace_since),
         "gone in": "not within the window" if days is None else _span(days * DAY) if days else "already gone",
     }

@@ -93,7 +93,7 @@ def compare(call: Call | None, known: Known, abouts: Sequence[About] = ABOUTS) -
         words = ("freeze" if freeze else "no freeze" for freeze in (said.freeze, known.freeze))
         checks.append(Check("freeze", *words, fault=None if said.freeze == known.freeze else fault))
     if call and known.slices is not None:
-        same = in_order(call.slices) == in_order(known.slices)
+        same = _apart_from(call.deploy, call.slices) == _apart_from(call.deploy, known.slices)
         checks.append(
             Check(
                 "slices",
@@ -111,3 +111,8 @@ def compare(call: Call | None, known: Known, abouts: Sequence[About] = ABOUTS) -
 
 def faults(call: Call | None, known: Known, abouts: Sequence[About] = ABOUTS) -> list[Check]:
     return [check for check in compare(call, known, abouts) if check.fault]
+
+
+def _apart_from(deploy: object, slices: Sequence[Labels]) -> tuple[Labels, ...]:
+    """A label that only repeats the blamed version is judged with the deploy."""
+    return in_order([{name: value for name, value in labels.items() if value != deploy} for labels in slices])

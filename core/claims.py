@@ -46,7 +46,8 @@ _CLAIM = re.compile(
       | (?:(?<=version\ )|(?<=release\ ))(?P<release>\d(?:[\w.+-]*\w)?)(?![\w%]|\ (?:{_TIME_UNIT})\b)
       | (?:(?:http|status)[ -])?(?P<status>[1-5]\d\d)'?s\b | (?:http|status)[ -](?P<http>[1-5]\d\d)\b
       | (?:(?:{_HEDGE.replace(" ", "[ ]")})\ ?)?(?P<digits>{_DIGITS})(?:\ ?(?P<scale>{"|".join(_SCALES)})\b)?
-        (?:[ -]?(?:{_UNIT.replace(" ?", "[ ]?")}))?(?![\w/]|\.\d)(?=(?P<noun>\ (?:[a-z]+\ )?[a-z]{{2,}}[^su\W]s\b)?)
+        (?:[ -]?(?:{_UNIT.replace(" ?", "[ ]?")}))?(?![\w/]|\.\d)
+        (?=(?P<noun>\ (?:[a-z]+\ )?[a-z]{{2,}}[^su\W]s\b)?)
       | (?P<name>[\w/](?:[\w/.:@+{{}}=-]*[\w}}])?)
     )""",
     re.VERBOSE,

@@ -70,7 +70,7 @@ def decide_again(
 
 @replay.command
 def export(incident: str, file: Path | None = None, *, config: ConfigPath = DEFAULT_CONFIG) -> None:
-    """Write an incident's bundle, with what people said of it as the known answer. By default, to INC-1.json."""
+    """Write an incident's bundle to a file such as INC-1.json, with what people said as the known answer."""
     from bot.reads import incidents, score
 
     env = open_env(config)

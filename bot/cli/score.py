@@ -10,8 +10,8 @@ from bot.cli.common import DEFAULT_CONFIG, ConfigPath, Json, open_env, show
 from bot.config.disk import read_bytes
 from bot.flows import feedback
 from bot.reads.digest import week
-from bot.views import digest as digest_view
 from bot.reads.score import scorecard
+from bot.views import digest as digest_view
 from bot.views import score as view
 from bot.views.feedback import imported
 from core.judgement import MAX_BYTES

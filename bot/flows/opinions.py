@@ -37,13 +37,14 @@ def follow(env: Env, card: Card) -> int | None:
 def explain(env: Env, incident_id: int, bundle_id: int) -> None:
     incident, bundle = incidents.get(env.db, incident_id), bundles.get(env.db, bundle_id)
     if (incident.progress.explained_bundle_id or 0) > bundle_id:
-        return None  # a later answer is next in this lane
+        return  # a later answer is next in this lane
     if not bundle.opinion:
         _let_the_card_go_first(env, incident)
         try:
             bundle = bundle.but(opinion=second_opinion(env, bundle))
         except (Refused, Unavailable) as error:
-            return log.warning("%s goes without a second opinion. %s", incident.name, error)
+            log.warning("%s goes without a second opinion. %s", incident.name, error)
+            return
         bundles.revise(env.db, bundle_id, bundle)
     if differs := view.disagreement(bundle):
         text = "Claude disagreed: " + "".join(map(terminal.plain, differs.parts))

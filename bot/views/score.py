@@ -61,10 +61,9 @@ def _record(whose: str, record: Record) -> Document:
         f"{about} {marks.right} of {marks.judged}" for about, marks in record.parts.items() if marks.judged
     ]
     misses = f"{len(record.misses):,} miss{'' if len(record.misses) == 1 else 'es'}"
+    alarms = plural(len(record.false_alarms), "false alarm")
     return [
-        Title(
-            f"{whose}: right on {right:,} of {judged:,}, with {misses} and {plural(len(record.false_alarms), 'false alarm')}"
-        ),
+        Title(f"{whose}: right on {right:,} of {judged:,}, with {misses} and {alarms}"),
         Line(", ".join(parts), label="Right"),
         *wrongs(record),
     ]

@@ -1,0 +1,108 @@
+"""The whole job, from a burn alert to a closed incident, on real parts."""
+
+import time
+from contextlib import ExitStack, suppress
+from pathlib import Path
+
+from bot.demo import scenes
+from bot.demo.agent import AGENT, sample_runs
+from bot.demo.sample import NAME, ROUTE
+from bot.demo.screen import Screen
+from bot.demo.stack import Stack, wait_for
+from bot.env import Env
+from bot.flows import closing, freeze_sync, ledger, triage
+from bot.reads import cards
+from bot.reads.closing import draft
+from bot.store import incidents
+from bot.views import card as card_view
+from bot.views import closing as closing_view
+from bot.views.card import Card
+from bot.views.document import Title
+from core.errors import Refused
+from core.incident import Incident
+from core.model import MINUTE
+
+_SKIP = 8 * MINUTE  # Prometheus 3 takes samples from up to 10 minutes ahead
+_VAGUE = "Be more careful with payment deploys."
+_RULE = f"When the error ratio of {ROUTE} goes over its threshold, Alertmanager pages the checkout on-call."
+
+
+def tell(screen: Screen, own: Env, home: Path, stay: bool) -> None:
+    with ExitStack() as running:
+        stack = _start(screen, home, running)
+        card = _alert(screen, stack)
+        assert card.bundle
+        scenes.card(screen, own, card_view.card(card), card.bundle)
+        scenes.freeze_and_gate(screen, card.bundle)
+        stack.env.jobs.enqueue("freezes", freeze_sync.sync)
+        _agent(screen, stack)
+        _close(screen, stack, card.incident)
+        screen.farewell()
+        if stay:
+            _stay(screen, stack)
+
+
+def _start(screen: Screen, home: Path, running: ExitStack) -> Stack:
+    screen.step(f"A month of {NAME}, with a bad deploy half an hour ago")
+    with screen.doing("Prometheus and Alertmanager are up"):
+        stack = Stack(home, running)
+    with screen.doing("30 days of samples are loaded"):
+        stack.feed()
+    with screen.doing("burnbot is serving, and knows the budget and the deploys"):
+        ledger.catch_up(stack.env, stack.env.config.slos[0])
+        stack.serve()
+        stack.post("/deploys", "\n".join(one.model_dump_json() for one in stack.sample.deploys).encode())
+    return stack
+
+
+def _alert(screen: Screen, stack: Stack) -> Card:
+    screen.step("The alert fires")
+    with screen.doing("The output of `burnbot rules` fires in Prometheus, and Alertmanager calls burnbot"):
+        stack.load_rules()
+        return wait_for("the alert", lambda: _card(stack.env, NAME, "page"))
+
+
+def _agent(screen: Screen, stack: Stack) -> None:
+    screen.step(f"An AI agent, {AGENT.service}, gets the same discipline")
+    with screen.doing("Its runs arrive, and spend its budget of misses"):
+        stack.post("/runs", sample_runs(stack.now()))
+        card = wait_for("the agent's card", lambda: _card(stack.env, AGENT.service, "ticket"))
+    screen.frame("Its card", card_view.card(card), "dark_orange")
+
+
+def _close(screen: Screen, stack: Stack, incident: Incident) -> None:
+    env = stack.env
+    screen.step(f"{incident.name} closes only with a rule, and a test that burnbot replays")
+    with screen.doing(f"{NAME} is rolled back to {stack.sample.good}, and the demo's clock skips 8 minutes"):
+        stack.ahead = _SKIP
+        stack.feed()
+        env.jobs.enqueue(f"triage:{incident.id}", triage.update, incident.id, afresh=True)
+        wait_for("the recovery", lambda: incidents.get(env.db, incident.id).progress.quiet_since)
+    incident = incidents.get(env.db, incident.id)
+    screen.frame("The card now", [Title(*card_view.headline(cards.card(env, incident)))], "green")
+    with screen.doing("An alert for the failing route is replayed over the incident and the week before"):
+        filled = draft(env, incident).but(loads="prometheus/checkout.rules.yml")
+        vague, concrete = (
+            closing.close(env, incident.id, filled.but(rule=rule), "demo") for rule in (_VAGUE, _RULE)
+        )
+    screen.frame("A first try", closing_view.outcome(vague), "yellow")
+    screen.frame("A second try", closing_view.outcome(concrete), "green")
+    if not concrete.closed:
+        raise Refused(f"{incident.name} should have closed, and did not.")
+
+
+def _stay(screen: Screen, stack: Stack) -> None:
+    screen.banner(f"The dashboard is at {stack.url}", "Ctrl-C stops it, and removes everything.")
+    with suppress(KeyboardInterrupt):
+        while stack.now() < stack.sample.end:
+            time.sleep(15)
+            stack.feed()
+
+
+def _card(env: Env, service: str, alerting: str) -> Card | None:
+    """Once it has been drawn for an alert of that severity."""
+    for incident in incidents.all_current(env.db):
+        card = cards.card(env, incident)
+        if incident.service == service and card.bundle and card.bundle.floor == alerting:
+            return card
+    return None
