@@ -122,7 +122,7 @@ def _scalar(value: str) -> str:
 
 @lru_cache(maxsize=1)
 def _root(text: str) -> MappingNode:
-    return yaml.compose(text, yaml.BaseLoader)  # type: ignore[no-any-return]
+    return yaml.compose(text, yaml.BaseLoader)  # type: ignore[return-value]
 
 
 def _frozen(text: str) -> tuple[Node, Node]:

@@ -36,6 +36,7 @@ class Proposal(Model):
     number: int | None = None
     url: str | None = None
     trouble: str | None = None  # why it is not open yet, or was refused
+    mergeable_with: int | None = None  # the version of the freeze file that it is known to fit
 
 
 def read_typed(typed: str) -> tuple[str, int | None, date | None, str]:
@@ -97,6 +98,11 @@ def wanted(
 
 def edited(text: str | None, service: str, entry: Freeze | None) -> str:
     return put(text, entry) if entry else lift(text, service)
+
+
+def same_apart_from(service: str, one: str | None, other: str | None) -> bool:
+    # Putting an entry in first makes every spelling of an empty list come out alike.
+    return len({lift(put(text, Freeze(service, date.max)), service) for text in (one, other)}) == 1
 
 
 def overtaken(kind: Kind, entry: Freeze | None, standing: Freeze | None) -> bool:

@@ -52,7 +52,7 @@ def gate(
             if near.app.lower() == service.lower() and near.holds(now):
                 raise Refused(f"{file} freezes {near.app!r}. If that is {service!r}, spell them alike.")
         ended = latest(freezes).get(service)
-        _say([Line(f"{service} may ship.", ended and f" Its freeze ended with {ended.until}.")])
+        _say([Line(f"{service} may ship.", f" Its freeze ended with {ended.until}." if ended else "")])
         return 0
     frozen = Line(f"{service} is frozen through {freeze.until} (UTC). {freeze.reason}".strip())
     if not (reason := override.strip()):
@@ -92,7 +92,9 @@ def _login() -> str:
 
 def _say(document: Document) -> None:
     # A console that cannot show the reason must not change the exit code.
-    print(terminal.render(document).encode(sys.stdout.encoding, "replace").decode(sys.stdout.encoding))
+    print(
+        terminal.render(document).encode(sys.stdout.encoding, "backslashreplace").decode(sys.stdout.encoding)
+    )
 
 
 def _report(document: Document) -> None:

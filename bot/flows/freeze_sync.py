@@ -9,7 +9,7 @@ from bot.views import freezes as view
 from core.errors import Refused
 from core.freeze import Freeze
 from core.model import DAY, MINUTE
-from core.proposal import Proposal, edited, overtaken
+from core.proposal import Proposal, edited, overtaken, same_apart_from
 
 
 def sync(env: Env) -> None:
@@ -42,12 +42,20 @@ def _tend(env: Env, proposal: Proposal) -> None:
 
 def _keep_mergeable(env: Env, proposal: Proposal, number: int) -> None:
     repo, path, service = reads.repo(env), reads.path(env), proposal.service
-    if (pull := repo.pull(number)).mergeable is not False or not pull.open:
+    seen = store.seen(env.db)
+    if proposal.mergeable_with == seen.version or not (pull := repo.pull(number)).open:
         return
-    if pull.changed_files > 1:
-        raise Refused("Someone has changed other files on its branch.")
-    entry = reads.entries(repo.read(path, pull.head), path).get(service)  # as a reviewer may have edited it
-    if overtaken(proposal.kind, entry, reads.entries(store.seen(env.db).text).get(service)):
+    # GitHub's `mergeable` can be missing, or older than the file, so the file decides.
+    if (base := repo.read(path, repo.fork_point(pull))) == seen.text:
+        proposals.change(env.db, proposal, mergeable_with=seen.version)
+        return
+    proposed = repo.read(path, pull.head)
+    if pull.changed_files > 1 or not same_apart_from(service, base, proposed):
+        if pull.mergeable is not False:
+            return
+        raise Refused("Someone has made other changes on its branch, and they could be lost.")
+    entry = reads.entries(proposed, path).get(service)  # as a reviewer may have edited it
+    if overtaken(proposal.kind, entry, reads.entries(seen.text).get(service)):
         repo.close(pull)
         said = f"I closed PR #{number}: the freeze file has changed, and it has nothing left to do."
         freeze_log.record(env, service, f"{proposal.key}/closed", "freeze_closed", said, url=pull.url)

@@ -58,15 +58,11 @@ def _notice_file(env: Env, before: Seen, text: str | None, merged: Mapping[str, 
     old, new = (_in_force(env, one) for one in (before.text, text))
     changed = [app for app in old | new if (app in old and old[app].until) != (app in new and new[app].until)]
     for app in (app for app in changed if app not in merged):
-        kind, said = (
-            "freeze_lifted",
-            "The freeze was taken out of the file, by hand or by a revert. Deploys may ship.",
-        )
+        kind = "freeze_lifted"
+        said = "The freeze was taken out of the file, by hand or by a revert. Deploys may ship."
         if app in new:
-            kind, said = (
-                "frozen",
-                f"The freeze file now has it frozen through {new[app].until}. {new[app].reason}",
-            )
+            kind = "frozen" if before.version else "freeze_found"  # what the first look finds is not news
+            said = f"The freeze file has it frozen through {new[app].until}. {new[app].reason}"
         ours = any(subject.service == app for subject in env.config.subjects)
         key = f"file/{before.version}/{kind}"
         freeze_log.record(env, app, key, kind, said.strip(), news=ours and before.version > 0)

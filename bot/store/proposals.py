@@ -26,6 +26,7 @@ table = Table(
     Column("number", Integer),
     Column("url", Text),
     Column("trouble", Text),
+    Column("mergeable_with", Integer),
 )
 c = table.c
 

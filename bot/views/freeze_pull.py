@@ -4,13 +4,13 @@ from dataclasses import dataclass
 
 from bot.views import evidence, runs, terminal
 from bot.views.document import Code, Day, Document, Footer, Line, Link, Part, Title
-from bot.views.numbers import percent
+from bot.views.numbers import lasting, percent
 from core.agent import Agent
 from core.bundle import Bundle
 from core.evidence import Cause
 from core.freeze import Freeze
 from core.incident import Incident
-from core.model import spell_span
+from core.model import DAY, spell_span
 from core.proposal import Proposal
 
 
@@ -77,7 +77,9 @@ def reason(bundle: Bundle | None, note: str) -> str:
         sentences += [runs.summary(standing)] if (standing := bundle.evidence.runs) else []
     elif bundle and (budget := bundle.evidence.budget):
         least = "" if budget.coverage >= 0.98 else "At least "
-        sentences.append(f"{least}{percent(budget.spent)} of the budget is spent")
+        days = budget.days_to_exhaustion
+        rest = f", and the rest was set to go in about {lasting(days * DAY)}" if days else ""
+        sentences.append(f"{least}{percent(budget.spent)} of the budget is spent{rest}")
         sentences += [_began(cause)] if (cause := bundle.evidence.cause) else []
     said = " ".join(s if s.endswith((".", "!", "?")) else f"{s}." for s in sentences if s)
     return terminal.plain(said) or "No numbers could be read when this was proposed."

@@ -25,7 +25,7 @@ from core.freeze import Freeze
 from core.incident import Event, Incident
 from core.proposal import Proposal
 
-OUTCOMES = ("frozen", "freeze_declined", "freeze_refused", "freeze_lifted", "freeze_expired")
+OUTCOMES = ("frozen", "freeze_found", "freeze_declined", "freeze_refused", "freeze_lifted", "freeze_expired")
 NOUNS = {"freeze": "freeze PR", "extend": "PR to extend the freeze", "lift": "PR to lift the freeze"}
 _SIGNS = {"frozen": "🧊", "override": "⚠️"}
 _LONGEST_LOG = 50

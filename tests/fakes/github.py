@@ -156,7 +156,8 @@ def _(repo, query, ref):
 def _(repo, query, *refs):
     base, head = (repo.git.ancestors(need(repo.git.resolve(ref))) for ref in refs)
     order = {"identical": base == head, "ahead": head > base, "behind": head < base, "diverged": True}
-    return {"status": next(status for status, holds in order.items() if holds)}
+    status = next(status for status, holds in order.items() if holds)
+    return {"status": status, "merge_base_commit": {"sha": repo.git.merge_base(*refs)}}
 
 
 @route("GET /contents/(.+)")

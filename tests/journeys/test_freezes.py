@@ -65,7 +65,7 @@ def test_from_two_clicks_to_one_freeze_to_its_end(stage, github, card):
     assert (entry.app, entry.until, entry.proposed_by) == ("checkout-api", day(7), "burnbot")
     assert "/api/v1/payment 500s began with v2.41.0 at 01:35 UTC" in entry.reason
     assert "frozen through" in freeze_line(card)
-    assert [m for m in stage.slack.thread(card) if "reviewer (GitHub) merged" in m.text]
+    assert [m for m in stage.slack.thread(card) if "reviewer (GitHub)" in m.text and "merged" in m.text]
     assert "already frozen" in stage.click(stale, OPEN).text
 
     stage.wait(8 * 1440, sync, step=2880)
@@ -217,13 +217,15 @@ def test_a_pull_request_that_a_hand_edit_overtook_is_closed(stage, github, quiet
 
 
 @ONCE
-def test_a_conflict_among_other_peoples_changes_is_left_to_them(stage, github, quiet):
+@pytest.mark.parametrize("path", ["notes.md", FREEZE_FILE])
+def test_a_conflict_among_other_peoples_changes_is_left_to_them(stage, github, quiet, path):
     stage.command("/freeze propose checkout-api")
-    theirs = github.commit({"notes.md": "Mine"}, github.pulls[0].branch)
+    branch = github.pulls[0].branch
+    theirs = github.commit({path: "# Mine\n" + github.file(ref=branch)}, branch)
     by_hand(github, "other")
     stage.wait(2, sync)
 
-    assert github.git.branches[github.pulls[0].branch] == theirs
+    assert github.git.branches[branch] == theirs
     assert ["cannot resolve" in message.text for message in stage.slack.cards] == [True]
 
 

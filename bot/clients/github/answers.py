@@ -59,6 +59,7 @@ class Written(Answer):
 
 class Comparison(Answer):
     status: str  # ahead, behind, identical or diverged
+    merge_base: str = _at("merge_base_commit", "sha")
 
 
 class Issue(Answer):

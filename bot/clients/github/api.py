@@ -61,7 +61,7 @@ class Api:
             _, answer = self._requester().requestJsonAndCheck(
                 verb, f"/repos/{self.repo}{path}", query, input=body
             )
-            return _adapter(shape).validate_python(answer)  # type: ignore[arg-type, return-value]
+            return _adapter(shape).validate_python(answer)  # type: ignore[arg-type, no-any-return]
         except GithubException as error:
             raise self._failure(error) from None
         except PyJWTError:

@@ -2,6 +2,7 @@
 
 from base64 import b64decode, b64encode
 from collections.abc import Callable, Mapping
+from contextlib import suppress
 from datetime import UTC, datetime
 from hashlib import sha256
 from itertools import groupby, islice, takewhile
@@ -38,7 +39,7 @@ class Repo:
         file = self._file(path, ref)
         if not file and not ref:
             self.default_branch()  # a repository that is out of reach answers 404 too
-        return file and self._text(path, file)
+        return self._text(path, file)
 
     def propose(self, branch: str, title: str, body: str, edits: Mapping[str, Edit]) -> Pull:
         """The one pull request of this branch, opened if there has never been one."""
@@ -72,9 +73,16 @@ class Repo:
 
     def why_closed(self, pull: Pull) -> tuple[str | None, str | None]:
         """Who closed it, and the last thing that a person said on it."""
-        comments = self._api.pages(list[answers.Comment], f"/issues/{pull.number}/comments")
-        said = [comment.body for comment in comments if comment.kind == "User"]
-        return self._api.get(answers.Closing, f"/issues/{pull.number}").by, said[-1] if said else None
+        by, said = None, None
+        with suppress(GitHubRefused):  # a token may see pull requests and not issues
+            for comment in self._api.pages(list[answers.Comment], f"/issues/{pull.number}/comments"):
+                said = comment.body if comment.kind == "User" else said
+            by = self._api.get(answers.Closing, f"/issues/{pull.number}").by
+        return by, said
+
+    def fork_point(self, pull: Pull) -> str:
+        """The latest commit of the default branch that the pull request has."""
+        return self._compare(self.default_branch(), pull.head).merge_base
 
     def close(self, pull: Pull) -> None:
         self._api.send(Pull, "PATCH", f"/pulls/{pull.number}", state="closed")
@@ -127,10 +135,10 @@ class Repo:
         return runs
 
     def follows(self, later: str, earlier: str) -> bool:
-        return self._compare(earlier, later) == "ahead"
+        return self._compare(earlier, later).status == "ahead"
 
     def on_default_branch(self, ref: str) -> bool:
-        return self._compare(self.default_branch(), ref) in ("behind", "identical")
+        return self._compare(self.default_branch(), ref).status in ("behind", "identical")
 
     def deployments(
         self, since: datetime, environment: str | None = None, most: int = 50
@@ -150,7 +158,7 @@ class Repo:
     def _fill(self, branch: str, tip: str, message: str, edits: Mapping[str, Edit]) -> None:
         """Make the branch if an earlier try has not, and write whichever edits it lacks."""
         files = {path: self._file(path, tip) for path in edits}
-        before = {path: file and self._text(path, file) for path, file in files.items()}
+        before = {path: self._text(path, file) for path, file in files.items()}
         after = {path: self._masked(before[path], edit(before[path])) for path, edit in edits.items()}
         if after == before:
             raise Refused(f"There is nothing to change in {self.name}.")
@@ -161,7 +169,7 @@ class Repo:
                 raise
             files = {path: self._file(path, branch) for path in edits}
         for path, file in files.items():
-            if after[path] != (file and self._text(path, file)):
+            if after[path] != self._text(path, file):
                 change = {"message": message, "branch": branch, "sha": file and file.sha}
                 self._api.send(
                     answers.Written, "PUT", f"/contents/{quote(path)}", _encode(after[path]), **change
@@ -176,9 +184,9 @@ class Repo:
     def _tip(self, branch: str) -> str:
         return self._api.get(answers.Branch, f"/branches/{quote(branch)}").sha
 
-    def _compare(self, base: str, head: str) -> str:
+    def _compare(self, base: str, head: str) -> answers.Comparison:
         path = f"/compare/{_segment(base)}...{_segment(head)}"
-        return self._api.get(answers.Comparison, path, per_page=1).status
+        return self._api.get(answers.Comparison, path, per_page=1)
 
     def _file(self, path: str, ref: str | None) -> answers.File | None:
         if {"", ".", ".."} & set(path.split("/")):
@@ -193,7 +201,9 @@ class Repo:
             raise Refused(f"{path} in {self.name} is a folder.")
         return file
 
-    def _text(self, path: str, file: answers.File) -> str:
+    def _text(self, path: str, file: answers.File | None) -> str | None:
+        if not file:
+            return None
         if file.encoding != "base64":
             raise Refused(f"{path} in {self.name} is over 1 MB.")
         try:
