@@ -1,7 +1,7 @@
 # Each target does its own set-up, all of it inside .venv and .tools.
 PYTHON ?= python3
 BIN := .venv/bin
-BENCHMARKS := speed accuracy agents load pages
+BENCHMARKS := speed accuracy agents load replay pages
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin
 
 .PHONY: demo test lint faults bench $(BENCHMARKS) lock tools
