@@ -1,5 +1,6 @@
 """Arguments in; text and an exit code out. A command's module is imported only when it runs."""
 
+import gc
 import sys
 
 from cyclopts import App, CycloptsError
@@ -31,6 +32,8 @@ for name, summary in COMMANDS.items():
 
 
 def main() -> None:
+    # Prometheus's answers are many small lists, and searching them for cycles took 40% of a triage.
+    gc.set_threshold(100_000)
     # Exit 1 is an answer ("frozen", "vague"), so a mistake must never share it.
     try:
         app(exit_on_error=False)
