@@ -41,8 +41,8 @@ def close(
 ) -> int:
     """Close an incident with a rule, where it loads, and one test, which burnbot replays.
 
-    Prints CLOSED and exits 0, or OPEN with every gap and exits 1. With no options, it shows the evidence,
-    the suspected cause and a ready-made alert. For example:
+    Prints CLOSED and exits 0, or OPEN with every gap and exits 1. OPEN also shows the evidence, the
+    suspected cause and a ready-made alert, so you can begin with no options. For example:
 
     `burnbot incident close INC-1 --rule "When /pay fails over 2% for 5 minutes, Prometheus pages on-call"
     --loads prometheus/rules.yml --alert ready`

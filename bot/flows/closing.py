@@ -2,7 +2,7 @@
 
 import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from functools import partial
 
@@ -24,6 +24,7 @@ from core.rulebook.alert import Period
 from core.rulebook.draft import READY, Draft, parse_began, says_something, tidy
 from core.rulebook.outcome import Outcome
 from core.rulebook.rule import CheckTest, Closure, Culprit, Guard, Rule, Test, named_id
+from core.runs.run import Run
 
 log = logging.getLogger(__name__)
 REMIND_AFTER = 12 * HOUR  # whoever was up at 2 a.m. has slept
@@ -50,9 +51,14 @@ def close(env: Env, incident_id: int, draft: Draft, who: str) -> Outcome:
     with _noting(gaps, "Not over"):
         if why := closing.still_going(env, incident, draft.how):
             raise Refused(why)
-    closure = _closure(env, incident, draft, who, gaps)
+    bad: list[Run] = []
+    with _noting(gaps, "Runs"):
+        bad = replays.named_runs(env, incident, draft.runs)
+    closure = _closure(env, incident, draft, bad, who, gaps)
     outcome = (
-        _with_rule(env, incident, draft, closure, gaps) if draft.how == "rule" else Outcome(incident=incident)
+        _with_rule(env, incident, draft, bad, closure, gaps)
+        if draft.how == "rule"
+        else Outcome(incident=incident)
     )
     if gaps:
         return outcome.but(gaps=gaps, rule=None)
@@ -90,7 +96,7 @@ def _noting(gaps: Gaps, about: str) -> Iterator[None]:
         gaps[about] = f"I could not check this, so run it again. {error}"
 
 
-def _closure(env: Env, incident: Incident, draft: Draft, who: str, gaps: Gaps) -> Closure:
+def _closure(env: Env, incident: Incident, draft: Draft, bad: Sequence[Run], who: str, gaps: Gaps) -> Closure:
     cause, original = Culprit(deploy=culprit.parse_deploy(draft.deploy)), None
     with _noting(gaps, "Slice"):
         cause = cause.but(slices=culprit.parse_slices(draft.slice))
@@ -115,10 +121,13 @@ def _closure(env: Env, incident: Incident, draft: Draft, who: str, gaps: Gaps) -
         duplicate_of=original,
         suspected=culprit.suspect(closing.cause(env, incident)),
         cause=cause,
+        runs=tuple(run.id for run in bad),
     )
 
 
-def _with_rule(env: Env, incident: Incident, draft: Draft, closure: Closure, gaps: Gaps) -> Outcome:
+def _with_rule(
+    env: Env, incident: Incident, draft: Draft, bad: Sequence[Run], closure: Closure, gaps: Gaps
+) -> Outcome:
     rule = Rule(
         text=draft.rule,
         source=incident.name,
@@ -139,12 +148,10 @@ def _with_rule(env: Env, incident: Incident, draft: Draft, closure: Closure, gap
             rule = rule.but(
                 loads=place.parse(draft.loads, env.config.github and env.config.github.freeze_file)
             )
-    during, bad, ready = replays.period(env, incident), [], None
+    during, ready = replays.period(env, incident), None
     with _noting(gaps, "Began"):
         if draft.began:
             during = replays.period(env, incident, parse_began(draft.began, incident))
-    with _noting(gaps, "Runs"):
-        bad = replays.named_runs(env, incident, draft.runs)
     with _noting(gaps, "Test"):
         test = _test(env, incident, draft, rule, closure, during)
         replay = replays.replay(env, incident, test, during, bad)

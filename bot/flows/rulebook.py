@@ -55,13 +55,15 @@ def propose(env: Env, incident_id: int, who: str, name: str) -> str:
     edits: dict[str, Callable[[str | None], str]] = {
         f"incidents/{incident.opened_at:%F}-{incident.name}.md": lambda old: f"{old}\n{note}" if old else note
     }
+    repo = env.github.repo(env.config.team(incident.service).repo)
+    unwritten = place.why_not_written(rule.loads, exists=repo.read(rule.loads) is not None)
     # A rule from an earlier incident had its own pull request.
-    if not place.why_not_written(rule.loads) and rule.incident_id in (None, incident.id):
+    if not unwritten and rule.incident_id in (None, incident.id):
         edits[rule.loads] = partial(place.add, rule=rule, bullet=view.bullet(rule))
-    pull = env.github.repo(env.config.team(incident.service).repo).propose(
+    pull = repo.propose(
         f"burnbot/rule/{incident.name}-{incident.opened_at:%Y%m%dT%H%M%S}",
         f"{incident.name}: add its note and {rule.name}",
-        markdown.render(view.pull_request(incident, rule, name)),
+        markdown.render(view.pull_request(incident, rule, name, unwritten)),
         edits,
     )
     record(env, incident.id, "rule_pr", "rule_pr", "opened the rule's pull request", who, pull.url)

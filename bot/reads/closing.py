@@ -9,7 +9,7 @@ from bot.reads.gather import examine
 from bot.reads.incidents import subject_of
 from bot.reads.runs import recent, standing
 from bot.reads.together import begin
-from bot.store import alerts, bundles, timeline
+from bot.store import alerts, bundles, closures, timeline
 from bot.views import closing as view
 from core.agent import Agent
 from core.errors import Refused, Unavailable
@@ -42,9 +42,12 @@ def known(env: Env, incident: Incident) -> Draft:
 
 
 def draft(env: Env, incident: Incident, patience: float | None = None) -> Draft:
-    """With the ready-made alert too. If that takes over `patience` seconds, it is built on closing."""
-    found = known(env, incident)
-    if not isinstance(subject_of(env, incident), Slo):
+    """What was last typed, or else what is known, with the ready-made alert in place of no test.
+
+    If building that takes over `patience` seconds, it is left until the form is sent.
+    """
+    found = closures.draft(env.db, incident.id) or known(env, incident)
+    if found.test or found.kind != "alert" or not isinstance(subject_of(env, incident), Slo):
         return found
     slices = culprit.suspect(cause(env, incident)).slices
     building = begin(partial(replays.ready_alert, env, incident, slices, replays.period(env, incident)))

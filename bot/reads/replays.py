@@ -11,7 +11,7 @@ from sqlalchemy import or_
 from bot.env import Env
 from bot.reads.incidents import subject_of
 from bot.reads.together import together
-from bot.store import alerts, incidents, runs
+from bot.store import alerts, closures, incidents, runs
 from core import promql
 from core.agent import Agent
 from core.errors import Refused
@@ -96,7 +96,14 @@ def runs_of(env: Env, incident: Incident) -> list[Run]:
     until = (incident.progress.quiet_since if incident.progress.burning_at else None) or env.now()
     during = runs.c.at.between((incident.opened_at - agent.window).timestamp(), until.timestamp())
     wrong = or_(runs.missed(agent), runs.c.trace == "REJECT")
-    return runs.where(env.db, runs.c.kind == agent.service, during, wrong, limit=BAD_RUNS)
+    return runs.where(
+        env.db,
+        runs.c.kind == agent.service,
+        during,
+        wrong,
+        runs.c.id.not_in(_dealt_with(env, agent)),
+        limit=BAD_RUNS,
+    )
 
 
 def named_runs(env: Env, incident: Incident, typed: str) -> list[Run]:
@@ -165,13 +172,19 @@ def _guard(env: Env, incident: Incident, test: Guard, bad: Sequence[Run]) -> str
         env.db,
         runs.c.kind == agent.service,
         runs.c.at <= env.now().timestamp(),
-        runs.c.id.not_in([*incident.runs, *(run.id for run in bad)]),
+        runs.c.id.not_in([*incident.runs, *(run.id for run in bad), *_dealt_with(env, agent)]),
         runs.c.outcome.in_(("DONE", "RECONCILED")),
         or_(runs.c.trace.is_(None), runs.c.trace == "PASS"),
         runs.c.open_until.is_(None),
         limit=GOOD_RUNS,
     )
     return guard.replay(test, bad, good)
+
+
+def _dealt_with(env: Env, agent: Agent) -> list[str]:
+    """The runs of closed incidents, which belong to no other and are not good either."""
+    closed = closures.where(env.db, closures.c.service == agent.service, limit=100)
+    return [id for closure in closed for id in closure.runs]
 
 
 def _check(env: Env, incident: Incident, test: CheckTest) -> str:

@@ -9,7 +9,6 @@ from bot.views.numbers import plural
 from core.incident import Event, Incident
 from core.rulebook.culprit import spell_slices
 from core.rulebook.guard import Breach
-from core.rulebook.place import why_not_written
 from core.rulebook.rule import Closure, How, Rule
 
 _LISTED = 5
@@ -128,8 +127,7 @@ def note(incident: Incident, closure: Closure, left: Rule, events: Sequence[Even
     ]
 
 
-def pull_request(incident: Incident, left: Rule, name: str) -> Document:
-    unwritten = why_not_written(left.loads)
+def pull_request(incident: Incident, left: Rule, name: str, unwritten: str | None) -> Document:
     return [
         Line(
             f"{incident.name} ({incident.service}) is closed. This adds its note, at the request of {name}."

@@ -79,6 +79,8 @@ def replay(guard: Guard, bad: Sequence[Run], good: Sequence[Run]) -> str:
         faults.append(
             f"this guard lets {len(missed)} of the incident's {len(bad)} runs through: {_listed(missed)}. "
             f"{missed[0].id} called {', '.join(tools[:12]) or 'nothing'}."
+            + " If it had another cause, leave it out of Runs."
+            * (len(missed) < len(bad))
         )
     if not any(run.ran for run in good):
         faults.append("there is no good run with recorded calls, so nothing shows that this guard can pass.")

@@ -38,11 +38,13 @@ def parse(typed: str, freeze_file: str | None) -> str:
     return path
 
 
-def why_not_written(path: str) -> str | None:
+def why_not_written(path: str, exists: bool) -> str | None:
     """Some files can be where a rule loads, yet are for a person to edit."""
     lower = f"/{path.lower()}"
     if "/.github/" in lower and ("/workflows/" in lower or not lower.endswith(_PROSE)):
         return "I do not edit workflows or GitHub's settings"
+    if not exists and not lower.endswith((*_PROSE, *_YAML)):
+        return "that file does not exist yet"
     return (
         None
         if lower.endswith((*_PROSE, *_COMMENTS))
@@ -67,11 +69,7 @@ def add(text: str | None, rule: Rule, bullet: str) -> str:
             f"{rule.text} ({credit})",
             *([f"Test ({rule.test.kind}): {rule.test}."] if rule.test else []),
         ]
-        # Java reads \u000a as a new line, even in a comment.
-        body += "".join(
-            f"{_COMMENTS[path[path.rindex('.') :]]} {_one_line(line).replace(chr(92) + 'u', '/u')}\n"
-            for line in lines
-        )
+        body += "".join(f"{_COMMENTS[path[path.rindex('.') :]]} {_inert(line)}\n" for line in lines)
     return "\ufeff" * original.startswith("\ufeff") + (
         body.replace("\n", "\r\n") if "\r\n" in original else body
     )
@@ -86,6 +84,9 @@ def _with_alert(body: str, rule: Rule, credit: str) -> str | None:
     try:
         document = yaml.load(body)
     except (YAMLError, RecursionError):
+        return None
+    # A Helm template can parse, yet come back as something else.
+    if document is not None and _dumped(yaml, document).split() != body.removeprefix("---").split():
         return None
     kept, document = (body, {"groups": []}) if document is None else ("", document)
     holder = document.get("spec", document) if isinstance(document, dict) else None
@@ -105,16 +106,16 @@ def _with_alert(body: str, rule: Rule, credit: str) -> str | None:
     offset = max(0, len(dash[2]) - len(dash[1])) if dash else 2
     yaml.indent(mapping=2, sequence=offset + 2, offset=offset)
     yaml.explicit_start = body.startswith("---") and not kept
+    return kept + _dumped(yaml, document)
+
+
+def _dumped(yaml: YAML, document: object) -> str:
     yaml.dump(document, written := io.StringIO())
-    return kept + written.getvalue()
+    return written.getvalue()
 
 
 def _alerting_rule(rule: Rule, test: AlertTest, credit: str) -> dict[str, Any]:
-    # Annotations and labels are Go templates.
-    summary, source, service = (
-        _one_line(text).replace("{", "(").replace("}", ")")
-        for text in (rule.text, credit, *rule.services[:1])
-    )
+    summary, source, service = map(_inert, (rule.text, credit, rule.services[0]))
     return {
         "alert": f"BurnbotRule{rule.id}",
         "expr": test.condition,
@@ -127,5 +128,7 @@ def _alerting_rule(rule: Rule, test: AlertTest, credit: str) -> dict[str, Any]:
     }
 
 
-def _one_line(text: str) -> str:
-    return " ".join("".join(c if c.isprintable() else " " for c in text).split())
+def _inert(text: str) -> str:
+    """One harmless line: `{{` opens a Prometheus or Helm template, and Java reads `\\u` in comments."""
+    line = " ".join("".join(c if c.isprintable() else " " for c in text).split())
+    return re.sub(r"\{(?=[{%#])|\\(?=u)", r"\g<0> ", line)

@@ -89,6 +89,7 @@ class Closure(Model):
     duplicate_of: int | None = None
     suspected: Culprit = Culprit()  # by burnbot
     cause: Culprit = Culprit()  # as a person confirmed or corrected it
+    runs: tuple[str, ...] = ()  # those that went wrong
     rule_id: int | None = None
 
     @property

@@ -31,8 +31,9 @@ _HEDGE = _words(r"""
     (?:if|when|where|as|whenever|wherever)_(?:\w+_)?(?:possible|needed|necessary|appropriate|practical|feasible)
     makes?_sense in_doubt at_some_point eventually going_forward in_(?:the_)?future next_time""")
 _NO_MEASURE = _words(r"""
-    (?:appropriate|proper|adequate|sufficient|thorough|prompt|quick|regular|frequent|significant|correct)(?:ly)?
-    reasonabl[ey] sensibl[ey] suitabl[ey] gracefully periodically timely soon(?:er)? asap often enough too_\w+
+    (?:appropriate|proper|adequate|sufficient|thorough|quick|frequent|significant)(?:ly)? promptly
+    correctly regularly reasonabl[ey] sensibl[ey] suitabl[ey] gracefully periodically timely
+    soon(?:er)? asap often enough too_\w+
     robust reliable resilient good bad(?:ly)? wrong weird odd unusual risky important best_practices?
     seems? feels? things? stuff something anything everything issues problems mistakes""")
 _COMPARATIVE = _words(r"more less fewer faster earlier higher lower")
@@ -45,8 +46,8 @@ _DUTY = _words(r"""
     must shall never always no not cannot can't don't may only requires? required needs? forbidden allowed""")
 _MECHANISM = _words(r"""
     (?:block|reject|refuse|fail|page|alert|abort|halt|stop|revert|roll|cap|limit|pin|expire|drain|restart)(?:s|e?d)?
-    (?:drop|disable|throttle|return|run|set|pause|open|fire|forbid|enforce|rotate|delete|send|use)(?:s|e?d)?
-    (?:verify|check|skip|enable)(?:s|e?d)? turn_o(?:n|ff)
+    (?:drop|disable|throttle|return|run|set|pause|open|fire|forbid|enforce)(?:s|e?d)?
+    (?:rotate|delete|send|use|verify|check|skip|enable)(?:s|e?d)? turn_o(?:n|ff)
     den(?:y|ies|ied) retr(?:y|ies|ied) times?_out capped pinned stopped""")
 _QUANTITY = _words(r"\d[\w.%]* zero two three four five six ten twice half hourly daily nightly weekly")
 _NAME = re.compile(r"`[^`]+`|\w[_/.=:]\w|(?<!\w)(?:/|--)\w|\w\(\)|\b[a-z]+[A-Z]|(?<=\s)[A-Z]{2,}")

@@ -196,7 +196,7 @@ def test_places_that_cannot_hold_a_rule(typed):
     "path", [".github/workflows/x.yml", ".GitHub/workflows/x.md", ".github/dependabot.yml", "x.json"]
 )
 def test_files_that_are_left_to_a_person(path):
-    assert place.why_not_written(path)
+    assert place.why_not_written(path, exists=True)
 
 
 def added(before, loads):
@@ -234,7 +234,14 @@ def test_an_alert_joins_a_rules_file(before):
 
 
 @pytest.mark.parametrize(
-    "before", ["prompt: |\n  hello\n", "- a\n- b\n", "a: 1\n---\nb: 2\n", "groups: [admins]\n"]
+    "before",
+    [
+        "prompt: |\n  hello\n",
+        "- a\n- b\n",
+        "a: 1\n---\nb: 2\n",
+        "groups: [admins]\n",
+        "name: {{ x }}\ngroups: []\n",
+    ],
 )
 def test_other_yaml_keeps_its_meaning(before):
     after = added(before, "x.yaml")

@@ -162,6 +162,16 @@ def test_an_incident_opened_by_hand_after_the_fact_is_replayed_from_when_it_bega
 
 
 @on_sqlite
+def test_an_alert_that_matches_no_slo_can_leave_a_rule_too(stage):
+    stage.service(errors=[(-23, 10, 0.4)])
+    stage.fire("mystery")
+    stage.now = stage.at(20)
+    stage.fire("mystery", ended=16)
+    test = f"sum(rate({errors_of(stage)}[5m])) > 1"
+    assert "CLOSED" in stage.submit(stage.command("/incident close"), **SOUND, test=test).text
+
+
+@on_sqlite
 def test_a_ci_check_must_have_failed_and_then_pass_on_the_default_branch(stage, github):
     form = stage.click(recover(stage), "Close incident")
     broken, fixed = github.commit({"pay.py": "1"}), github.commit({"pay.py": "2"})

@@ -26,7 +26,7 @@ def open_form(env: Env, ask: Ask) -> Answer:
     incident = find(env, ask.value)
     if incident.closed_at:
         raise Refused(f"{incident.name} is already closed.")
-    draft = closures.draft(env.db, incident.id) or reads.draft(env, incident, _PATIENCE)
+    draft = reads.draft(env, incident, _PATIENCE)
     return view.form(incident, draft, isinstance(subject_of(env, incident), Agent), env.now())
 
 

@@ -1,0 +1,52 @@
+"""Whether the ready-made alert passes its own replay, on simulated incidents in a real Prometheus.
+
+`python -m benchmarks.ready_alerts [SEED]`
+"""
+
+import sys
+import tempfile
+import time
+from datetime import UTC, datetime
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks import causes, harder
+from bot.config.file import parse
+from bot.config.settings import Secrets
+from bot.demo import servers, tsdb
+from bot.env import Env
+from bot.flows import incidents, triage
+from bot.reads import closing, replays
+from core.rulebook import condition
+
+
+def trial(url: str, home: Path, name: str, case: causes.Case) -> bool:
+    end = datetime.now(UTC).replace(second=0, microsecond=0)
+    tsdb.write(url, case.service.series(name, end))
+    service = {"name": name, "objective": 99.9, "sli": case.service.naming.sli(name)}
+    secrets = Secrets(
+        burnbot_database_url=f"sqlite:///{home}/{name}.db", slack_bot_token=None, anthropic_api_key=None
+    )
+    env = Env(parse({"prometheus": {"url": url}, "services": [service]}), secrets, now=lambda: end)
+    incident = triage.update(env, incidents.open_by_hand(env, env.config.slos[0], "", "benchmark").id)
+    began = time.perf_counter()
+    test = closing.draft(env, incident).test
+    built = time.perf_counter()
+    replay = test and replays.replay(env, incident, condition.parse(test), replays.period(env, incident), [])
+    finding = replay.finding if replay else "None was offered."
+    print(
+        f"{name:32} built {built - began:.2f} s, replayed {time.perf_counter() - built:.2f} s. {finding}",
+        flush=True,
+    )
+    return bool(replay and replay.passed)
+
+
+if __name__ == "__main__":
+    rng = np.random.default_rng(int(sys.argv[1]) if sys.argv[1:] else 0)
+    with tempfile.TemporaryDirectory() as home, servers.prometheus(Path(home)) as url:
+        passed = [
+            trial(url, Path(home), family.__name__, family(rng))
+            for family in (*causes.FAMILIES, *harder.FAMILIES)
+        ]
+    print(f"{sum(passed)} of {len(passed)} passed")
