@@ -35,7 +35,8 @@ def configure(mask: Masker) -> None:
     handler.setFormatter(_Formatter(mask, plain=sys.stderr.isatty()))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
     logging.getLogger("bot").setLevel(logging.INFO)
-    logging.getLogger("apscheduler.scheduler").setLevel(logging.ERROR)
+    for chatty in ("apscheduler.scheduler", "slack_bolt"):
+        logging.getLogger(chatty).setLevel(logging.ERROR)
     # DBOS adds a handler of its own unless it finds one, and that one would not mask.
     logging.getLogger("dbos").handlers = [handler]
     logging.getLogger("dbos").propagate = False

@@ -127,7 +127,8 @@ def _events(card: Card, before: Progress) -> dict[str, Event]:
                 at=alert.ended_at, kind="alert", text=f"{alert.name} cleared"
             )
     after = card.incident.progress
-    if not before.triaged_at or (after.phase, after.severity) != (before.phase, before.severity):
+    new_verdict = after.phase == "firing" and after.severity != before.severity
+    if new_verdict or after.phase != before.phase:
         verdict = f"Verdict: {after.severity}" + (f", {card.bundle.verdict.reason}" if card.bundle else "")
         text = (
             verdict
