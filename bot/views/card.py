@@ -172,7 +172,7 @@ def _doubts(card: Card) -> Document:
     if card.incident.title and progress.phase != "reported":
         found.append(Line(card.incident.title, label="Reported"))
     if not bundle or bundle.evidence.gap or (progress.phase == "firing" and not bundle.evidence.burning):
-        for alert in (card.live or card.alerts)[-3:]:
+        for alert in [*{alert.name: alert for alert in card.live or card.alerts}.values()][-3:]:
             found.append(
                 Line(Link(alert.name, alert.url or ""), alert.summary and f": {alert.summary}", label="Alert")
             )

@@ -51,8 +51,7 @@ def lines(bundle: Bundle, impact: str = "") -> Document:
 def advice(cause: Cause) -> Document:
     if blame := cause.blame:
         back: list[Part] = [" to ", Code(blame.roll_back_to)] if blame.roll_back_to else []
-        verb = "roll back " if blame.basis == "versions" else "consider rolling back "
-        return [Line(verb, version(blame.deploy), *back, label="Do now")]
+        return [Line("roll back ", version(blame.deploy), *back, label="Do now")]
     if cause.slices and cause.slices[0].labels:
         return [Line("check ", *labels(cause.slices[0]), " and what it depends on", label="Do now")]
     return [Line("check what the whole service depends on", label="Do now")] if cause.slices else []

@@ -14,7 +14,7 @@ _LISTED = 20
 
 
 def card(members: Sequence[Incident], causes: Mapping[int, Bundle]) -> Document:
-    members = sorted(members, key=lambda incident: (incident.began_at, incident.id))
+    members = sorted(members, key=lambda incident: (incident.began_at, incident.service))
     first, services = members[0], {incident.service for incident in members}
     going = [i for i in members if not i.closed_at and i.progress.phase not in ("recovered", "superseded")]
     names = [*dict.fromkeys(incident.service for incident in going)]

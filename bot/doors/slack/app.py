@@ -94,9 +94,10 @@ def _send(slack: Slack, ask: Ask, result: Answer) -> None:
 
 def _help(env: Env) -> Document:
     lines = []
-    for action, route in sorted(
-        (action, route) for (kind, action), route in ROUTES.items() if kind == "command"
-    ):
+    commands = [(action, route) for (kind, action), route in ROUTES.items() if kind == "command"]
+    for action, route in sorted(commands, key=lambda command: command[0].split()[0]):
+        if action.endswith(" list"):  # the bare command, for those who type it out
+            continue
         name, _, word = action.partition(" ")
         arguments, _, purpose = route.usage.rpartition("  ")
         typed = " ".join(filter(None, [getattr(env.config.slack.commands, name), word, arguments]))

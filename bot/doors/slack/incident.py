@@ -18,7 +18,7 @@ _SILENCES = {"30": "30 minutes", "60": "1 hour", "240": "4 hours", "1440": "1 da
 
 
 @command("incident", "Open incidents")
-@command("incident list", "The same")
+@command("incident list", "Open incidents")
 def listing(env: Env, ask: Ask) -> Answer:
     return show(env, ask) if ask.value else view.listing(incidents.unclosed(env.db), env.now())
 
