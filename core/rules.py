@@ -113,7 +113,8 @@ def _absent(slo: Slo) -> Rule:
 
 def _outside_maintenance(slo: Slo, lingers: timedelta) -> list[str]:
     return [
-        f"unless on () (vector(time()) >= {period.start.timestamp():.0f} < {(period.end + lingers).timestamp():.0f})"
+        f"unless on () (vector(time()) >= {period.start.timestamp():.0f}"
+        f" < {(period.end + lingers).timestamp():.0f})"
         for period in slo.maintenance
     ]
 

@@ -80,7 +80,9 @@ def _objective(typed: object) -> float:
     return percent
 
 
-Name = Annotated[str, shaped(r"[^\x00-\x1f\x7f]{1,200}", "a name of 1 to 200 characters, on one line")]
+Name = Annotated[
+    str, shaped(r"[^\x00-\x1f\x7f\ud800-\udfff]{1,200}", "a name of 1 to 200 characters, on one line")
+]
 Percent = Annotated[float, BeforeValidator(parse_percent, json_schema_input_type=float | str)]
 Objective = Annotated[float, BeforeValidator(_objective, json_schema_input_type=float | str)]
 

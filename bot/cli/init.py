@@ -57,7 +57,7 @@ def init(
     if not (found := find_services(env)):
         raise Refused(
             f"{backend.url} has had no request metric that burnbot knows in the last hour, so nothing was "
-            f"written. Write {config} by hand, with `total` and `bad` selectors or `specs`: see docs/setup.md."
+            f"written. Write {config} by hand, with `total` and `bad` selectors or with `specs`."
         )
     bounds = ((key, bound) for key, one in islice(found.items(), 10) if (bound := latency_bound(env, one)))
     text = setup.config_file(backend, found, dict(islice(bounds, 1)))  # one example is enough

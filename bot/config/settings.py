@@ -116,8 +116,8 @@ class Config(Model):
 
     def named(self, service: str) -> list[Subject]:
         """The SLOs of a service, or the agent, as a person typed its name."""
-        for same in (lambda name: name == service, lambda name: name.lower() == service.lower()):
-            if found := [subject for subject in self.subjects if same(subject.service)]:
+        for spelled in (str.strip, str.lower):
+            if found := [one for one in self.subjects if spelled(one.service) == spelled(service)]:
                 return found
         called = [
             slo for slo in self.slos if slo.name == service

@@ -18,7 +18,7 @@ from core.deploys.signs import Sign, Version
 from core.model import moment
 from core.slo import Slo
 
-_FINE, _COARSE, _RECENT = 300, 3600, 6 * 3600  # seconds: steps, and how far back the fine ones go
+_FINE, _COARSE, _RECENT = 300, 900, 6 * 3600  # seconds: steps, and how far back the fine ones go
 _MANY_SERIES, _MOST_ARRIVALS = 300, 30
 
 

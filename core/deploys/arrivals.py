@@ -19,7 +19,7 @@ class Arrival(NamedTuple):
 
 
 def arrivals(running: Mapping[Version, Set[float]]) -> list[Arrival]:
-    """Times at which nothing was scraped are simply absent, so a gap and the edge of retention show nothing."""
+    """Times when nothing was scraped are absent, so neither a gap nor the edge of retention shows."""
     present: dict[float, list[Version]] = defaultdict(list)
     for version, seen in sorted(running.items()):
         for time in seen:

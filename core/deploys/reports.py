@@ -13,6 +13,7 @@ from core.model import Moment, refusal
 from core.written import Foreign, Name, shaped
 
 MAX_BYTES = 64 * 2**20
+_ABOUT_TIME = re.compile(r"(?i:(^|_)(time|timestamp|date|datetime|when|at|ts))$|[a-z](At|Time)$")
 _RELEASED = ("InstallSucceeded", "UpgradeSucceeded", "RollbackSucceeded")
 
 
@@ -20,6 +21,13 @@ def _text(typed: object) -> object:
     if isinstance(typed, float):
         raise ValueError(f"put {typed} in quotes: as a number, 1.10 is the same as 1.1")
     return str(typed) if type(typed) is int else typed
+
+
+def _one_line(typed: object) -> object:
+    """An odd character in a person's name is no reason to lose a deploy."""
+    if not isinstance(typed, str | int):
+        return typed
+    return " ".join("".join(c if c.isprintable() else " " for c in str(typed)[:200]).split())
 
 
 def _plausible(at: datetime) -> datetime:
@@ -35,10 +43,11 @@ class _Record(Foreign):
     service: _Name
     version: _Name
     deployed_at: Annotated[Moment, AfterValidator(_plausible)] | None = None
-    author: _Name | None = None
-    url: Annotated[str, shaped(r"[^\x00-\x1f]{0,2000}", "an address of at most 2,000 characters")] | None = (
-        None
-    )
+    author: Annotated[str, BeforeValidator(_one_line)] | None = None
+    url: (
+        Annotated[str, shaped(r"[^\x00-\x1f\ud800-\udfff]{0,2000}", "an address of at most 2,000 characters")]
+        | None
+    ) = None
 
 
 def read_reports(data: bytes, source: str, now: datetime | None = None) -> list[Deploy]:
@@ -53,7 +62,7 @@ def read_reports(data: bytes, source: str, now: datetime | None = None) -> list[
         except ValidationError as error:
             raise refusal(error, where) from None
         # A time under another name must not turn into "now".
-        stray = next((key for key in record if re.search("(?i)time|date|when|(^|_)at$|^ts$", key)), None)
+        stray = next((key for key in record if _ABOUT_TIME.search(key)), None)
         if not (at := read.deployed_at or (None if stray else now)):
             hint = f" in place of `{stray[:50]}`" if stray else ""
             raise Refused(f"{where}: expected `deployed_at`{hint}, a time such as 2026-11-03T14:20:00Z.")
@@ -63,7 +72,7 @@ def read_reports(data: bytes, source: str, now: datetime | None = None) -> list[
 
 def _from_flux(event: dict[str, Any]) -> dict[str, Any] | None:
     """Flux also reports failures, and every reconciliation that changed nothing."""
-    changed = re.search(r"(?m)\S/\S+ (configured|created)$", str(event.get("message")))
+    changed = re.search(r"(?m)\S (configured|created)$", str(event.get("message")))
     if event.get("severity") != "info" or not (changed or event.get("reason") in _RELEASED):
         return None
     match event:

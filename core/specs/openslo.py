@@ -112,7 +112,7 @@ _WINDOW: TypeAdapter[timedelta] = TypeAdapter(Window)
 
 
 def read(document: object, objects: Objects) -> list[Slo]:
-    """One SLO for each objective. Its budget is of events over a rolling window, whatever the file asks for."""
+    """One for each objective, with a budget of events over a rolling window, whatever the file asks for."""
     slo = _Slo.model_validate(document)
     spec, several = slo.spec, len(slo.spec.objectives) > 1
     if several and all(o.indicator or o.indicator_ref for o in spec.objectives):

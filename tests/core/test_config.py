@@ -70,7 +70,11 @@ def test_other_spellings_give_the_same_config(read, clean, typed):
     ("clean", "typed", "why"),
     [
         ("objective", "objectiv", "line 5: services.0.objectiv: unknown key. Did you mean `objective`?"),
-        ("99.9", "0.999", "line 5: services.0.objective: expected a percentage, and 0.999 looks like a fraction"),
+        (
+            "99.9",
+            "0.999",
+            "line 5: services.0.objective: expected a percentage, and 0.999 looks like a fraction",
+        ),
         ("99.9", "100", "no budget"),
         ("99.9", "99.9\n    window: 30", "line 6: services.0.window: expected a length of time"),
         ("99.9", "99.9\n    window: 1M", "months or minutes"),
@@ -83,12 +87,16 @@ def test_other_spellings_give_the_same_config(read, clean, typed):
         ("http://", "", "line 2: prometheus.url: expected an address"),
         ("services:", "slack: {token: xoxb-1}\nservices:", "Secrets come from the environment"),
         ("services:", "services:\n  - name: shpo", "no spec file defines shpo. Did you mean shop"),
-        ("services:", "agents: [{name: shop, budget: 1}]\nservices:", "another agent or service is called shop"),
+        (
+            "services:",
+            "agents: [{name: shop, budget: 1}]\nservices:",
+            "another agent or service is called shop",
+        ),
         ("services:", "agents: [{name: nightly}]\nservices:", "expected `budget` or `objective`"),
         ("services:", "services:\n  - {name: shop, objective: 9, sli: {total: a, bad: b}}", "another `slo:`"),
         (SMALLEST, "", "nothing to watch"),
     ],
-)  # fmt: skip
+)
 def test_a_mistake_names_the_file_the_key_and_what_was_expected(read, clean, typed, why):
     with pytest.raises(Refused, match=f"burnbot.yaml.*{re.escape(why)}"):
         read(SMALLEST.replace(clean, typed))

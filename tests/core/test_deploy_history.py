@@ -36,11 +36,14 @@ def deploy(version, minute, source="reported"):
         ([("v1.1", 30), ("v1.1", 0, "version label")], [("v1.1", 0)]),  # reported when its rollout ended
         ([("v1.1", 0), (SHA, 1, "github"), ("shop-5d8f7", 2, "replica set")], [("v1.1", 0)]),
         ([("v1.1", 0), ("v1.2", 4, "version label")], [("v1.1", 0), ("v1.2", 4)]),
-        ([("v1.1", 0), ("shop-a1", 1, "replica set"), ("shop-b2", 6, "replica set")], [("v1.1", 0), ("shop-b2", 6)]),
+        (
+            [("v1.1", 0), ("shop-a1", 1, "replica set"), ("shop-b2", 6, "replica set")],
+            [("v1.1", 0), ("shop-b2", 6)],
+        ),
         ([("v1.1", 0), ("v1.2", 2), ("v1.1", 5)], [("v1.1", 0), ("v1.2", 2), ("v1.1", 5)]),
         ([("v1.1", 0), ("v1.1", 1), ("v1.1", 90)], [("v1.1", 0), ("v1.1", 90)]),
     ],
-)  # fmt: skip
+)
 def test_one_deploy_seen_twice_is_one(seen, expected):
     merged = merge(deploy(*one) for one in seen)
     assert [(one.version, (one.deployed_at - NOW) / MINUTE) for one in merged] == expected

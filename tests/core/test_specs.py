@@ -131,14 +131,50 @@ ALPHA = {side: {"source": "prometheus", "query": side} for side in ("good", "tot
     ("documents", "expected"),
     [
         ([sloth(EVENTS), sloth(EVENTS)], ("shop", 99.9, 30, "+a")),
-        ([sloth({"plugin": ISTIO})], ("shop", 99.9, 30, '+istio_requests_total{destination_service_name="s",destination_service_namespace="n",response_code=~"(5..|429)"}')),
-        ([pyrra({"ratio": {"errors": {"metric": "a"}, "total": {"metric": 'b{job="shop"}'}}})], ("shop", 99, 14, "+a")),
-        ([pyrra({"latencyNative": {"latency": "200ms", "total": {"metric": "h"}}})], ("quick", 99, 14, "+h#h -h#h<0.2")),
-        ([{"kind": "List", "items": [pyrra({"bool_gauge": {"metric": "up"}})]}], ("quick", 99, 14, "+#up -1#up")),
-        ([[BY_REFERENCE, openslo("SLI", "ok", ratioMetric={"good": source("a"), "total": source("sum(b)")})]], ("shop", 99.93, 30, "+b -a")),
-        ([openslo("SLO", "up", service="shop", timeWindows=[{"count": 7, "unit": "Day"}], objectives=[{"target": 0.99, "ratioMetrics": ALPHA}])], ("shop", 99, 7, "+total -good")),
+        (
+            [sloth({"plugin": ISTIO})],
+            (
+                "shop",
+                99.9,
+                30,
+                '+istio_requests_total{destination_service_name="s",destination_service_namespace="n",response_code=~"(5..|429)"}',
+            ),
+        ),
+        (
+            [pyrra({"ratio": {"errors": {"metric": "a"}, "total": {"metric": 'b{job="shop"}'}}})],
+            ("shop", 99, 14, "+a"),
+        ),
+        (
+            [pyrra({"latencyNative": {"latency": "200ms", "total": {"metric": "h"}}})],
+            ("quick", 99, 14, "+h#h -h#h<0.2"),
+        ),
+        (
+            [{"kind": "List", "items": [pyrra({"bool_gauge": {"metric": "up"}})]}],
+            ("quick", 99, 14, "+#up -1#up"),
+        ),
+        (
+            [
+                [
+                    BY_REFERENCE,
+                    openslo("SLI", "ok", ratioMetric={"good": source("a"), "total": source("sum(b)")}),
+                ]
+            ],
+            ("shop", 99.93, 30, "+b -a"),
+        ),
+        (
+            [
+                openslo(
+                    "SLO",
+                    "up",
+                    service="shop",
+                    timeWindows=[{"count": 7, "unit": "Day"}],
+                    objectives=[{"target": 0.99, "ratioMetrics": ALPHA}],
+                )
+            ],
+            ("shop", 99, 7, "+total -good"),
+        ),
     ],
-)  # fmt: skip
+)
 def test_each_format_ends_in_an_slo(documents, expected):
     specs = read(*documents)
 
@@ -155,10 +191,16 @@ def test_each_format_ends_in_an_slo(documents, expected):
         (sloth({"raw": {"errorRatioQuery": "c / d"}}), "already has a different SLO"),
         (BY_REFERENCE, "defines its SLI 'ok'"),
         ([BY_REFERENCE, openslo("SLI", "ok", thresholdMetric=source("a"))], "thresholdMetric"),
-        ([BY_REFERENCE, openslo("SLI", "ok", ratioMetric={"bad": source("a", "Datadog"), "total": source("b")})], "Datadog"),
+        (
+            [
+                BY_REFERENCE,
+                openslo("SLI", "ok", ratioMetric={"bad": source("a", "Datadog"), "total": source("b")}),
+            ],
+            "Datadog",
+        ),
         (pyrra("fast"), "spec.indicator: expected keys and values"),
     ],
-)  # fmt: skip
+)
 def test_what_cannot_be_read_is_skipped_by_name_and_stops_nothing_else(document, why):
     specs = read(sloth(EVENTS), document)
 

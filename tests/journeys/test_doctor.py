@@ -18,11 +18,13 @@ def said(stage, grade):
 
 
 def test_a_sound_set_up_has_no_failure(stage, github, claude):
+    stage.secrets["slack_app_token"] = "xapp-1-test"
     stage.service(history=120, until=0)
 
     assert said(stage, "FAIL") == ""
     for part in (
         "every scope",
+        "Socket Mode",
         f"{CHANNEL}: burnbot is in it",
         "freeze.yaml is valid",
         "The key can use",
@@ -37,15 +39,27 @@ def test_a_sound_set_up_has_no_failure(stage, github, claude):
     ("sli", "grade", "advice"),
     [
         ({"total": "http_request_total{ID}", "bad": "x"}, "FAIL", "Did you mean http_requests_total?"),
-        ({"total": "http_requests_total{ID,app='checkout'}", "bad": "x"}, "FAIL", "`app` has only the values checkout-api"),
+        (
+            {"total": "http_requests_total{ID,app='checkout'}", "bad": "x"},
+            "FAIL",
+            "`app` has only the values checkout-api",
+        ),
         ({"bad": "http_requests_total{ID,code=~'5..'}"}, "FAIL", "no series has a label `code`"),
         ({"bad": "http_requests_total{ID,status='503'}"}, "warn", "only if nothing has failed"),
-        ({"total": "http_requests_total{ID,status='500'}", "bad": "http_requests_total{ID}"}, "FAIL", "`bad` is above `total`"),
+        (
+            {"total": "http_requests_total{ID,status='500'}", "bad": "http_requests_total{ID}"},
+            "FAIL",
+            "`bad` is above `total`",
+        ),
         ({"bad": "http_requests_total{ID,status='200'}"}, "warn", "swapped"),
-        ({"total": "wait_count{ID}", "good": "wait_bucket{ID,le='0.3'}"}, "FAIL", "no such `le` bucket. Use one of: 0.25, 0.5"),
+        (
+            {"total": "wait_count{ID}", "good": "wait_bucket{ID,le='0.3'}"},
+            "FAIL",
+            "no such `le` bucket. Use one of: 0.25, 0.5",
+        ),
         ({"total": "wait_count{ID}", "good": "wait_bucket{ID}"}, "FAIL", "`good` is above `total`"),
     ],
-)  # fmt: skip
+)
 def test_a_wrong_selector_is_explained(stage, sli, grade, advice):
     stage.service(history=30, until=0)
     minutes = np.arange(30)

@@ -3,6 +3,7 @@
 import json
 from datetime import UTC, datetime
 
+import httpx
 import numpy as np
 import pytest
 import yaml
@@ -19,23 +20,86 @@ ONSET = -25
 SECONDS = NOW.timestamp() + 60 * MINUTES - 1
 AT = ["--at", NOW.isoformat()]
 
-# service: metric, its own labels, the label that tells traffic apart, the status label, a good and a bad status
+# service: metric, its own labels, a label that splits traffic, the status label, a good and a bad status
 STACKS = {
     "go": ("http_requests_total", {"job": "go"}, "handler", "code", "200", "500"),
     "node": ("http_request_duration_seconds_count", {"job": "node"}, "route", "status_code", "200", "502"),
     "flask": ("flask_http_request_total", {"job": "flask"}, "method", "status", "200", "500"),
-    "own-name": ("shop_orders_requests_total", {"job": "pods", "app": "own-name"}, "path", "code", "200", "500"),
-    "spring": ("http_server_requests_seconds_count", {"job": "pods", "application": "spring"}, "uri", "status", "200", "500"),
-    "otel": ("http_server_request_duration_seconds_count", {"job": "shop/otel"}, "http_route", "http_response_status_code", "200", "500"),
-    "old-otel": ("http_server_duration_milliseconds_count", {"job": "old-otel"}, "http_route", "http_status_code", "200", "500"),
-    "istio": ("istio_requests_total", {"job": "mesh", "destination_service_name": "istio", "reporter": "destination"}, "source_workload", "response_code", "200", "0"),
-    "nginx": ("nginx_ingress_controller_requests", {"service": "controller", "exported_service": "nginx"}, "path", "status", "200", "503"),
-    "traefik": ("traefik_service_requests_total", {"job": "edge", "service": "traefik@docker"}, "method", "code", "200", "502"),
-    "envoy": ("envoy_cluster_upstream_rq_xx", {"envoy_cluster_name": "envoy"}, "zone", "envoy_response_code_class", "2", "5"),
-    "django": ("django_http_responses_total_by_status_view_method_total", {"job": "django"}, "view", "status", "200", "500"),
+    "own-name": (
+        "shop_orders_requests_total",
+        {"job": "pods", "app": "own-name"},
+        "path",
+        "code",
+        "200",
+        "500",
+    ),
+    "spring": (
+        "http_server_requests_seconds_count",
+        {"job": "pods", "application": "spring"},
+        "uri",
+        "status",
+        "200",
+        "500",
+    ),
+    "otel": (
+        "http_server_request_duration_seconds_count",
+        {"job": "shop/otel"},
+        "http_route",
+        "http_response_status_code",
+        "200",
+        "500",
+    ),
+    "old-otel": (
+        "http_server_duration_milliseconds_count",
+        {"job": "old-otel"},
+        "http_route",
+        "http_status_code",
+        "200",
+        "500",
+    ),
+    "istio": (
+        "istio_requests_total",
+        {"job": "mesh", "destination_service_name": "istio", "reporter": "destination"},
+        "source_workload",
+        "response_code",
+        "200",
+        "0",
+    ),
+    "nginx": (
+        "nginx_ingress_controller_requests",
+        {"service": "controller", "exported_service": "nginx"},
+        "path",
+        "status",
+        "200",
+        "503",
+    ),
+    "traefik": (
+        "traefik_service_requests_total",
+        {"job": "edge", "service": "traefik@docker"},
+        "method",
+        "code",
+        "200",
+        "502",
+    ),
+    "envoy": (
+        "envoy_cluster_upstream_rq_xx",
+        {"envoy_cluster_name": "envoy"},
+        "zone",
+        "envoy_response_code_class",
+        "2",
+        "5",
+    ),
+    "django": (
+        "django_http_responses_total_by_status_view_method_total",
+        {"job": "django"},
+        "view",
+        "status",
+        "200",
+        "500",
+    ),
     "fastapi": ("http_requests_total", {"job": "fastapi"}, "handler", "status", "2xx", "5xx"),
     "grpc": ("grpc_server_handled_total", {"job": "grpc"}, "grpc_method", "grpc_code", "OK", "Unavailable"),
-}  # fmt: skip
+}
 
 
 def counter(metric, labels, per_minute):
@@ -163,13 +227,22 @@ def test_latency_slos_from_sloth_and_pyrra_get_a_verdict_and_a_cause(url, burnbo
     assert found["pyrra quick"]["group"] == {"zone": "a"}
 
 
-def test_the_printed_receiver_loads_in_alertmanager(url, burnbot, tmp_path):
+def test_the_printed_receiver_takes_no_alert_from_the_pager(url, burnbot, tmp_path):
     config = yaml.safe_load(burnbot("init", url, *AT).partition("alertmanager.yml:")[2])
     config["route"]["receiver"] = "pager"
-    config["receivers"].append({"name": "pager"})
+    config["receivers"] = [{"name": "burnbot"}, {"name": "pager"}]  # so that nothing is sent anywhere
+    sent = [{"labels": {"alertname": "Burn", label: "shop"}} for label in ("slo", "sloth_id", "disk")]
 
-    with servers.alertmanager(tmp_path, config):
-        assert "severity" in config["route"]["routes"][1]["group_by"]
+    with (
+        servers.alertmanager(tmp_path, config) as address,
+        httpx.Client(base_url=address, trust_env=False) as http,
+    ):
+        http.post("/api/v2/alerts", json=sent).raise_for_status()
+        heard = {
+            max(a["labels"]): {r["name"] for r in a["receivers"]} for a in http.get("/api/v2/alerts").json()
+        }
+
+    assert heard == {"slo": {"burnbot", "pager"}, "sloth_id": {"burnbot", "pager"}, "disk": {"pager"}}
 
 
 def test_init_overwrites_nothing(url, burnbot, tmp_path):

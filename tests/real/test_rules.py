@@ -29,7 +29,11 @@ CASES = {
     "a burn after an idle spell pages": ({}, {OK: "0x50 0+900x9", FAILED: "0x50 0+100x9"}, [PAGE, TICKET]),
     "a few failures are not enough": ({}, {OK: HOUR_OF(1), FAILED: "0x57 1 2 3"}, []),
     "vanished series are reported": ({}, {OK: "0+1000x40"}, [TICKET | {"alertname": "SLOMetricAbsent"}]),
-    "a shorter window pages sooner": ({"window": "7d"}, {OK: HOUR_OF(996), FAILED: HOUR_OF(4)}, [PAGE, TICKET]),
+    "a shorter window pages sooner": (
+        {"window": "7d"},
+        {OK: HOUR_OF(996), FAILED: HOUR_OF(4)},
+        [PAGE, TICKET],
+    ),
     "but never within the budget": ({"window": "1d"}, {OK: HOUR_OF(9992), FAILED: HOUR_OF(8)}, []),
     "maintenance is quiet": (
         {"maintenance": {"start": "1970-01-01T00:00:00Z", "end": "1970-01-01T02:00:00Z"}},
@@ -43,12 +47,18 @@ CASES = {
     ),
     "each group alerts by itself": (
         {"group_by": "zone"},
-        {f'calls{{app="shop",code="{code}",zone="{zone}"}}': HOUR_OF(n) for code, zone, n in [(200, "a", 998), (500, "a", 2), (200, "b", 9000)]},
+        {
+            f'calls{{app="shop",code="{code}",zone="{zone}"}}': HOUR_OF(n)
+            for code, zone, n in [(200, "a", 998), (500, "a", 2), (200, "b", 9000)]
+        },
         [TICKET | {"zone": "a"}],
     ),
     "a group's own `service` label is kept": (
         {"group_by": "service"},
-        {f'calls{{app="shop",code="{code}",service="{rpc}"}}': HOUR_OF(n) for code, rpc, n in [(200, "a", 998), (500, "a", 2), (200, "b", 9000)]},
+        {
+            f'calls{{app="shop",code="{code}",service="{rpc}"}}': HOUR_OF(n)
+            for code, rpc, n in [(200, "a", 998), (500, "a", 2), (200, "b", 9000)]
+        },
         [TICKET | {"service": "a", "slo_service": "shop"}],
     ),
     "a name is only text": (
@@ -56,7 +66,7 @@ CASES = {
         {OK: HOUR_OF(998), FAILED: HOUR_OF(2)},
         [TICKET | {"service": '{{ "a" }} \\ $b'}],
     ),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize(("settings", "series", "firing"), CASES.values(), ids=CASES)

@@ -3,11 +3,12 @@
 from collections.abc import Callable, Iterator
 from functools import partial
 
+from slack_sdk import WebClient
 from slack_sdk.errors import SlackClientError
 from sqlalchemy import select
 from sqlalchemy.exc import SQLAlchemyError
 
-from bot.clients.slack import SCOPES, Slack
+from bot.clients.slack import SCOPES
 from bot.env import Env
 from core import freeze
 from core.diagnosis import Finding
@@ -57,7 +58,7 @@ def slack(env: Env) -> Iterator[Finding]:
     else:
         yield Finding("ok", "The token works, and has every scope.")
     if env.secrets.slack_app_token:
-        yield _socket_mode(env.slack, env.secrets.slack_app_token.get_secret_value())
+        yield _socket_mode(env.config.slack.api_url, env.secrets.slack_app_token.get_secret_value())
     elif not env.secrets.slack_signing_secret:
         yield Finding(
             "FAIL", "Commands and buttons will do nothing. Set SLACK_APP_TOKEN or SLACK_SIGNING_SECRET."
@@ -92,9 +93,9 @@ def slack(env: Env) -> Iterator[Finding]:
             yield Finding(finding.grade, f"{who}: {finding.text}")
 
 
-def _socket_mode(client: Slack, token: str) -> Finding:
+def _socket_mode(api_url: str, token: str) -> Finding:
     try:
-        client.web.apps_connections_open(app_token=token)
+        WebClient(base_url=api_url, timeout=10).apps_connections_open(app_token=token)
     except (SlackClientError, OSError):
         return Finding(
             "FAIL", "Slack did not accept SLACK_APP_TOKEN. Make an app-level token with connections:write."

@@ -56,8 +56,8 @@ def check(env: Env, slo: Slo, backend: Backend) -> Iterator[Finding]:
     if backend.retention and backend.retention < slo.window:
         yield Finding(
             "warn",
-            f"Prometheus's retention is {spell_span(backend.retention)}, shorter than the {window} window, so "
-            f'spend shows as "at least" until burnbot has its own. Set --storage.tsdb.retention.time={window}.',
+            f"Prometheus's retention is {spell_span(backend.retention)}, shorter than the {window} window. "
+            "Spend is a lower bound until burnbot has more. Raise --storage.tsdb.retention.time.",
         )
     elif budget and budget.coverage < 0.98:
         yield Finding(
