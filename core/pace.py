@@ -6,12 +6,13 @@ from typing import NamedTuple
 import numpy as np
 
 from core.budget import History
-from core.cause.likelihood import dispersion
+from core.cause.likelihood import contrast, dispersion
 from core.cause.onset import last_change
 from core.readings import Counts
 
 _LONGEST = 6 * 3600
 _SIGMAS = 3
+_RECOVERY_CONTRAST = 6  # about one chance in 400
 
 
 class Pace(NamedTuple):
@@ -22,22 +23,34 @@ class Pace(NamedTuple):
 
 
 def find_pace(history: History) -> Pace | None:
-    counts = history.counts
-    first = int(np.searchsorted(counts.edges[:-1], history.end - _LONGEST))
-    recent = Counts(edges=counts.edges[first:], total=counts.total[first:], bad=counts.bad[first:])
+    recent = _since(history.counts, history.end - _LONGEST)
+    burstiness = dispersion(recent.bad, recent.total)
     since = last_change(recent) or float(recent.edges[0])
+    since = _recovery(_since(recent, since), history.slo.allowance, burstiness) or since
     rate = history.burn_rate(since, history.end)
     if rate is None:
         return None
     failures = float(history.bad(since, history.end))
-    return Pace(
-        rate,
-        since,
-        failures,
-        rate * surely(failures / dispersion(recent.bad.clip(max=recent.total), recent.total)),
-    )
+    return Pace(rate, since, failures, rate * surely(failures / burstiness))
 
 
 def surely(failures: float) -> float:
     """The share of a count that is beyond chance. The square root of a Poisson count has a deviation of ½."""
     return max(0, 1 - _SIGMAS / 2 / sqrt(failures)) ** 2 if failures > 0 else 0
+
+
+def _recovery(level: Counts, allowance: float, burstiness: float) -> float | None:
+    """When a burn ended. On thin traffic, that takes less proof than a change that nobody is waiting for."""
+    bad, total = level.bad.cumsum()[:-1], level.total.cumsum()[:-1]
+    later_bad, later_total = level.bad.sum() - bad, level.total.sum() - total
+    ended = (bad > allowance * total) & (later_bad < allowance * later_total / 2)
+    proof = np.where(ended, contrast(bad, total, later_bad, later_total), 0)
+    if proof.max(initial=0) < _RECOVERY_CONTRAST * burstiness:
+        return None
+    return float(level.edges[proof.argmax() + 1])
+
+
+def _since(counts: Counts, start: float) -> Counts:
+    first = int(np.searchsorted(counts.edges[:-1], start))
+    total = counts.total[first:]
+    return Counts(edges=counts.edges[first:], total=total, bad=counts.bad[first:].clip(max=total))

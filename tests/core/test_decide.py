@@ -58,6 +58,7 @@ CASES = {
     "gone and quiet": (history((9 * D, 8 * D, 40)), "ticket", True, False),
     "a blip that is over": (history((50, 40, 70), deploys=deployed(51)), "note", False, False),
     "just recovered": (history((40, 2, 100)), "page", False, False),
+    "recovered on thin traffic": (history((40, 12, 40), traffic=18, usual=0), "note", False, False),
     "an old outage ages out first": (
         history((29 * D, 29 * D - 4 * H, 120), (2 * D, 0, 0.7)),
         "note",
