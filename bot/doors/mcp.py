@@ -17,7 +17,8 @@ from bot.views.tools import Breakdowns, BurnStates, Deploys, Services, Triages
 from core.errors import Refused, Unavailable
 from core.model import Model
 
-P, Answer = ParamSpec("P"), TypeVar("Answer", bound=Model)
+P = ParamSpec("P")
+Answer = TypeVar("Answer", bound=Model)
 Service = Annotated[str, Field(description="A service or agent, as list_services names it.", max_length=500)]
 SloName = Annotated[str | None, Field(description="One of its SLOs. Omit it for them all.", max_length=500)]
 Limit = Annotated[int, Field(description="The most deploys to list.", ge=1, le=500)]

@@ -61,5 +61,5 @@ def _of_agent(env: Env, agent: Agent, runs: Runs | None) -> BurnDown | None:
     now = env.now()
     times = np.linspace((now - agent.window).timestamp(), now.timestamp(), _AGENT_POINTS)
     so_far = np.searchsorted(browsing.miss_times(env.db, agent, now), times, "right")
-    watched = times + (times[1] - times[0]) > (browsing.first_run_time(env.db, agent) or 0)
+    watched = times + (times[1] - times[0]) > browsing.first_run_time(env.db, agent)
     return BurnDown(times=times, left=np.where(watched, 1 - so_far / max(runs.allowed, 1), np.nan))

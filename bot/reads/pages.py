@@ -64,7 +64,7 @@ def agent(env: Env, typed: str, only: str, page: int) -> Values:
 
 
 def run(env: Env, id: str, kind: str) -> Values:
-    drill = drills.one(env, id, kind)
+    drill = drills.one(env, id, kind or None)
     return {
         "drill": drill,
         "configured": drill.agent.service in runs.configured(env),

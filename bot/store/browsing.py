@@ -28,9 +28,10 @@ def miss_times(db: Engine, agent: Agent, now: datetime) -> Sequence[float]:
         return connection.scalars(query.order_by(runs.c.at)).all()
 
 
-def first_run_time(db: Engine, agent: Agent) -> float | None:
+def first_run_time(db: Engine, agent: Agent) -> float:
+    query = select(func.min(runs.c.at)).where(runs.c.kind == agent.service)
     with db.connect() as connection:
-        return connection.scalar(select(func.min(runs.c.at)).where(runs.c.kind == agent.service))
+        return float(connection.scalar(query) or 0)
 
 
 def page_of_runs(db: Engine, wanted: Sequence[ColumnElement[bool]], skip: int, most: int) -> list[Run]:

@@ -1,0 +1,129 @@
+"""How long each page and each MCP tool takes, with a month of history behind a fleet of services."""
+
+import asyncio
+import json
+import tempfile
+import time
+from datetime import UTC, datetime
+from functools import partial
+from math import inf
+from pathlib import Path
+
+import numpy as np
+from cyclopts import run
+from mcp import Client
+
+from benchmarks.speed import MONTH, new_stage, say, serving, timed
+from bot.demo import servers
+from bot.flows import ledger, runs
+from bot.store import bundles, closures, deploys, incidents
+from core.deploy import Deploy
+from core.incident import Progress
+from core.model import DAY, HOUR
+from core.rulebook.rule import Closure, Rule
+from tests.fakes.slack import FakeSlack
+from tests.reading import mcp_command
+
+PAGES = (
+    "/", "/services/svc-000", "/agents/reporter", "/run?kind=reporter&id=run-7",
+    "/incidents", "/incidents/1", "/rulebook", "/scorecard",
+)  # fmt: skip
+TOOLS = ("get_burn_state", "burn_breakdown", "recent_deploys", "triage")
+DEPLOYS_EACH, INCIDENTS_EACH, RUNS = 60, 5, 100_000
+
+
+def main(*, services: int = 200, trials: int = 20):
+    with tempfile.TemporaryDirectory() as home, servers.prometheus(Path(home)) as url, FakeSlack() as slack:
+        stage = new_stage(Path(home), url, slack)
+        populate(stage, services)
+        print(
+            f"{services} services, {services * DEPLOYS_EACH:,} deploys, "
+            f"{services * INCIDENTS_EACH:,} incidents, {RUNS:,} runs"
+        )
+        with serving(stage) as bot:
+            for path in PAGES:
+                load = partial(fetch, bot, path)
+                first = timed(load)
+                say(
+                    f"{path} ({len(load()) // 1000} kB, first {1000 * first:.0f} ms)",
+                    [timed(load) for _ in range(trials)],
+                )
+            asyncio.run(call_tools(bot, trials))
+
+
+def populate(stage, services):
+    """The first service is burning. Each has had incidents, closed with a rule one time in five."""
+    names, rng = [f"svc-{number:03}" for number in range(services)], np.random.default_rng(1)
+    for name in names:
+        stage.service(name, [(-23, 60, 0.4)] if name == names[0] else [], history=MONTH, until=60)
+    stage.config["agents"] = [
+        {"name": "reporter", "objective": 95, "window": "30d", "plan": ["read", "send"]}
+    ]
+    env, now = stage.env, stage.now
+    for name in names:
+        ages = np.sort(rng.uniform(1, 30, DEPLOYS_EACH))[::-1]
+        log = [
+            Deploy(service=name, version=f"v{n}", deployed_at=now - age * DAY) for n, age in enumerate(ages)
+        ]
+        deploys.save(env.db, log)
+    ends = rng.choice(["DONE", "FAILED"], RUNS, p=[0.97, 0.03])
+    records = (
+        {
+            "id": f"run-{n}",
+            "kind": "reporter",
+            "at": now.timestamp() - 25 * n,
+            "end": end,
+            "ran": ["read", "send"],
+        }
+        for n, end in enumerate(ends)
+    )
+    runs.receive(env, "\n".join(map(json.dumps, records)).encode())
+    ledger.keep_current(env, inf)
+    stage.fire(names[0])
+    bundle = ledger.investigate(env, env.config.slos[0])
+    for name in names:
+        for number, age in enumerate(rng.uniform(2, 30, INCIDENTS_EACH)):
+            past_incident(env, name, now - age * DAY, bundle, with_rule=not number)
+    stage.now = datetime.now(UTC)
+    ledger.keep_current(env, inf)
+
+
+def past_incident(env, service, at, bundle, with_rule):
+    incident, how = (
+        incidents.open(env.db, service, "availability", {}, at),
+        "rule" if with_rule else "false alarm",
+    )
+    id = bundles.add(env.db, incident.id, bundle)
+    progress = Progress(
+        phase="recovered", began_at=at, quiet_since=at + HOUR, bundle_id=id, scored_bundle_id=id
+    )
+    incidents.save_progress(env.db, incident.id, progress)
+    rule = Rule(
+        text="When it fails, roll back.", source=incident.name, loads="ci", added_at=at, added_by="oncall"
+    )
+    closure = Closure(incident_id=incident.id, service=service, at=at + DAY, who="oncall", how=how)
+    closures.add(env.db, closure, rule if with_rule else None)
+    incidents.close(env.db, incident.id, closure.at, how)
+    incidents.change(env.db, [incident.id], due_at=None)
+
+
+def fetch(bot, path):
+    return bot.http.get(path).raise_for_status().content
+
+
+async def call_tools(bot, trials):
+    began = time.perf_counter()
+    async with Client(mcp_command(bot)) as client:
+        say("burnbot mcp, to start", [time.perf_counter() - began])
+        for tool in TOOLS:
+            seconds = []
+            for _ in range(trials):
+                began = time.perf_counter()
+                answer = await client.call_tool(tool, {"service": "svc-000"})
+                seconds.append(time.perf_counter() - began)
+                assert not answer.is_error, answer.content
+            say(tool, seconds)
+
+
+if __name__ == "__main__":
+    run(main)
