@@ -114,7 +114,7 @@ def _blaming_version(cause: Cause, readings: Readings) -> Cause:
 
 
 def shared(readings: Readings) -> tuple[Shared, ...]:
-    """What at least half of the misses have. Three misses are too few for the search, but not for this."""
+    """What most of the misses have. Three misses are too few for the search, but not for this."""
     assert readings.breakdown
     total, bad = readings.breakdown.total.sum(axis=1), readings.breakdown.bad.sum(axis=1)
     runs, misses = Counter[tuple[str, str]](), Counter[tuple[str, str]]()
@@ -128,7 +128,7 @@ def shared(readings: Readings) -> tuple[Shared, ...]:
         for pair, count in misses.most_common()
         if count * (total.sum() - runs[pair]) > 1.5 * (bad.sum() - count) * runs[pair]
     ]
-    return tuple(one for one in [*_fault_shares(readings), *setups] if 2 * one.misses >= bad.sum())
+    return tuple(one for one in [*_fault_shares(readings), *setups] if one.misses > max(bad.sum() / 2, 1))
 
 
 def _fault_shares(readings: Readings) -> list[Shared]:

@@ -60,7 +60,9 @@ def add_json(export: Export, request: Any) -> None:
             scopes = batch.get("scopeSpans") or batch.get("instrumentationLibrarySpans") or ()
             spans = (_json_span(sent) for scope in scopes for sent in scope.get("spans") or ())
             _add(export, _json_attributes(batch.get("resource") or {}), spans)
-    except (AttributeError, KeyError, OverflowError, TypeError, ValueError) as error:
+    except (AttributeError, TypeError):
+        raise Refused("This is not a well-formed OTLP trace export: a field has the wrong type.") from None
+    except (OverflowError, ValueError) as error:
         raise Refused(f"This is not a well-formed OTLP trace export: {str(error)[:100]}.") from None
 
 

@@ -10,7 +10,7 @@ from pydantic import ValidationError
 from core.errors import Refused
 from core.files.keys import respell
 from core.model import refusal
-from core.runs.run import Run, Update, kind_named, parse_name
+from core.runs.run import Run, Update, kind_named, parse_name, storable
 
 _FIELDS = frozenset(Run.model_fields) - {"open_until", "running"}
 _ALIASES = {"plan": "planned", "agent_version": "version"}
@@ -36,10 +36,12 @@ def record(where: str, written: dict[str, Any], kinds: Collection[str], ignored:
             for key in fields.keys() - _FIELDS:
                 if (meant := _misspelt(key[:50])) and meant not in fields:
                     raise ValueError(f"{key!r} is not a key of a run. Did you mean {meant!r}?")
-                ignored.add(key[:50])
+                ignored.add(storable(key[:50]))
                 del fields[key]
         # A null says nothing, so importing an old file again cannot undo a reconciliation.
-        fields = {key: value for key, value in fields.items() if value not in (None, "")}
+        fields = {
+            key: value for key, value in fields.items() if value not in (None, "") and value is not False
+        }
         fields["id"] = _named("id", fields)
         if "kind" in fields:
             kind = _named("kind", fields)

@@ -56,7 +56,9 @@ def parse_name(value: object) -> str:
 def _trait(value: object) -> str | None:
     if not isinstance(value, str | int | float | None):
         raise ValueError("expected a short piece of text")
-    return storable(str(value).strip().partition("\n")[0][:MAX_TRAIT]) or None if value else None
+    if value is None or isinstance(value, bool):
+        return None
+    return storable(str(value).strip().partition("\n")[0][:MAX_TRAIT]) or None
 
 
 def _calls(steps: object) -> tuple[Call, ...]:
