@@ -3,6 +3,7 @@ PYTHON ?= python3
 BIN := .venv/bin
 BENCHMARKS := speed accuracy agents load replay pages
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin
+export LD_LIBRARY_PATH := $(if $(LD_LIBRARY_PATH),$(LD_LIBRARY_PATH):)$(CURDIR)/.tools/lib
 
 .PHONY: demo test lint faults bench $(BENCHMARKS) lock tools
 .NOTPARALLEL:
