@@ -56,10 +56,10 @@ def close(
     loads
         The file that will hold the rule, such as prometheus/rules.yml or AGENTS.md.
     alert
-        Test: a PromQL condition, which may end in `for 5m`. It must fire during the incident and not in the
-        7 days before. `ready` builds one from the failing slice.
+        Test: a PromQL condition, which may end in "for 5m". It must fire during the incident and not in the
+        7 days before. "ready" builds one from the failing slice.
     guard
-        Test: `forbid TOOL`, `require TOOL`, `limit TOOL to 3` or `TOOL only after OTHER`. It must reject the
+        Test: "forbid TOOL", "require TOOL", "limit TOOL to 3" or "TOOL only after OTHER". It must reject the
         incident's runs and accept recent good ones.
     check
         Test: the name of a GitHub check, with --failed-on and --passes-on.
@@ -74,9 +74,9 @@ def close(
     evidence
         What was seen, in place of burnbot's account.
     slice
-        Correct what failed: `route=/pay, region=eu`, or `all traffic`.
+        Correct what failed: "route=/pay, region=eu", or "all traffic".
     deploy
-        Correct which deploy caused it: a version, or `none`.
+        Correct which deploy caused it: a version, or "none".
     began
         When it began, if that was earlier than burnbot knows. UTC unless it has an offset.
     runs

@@ -5,6 +5,7 @@ from typing import Annotated
 
 from cyclopts import App, Parameter
 
+from bot.cli.close import close
 from bot.cli.common import DEFAULT_CONFIG, ConfigPath, open_env, parse_time, show, whoami
 from bot.flows import incidents as flows
 from bot.flows import triage
@@ -15,9 +16,7 @@ from bot.views import incidents as view
 from core.errors import Refused
 
 incident = App(name="incident")
-incident.command(
-    "bot.cli.close:close", name="close", help="Close an incident with a rule, whose test is replayed."
-)
+incident.command(close)
 
 
 @incident.default

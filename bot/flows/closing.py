@@ -146,7 +146,7 @@ def _with_rule(
             sharper = begin(partial(_sharpen, env, draft))
         with _noting(gaps, "Where it loads"):
             rule = rule.but(
-                loads=place.parse(draft.loads, env.config.github and env.config.github.freeze_file)
+                loads=place.parse(draft.loads, env.config.github.freeze_file if env.config.github else None)
             )
     during, ready = replays.period(env, incident), None
     with _noting(gaps, "Began"):

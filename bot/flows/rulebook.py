@@ -29,7 +29,7 @@ def add(env: Env, text: str, source: str, loads: str, who: str) -> Rule:
     if not says_something(source):
         raise Refused("Say where the rule came from, such as an article's address or who corrected what.")
     try:
-        loads = place.parse(loads, env.config.github and env.config.github.freeze_file)
+        loads = place.parse(loads, env.config.github.freeze_file if env.config.github else None)
     except Refused as fault:
         raise Refused(f"Where it loads: {fault}") from None
     same = (

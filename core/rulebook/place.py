@@ -5,7 +5,8 @@ import re
 from pathlib import PurePosixPath
 from typing import Any
 
-from ruamel.yaml import YAML, YAMLError
+from ruamel.yaml import YAML
+from ruamel.yaml.error import YAMLError
 
 from core import freeze
 from core.errors import Refused

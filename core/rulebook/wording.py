@@ -47,14 +47,15 @@ _DUTY = _words(r"""
 _MECHANISM = _words(r"""
     (?:block|reject|refuse|fail|page|alert|abort|halt|stop|revert|roll|cap|limit|pin|expire|drain|restart)(?:s|e?d)?
     (?:drop|disable|throttle|return|run|set|pause|open|fire|forbid|enforce)(?:s|e?d)?
-    (?:rotate|delete|send|use|verify|check|skip|enable)(?:s|e?d)? turn_o(?:n|ff)
+    (?:rotate|delete|send|use|verify|check|skip|enable)(?:s|e?d)?
+    turn_o(?:n|ff)
     den(?:y|ies|ied) retr(?:y|ies|ied) times?_out capped pinned stopped""")
 _QUANTITY = _words(r"\d[\w.%]* zero two three four five six ten twice half hourly daily nightly weekly")
 _NAME = re.compile(r"`[^`]+`|\w[_/.=:]\w|(?<!\w)(?:/|--)\w|\w\(\)|\b[a-z]+[A-Z]|(?<=\s)[A-Z]{2,}")
 _REFERENCE = re.compile(r"https?://\S+|\b(?:inc-|q|#)\d+\b", re.IGNORECASE)
 _FILLER = _words(r"""
-    an? the this that it its we our you your they i is are be to of in on for and or so do does make sure ensure
-    should will all with at by some x y condition system action""")
+    an? the this that it its we our you your they i is are be to of in on for and or so do does make sure
+    ensure should will all with at by some x y condition system action""")
 
 
 def why_vague(rule: str) -> str | None:
