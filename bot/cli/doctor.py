@@ -1,20 +1,27 @@
 """`burnbot doctor`."""
 
 import sys
+from collections import defaultdict
 
 from bot.cli.common import DEFAULT_CONFIG, At, ConfigPath, open_env
 from bot.reads.doctor import diagnose
 from bot.views.numbers import plural
 from bot.views.terminal import plain
+from core.diagnosis import Finding
 
 
 def doctor(*, at: At = None, config: ConfigPath = DEFAULT_CONFIG) -> None:
     """Try every query, token and channel, and say what to fix. Exit 1 if anything fails."""
     env = open_env(config, at)
-    found = [(about, finding) for about, findings in diagnose(env) for finding in findings]
-    for about, (grade, text) in found:
-        print(f"{grade:4}  {plain(env.secrets.mask(f'{about}: {text}'))}")
-    grades = [finding.grade for _, finding in found]
+    # Many SLOs are apt to share one fault, which is said once.
+    found: dict[Finding, list[str]] = defaultdict(list)
+    for about, findings in diagnose(env):
+        for finding in findings:
+            found[finding].append(about)
+    for (grade, text), subjects in found.items():
+        line = f"{', '.join(subjects)}: {text}"
+        print(f"{grade:4}  {plain(env.secrets.mask(line))}")
+    grades = [finding.grade for finding in found]
     print(f"\n{plural(grades.count('FAIL'), 'failure')}, {plural(grades.count('warn'), 'warning')}.")
     if "FAIL" in grades:
         sys.exit(1)

@@ -45,6 +45,11 @@ CASES = {
         {'wait_count{app="shop"}': HOUR_OF(1000), 'wait_bucket{app="shop",le="1.0"}': HOUR_OF(998)},
         [TICKET],
     ),
+    "a bucket that does not exist is missing data, not slowness": (
+        {"sli": LATENCY},
+        {'wait_count{app="shop"}': HOUR_OF(1000), 'wait_bucket{app="shop",le="2"}': HOUR_OF(1000)},
+        [TICKET | {"alertname": "SLOMetricAbsent"}],
+    ),
     "each group alerts by itself": (
         {"group_by": "zone"},
         {
