@@ -62,7 +62,7 @@ def call_of(bundle: "Bundle") -> Call:
 def claudes_call(bundle: "Bundle") -> Call | None:
     """It is shown the cause, so only its severity and freeze are its own."""
     opinion = bundle.opinion
-    return opinion and Call(severity=opinion.severity, freeze=opinion.freeze_recommended)
+    return Call(severity=opinion.severity, freeze=opinion.freeze_recommended) if opinion else None
 
 
 def in_order(slices: Sequence[Labels]) -> tuple[Labels, ...]:
@@ -90,8 +90,8 @@ def compare(call: Call | None, known: Known, abouts: Sequence[About] = ABOUTS) -
         )
     if known.freeze is not None:
         fault = "miss" if known.freeze else "false alarm"
-        words = ("freeze" if freeze else "no freeze" for freeze in (said.freeze, known.freeze))
-        checks.append(Check("freeze", *words, fault=None if said.freeze == known.freeze else fault))
+        ours, theirs = ("freeze" if freeze else "no freeze" for freeze in (said.freeze, known.freeze))
+        checks.append(Check("freeze", ours, theirs, None if said.freeze == known.freeze else fault))
     if call and known.slices is not None:
         same = _apart_from(call.deploy, call.slices) == _apart_from(call.deploy, known.slices)
         checks.append(

@@ -34,7 +34,7 @@ class Reply(Generic[Shape]):
 class Claude:
     def __init__(self, settings: ClaudeSettings, secrets: Secrets) -> None:
         self._settings, self._mask = settings, secrets.mask
-        self._key = secrets.anthropic_api_key and secrets.anthropic_api_key.get_secret_value()
+        self._key = secrets.anthropic_api_key.get_secret_value() if secrets.anthropic_api_key else None
 
     def ask(self, system: str, prompt: str, shape: type[Shape]) -> Reply[Shape]:
         from anthropic import transform_schema

@@ -32,9 +32,9 @@ class Sample:
         )
         service.deploy(_NOW - 11 * _DAY)
         self.good = service.deploy(_NOW - 2 * _DAY)
-        self.bad = service.deploy(_NOW - 27)  # the fast alert takes about this long to fire
+        self.bad = service.deploy(_NOW - 26)  # the fast alert takes about this long to fire
         service.deploys[-1] = (_NOW - 27, self.bad)
-        service.faults.append(Fault({"route": ROUTE, "version": self.bad}, _NOW - 25, 0.27))
+        service.faults.append(Fault({"route": ROUTE, "version": self.bad}, _NOW - 26, 0.27))
         service.release -= 1
         service.replace(service.serving(_NOW), _NOW, took=1)
         self.now, self.end = now, now + _AFTERWARDS * MINUTE

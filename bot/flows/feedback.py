@@ -36,7 +36,7 @@ def import_file(env: Env, data: bytes, source: str) -> list[Judgement]:
     found = []
     for where, one in judgement.read(data, source):
         try:
-            service = env.config.named(one.service)[0].service
+            service = env.config.named(one.service.strip())[0].service
         except Refused as error:
             raise Refused(f"{where}: {error}") from None
         if one.at > env.now() + HOUR:

@@ -9,6 +9,7 @@ from bot.store import bundles, incidents, messages, timeline, turns
 from bot.views import opinion as view
 from bot.views import terminal
 from bot.views.card import Card
+from core.bundle import Bundle
 from core.call import call_of
 from core.errors import Refused, Unavailable
 from core.incident import Event, Incident
@@ -16,6 +17,7 @@ from core.incident import Event, Incident
 log = logging.getLogger(__name__)
 _LANES = 4
 _CARD_FIRST = timedelta(seconds=5)
+_SLICES_SETTLE = timedelta(minutes=5)  # a slice at the edge of the evidence can come and go each minute
 
 
 def follow(env: Env, card: Card) -> int | None:
@@ -26,7 +28,7 @@ def follow(env: Env, card: Card) -> int | None:
     going = progress.phase in ("firing", "burning", "silenced") and not card.incident.closed_at
     if not (going and bundle and progress.bundle_id) or bundle.evidence.gap or bundle.readings.partial:
         return asked
-    if any(call_of(last) == call_of(bundle) for last in bundles.decided(env.db, [asked]).values()):
+    if any(not _is_news(bundle, last) for last in bundles.decided(env.db, [asked]).values()):
         return asked
     turns.add(env.db, progress.bundle_id)
     if env.claude:
@@ -52,6 +54,13 @@ def explain(env: Env, incident_id: int, bundle_id: int) -> None:
             env.db, incident_id, {f"opinion/{bundle_id}": Event(at=env.now(), kind="opinion", text=text)}
         )
     incidents.change(env.db, [incident_id], due_at=env.now())  # the sweep redraws the card
+
+
+def _is_news(bundle: Bundle, last: Bundle) -> bool:
+    now, was = call_of(bundle), call_of(last)
+    if bundle.evidence.at - last.evidence.at < _SLICES_SETTLE:
+        now = now.but(slices=was.slices)
+    return now != was
 
 
 def _let_the_card_go_first(env: Env, incident: Incident) -> None:

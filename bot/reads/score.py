@@ -13,6 +13,8 @@ from core.incident import Incident
 from core.judgement import DEEDS, Judgement
 from core.score import Case, Scorecard, score
 
+_IDS_A_QUERY = 10_000
+
 
 def scorecard(env: Env, service: str | None = None, since: datetime | None = None) -> Scorecard:
     """By default, of all that is still kept."""
@@ -30,7 +32,9 @@ def cases(env: Env, since: datetime, service: str | None = None) -> list[Case]:
         for incident in found
         if incident.opened_at >= since
     }
-    decided = bundles.decided(env.db, [id for own in ids.values() for id in own])
+    wanted, decided = [id for own in ids.values() for id in own], {}
+    for start in range(0, len(wanted), _IDS_A_QUERY):
+        decided |= bundles.decided(env.db, wanted[start : start + _IDS_A_QUERY])
     seen = [
         (one, case_of(one, {id: decided[id] for id in ids.get(one.id, ()) if id in decided})) for one in found
     ]

@@ -11,7 +11,8 @@ table = Table("digests", metadata, Column("due_at", Utc, primary_key=True))
 
 def latest(db: Engine) -> datetime | None:
     with db.connect() as connection:
-        return connection.scalar(select(func.max(table.c.due_at)))
+        latest: datetime | None = connection.scalar(select(func.max(table.c.due_at)))
+        return latest
 
 
 def add(db: Engine, due_at: datetime) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from datetime import datetime
 
-from bot.views.card import Card, happening
+from bot.views.card import Card
 from bot.views.document import Button, Day, Document, Form, Line, Question
 from bot.views.numbers import plural
 from core.call import ESCALATED
@@ -32,7 +32,9 @@ def wrong_verdict(card: Card) -> Button:
 
 
 def lines(card: Card) -> Document:
-    return [Line(*happening(event), label="Scored") for event in card.events if event.kind == "judged"][-3:]
+    """With no names, as a shadow card mentions nobody. The timeline has them."""
+    said = [event.text.removeprefix("says ") for event in card.events if event.kind == "judged"]
+    return [Line(text, label="Recorded") for text in said[-3:]]
 
 
 def form(incident: Incident) -> Form:

@@ -10,6 +10,8 @@ def lines(asked: Bundle | None, latest: Bundle | None) -> Document:
     """Nothing once the answer has moved on, and always with the time that its numbers are from."""
     if not (asked and asked.opinion and latest) or call_of(asked) != call_of(latest):
         return []
+    if asked.evidence.burning != latest.evidence.burning:
+        return []
     opinion, differs = asked.opinion, disagreement(asked)
     found: Document = [differs] if differs else []
     if opinion.explanation:

@@ -36,7 +36,8 @@ def test_one_click_on_a_shadow_card_scores_it(stage):
         stage.click(card, label)
 
     said = stage.command("/budget score checkout-api").text
-    assert "says it was worth escalating" in card.text
+    assert "Recorded: it was worth escalating" in card.text
+    assert "<@" not in card.markup
     assert "severity 1 of 1, freeze 1 of 1, slices 1 of 1, deploy 1 of 1" in said
     assert "Not enough to go live" in said
 
