@@ -34,8 +34,8 @@ runs:
       env:
         PYTHON: ${{ steps.python.outputs.python-path }}
       run: |
-        "$PYTHON" -I -m venv "$RUNNER_TEMP/burnbot"
-        install=("$RUNNER_TEMP/burnbot/bin/pip" install --quiet --disable-pip-version-check)
+        "$PYTHON" -I -m venv --without-pip "$RUNNER_TEMP/burnbot"
+        install=("$PYTHON" -I -m pip --python "$RUNNER_TEMP/burnbot/bin/python" install --quiet --disable-pip-version-check)
         "${install[@]}" --constraint "$GITHUB_ACTION_PATH/requirements.lock" cyclopts httpx python-dateutil pyyaml
         "${install[@]}" --no-deps "$GITHUB_ACTION_PATH"
     # Inputs travel as variables, so the shell never reads them as code.
