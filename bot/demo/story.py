@@ -76,6 +76,7 @@ def _close(screen: Screen, stack: Stack, incident: Incident) -> None:
     with screen.doing(f"{NAME} is rolled back to {stack.sample.good}, and the demo's clock skips 8 minutes"):
         stack.ahead = _SKIP
         stack.feed()
+        ledger.keep_current(env)
         env.jobs.enqueue(f"triage:{incident.id}", triage.update, incident.id, afresh=True)
         wait_for("the recovery", lambda: incidents.get(env.db, incident.id).progress.quiet_since)
     incident = incidents.get(env.db, incident.id)
