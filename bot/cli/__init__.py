@@ -1,6 +1,7 @@
 """Arguments in; text and an exit code out. A command's module is imported only when it runs."""
 
 import gc
+import io
 import sys
 
 from cyclopts import App, CycloptsError
@@ -34,6 +35,8 @@ for name, summary in COMMANDS.items():
 def main() -> None:
     # Prometheus's answers are many small lists, and searching them for cycles took 40% of a triage.
     gc.set_threshold(100_000)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="replace")
     # Exit 1 is an answer ("frozen", "vague"), so a mistake must never share it.
     try:
         app(exit_on_error=False)
