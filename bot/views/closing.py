@@ -91,7 +91,7 @@ def outcome(outcome: Outcome) -> Document:
             *(Line(gap, label=about) for about, gap in outcome.gaps.items()),
             *([Line(outcome.replayed, label="The test passed")] if outcome.replayed else []),
             *([Line(outcome.sharper, label="Claude suggests")] if outcome.sharper else []),
-            *(rulebook.test("alert", outcome.ready, label="Ready-made") if outcome.ready else []),
+            *(rulebook.test("Ready-made alert", outcome.ready) if outcome.ready else []),
             Buttons([Button("Edit", "close", id, style="primary"), Button("Run again", "close_again", id)]),
         ]
     if not outcome.rule:

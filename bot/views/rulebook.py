@@ -46,14 +46,14 @@ def rule(rule: Rule) -> Document:
     result = ", passed. " if rule.replay.passed else ", FAILED: "
     return [
         *found,
-        *test(rule.test.kind, str(rule.test)),
+        *test(f"Test ({rule.test.kind})", str(rule.test)),
         Line(Day(rule.replay.at), result, rule.replay.finding, label="Last replay"),
     ]
 
 
-def test(kind: str, text: str, label: str = "Test") -> Document:
+def test(label: str, text: str) -> Document:
     short = len(text) < 400 and "\n" not in text  # Slack cuts longer inline code
-    return [Line(f"{kind} ", Code(text), label=label)] if short else [Line(kind, label=label), Listing(text)]
+    return [Line(Code(text), label=label)] if short else [Line(label=label), Listing(text)]
 
 
 def export(rules: Sequence[Rule]) -> str:
