@@ -15,7 +15,7 @@ GRID = list(starmap(Settings, product((1, 2, 6, 30), (0.02, 0.06, 0.12), (3, 5),
 
 
 def cross_validate(incidents: Sequence[Recording]) -> str:
-    """Incidents of one day are often one event, so each day is marked with the best settings of the others."""
+    """Incidents of a day are often one event, so each day is marked with the best settings of the rest."""
     right = np.array([_marks(incident) for incident in incidents])
     days = np.array([incident.day for incident in incidents])
     held_out = 0.0

@@ -5,7 +5,7 @@ from collections.abc import Callable
 import numpy as np
 from numpy.random import Generator
 
-from benchmarks.causes import Case, begin, deploy_breaks_route, dependency_breaks_route, fail, some_route
+from benchmarks.causes import Case, begin, dependency_breaks_route, deploy_breaks_route, fail, some_route
 from bot.demo.world import Fault, Minutes, Naming, Service
 from core.model import Labels
 

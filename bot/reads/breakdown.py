@@ -10,7 +10,7 @@ from bot.env import Env
 from bot.reads.counts import read_terms
 from bot.reads.together import together
 from core import promql
-from core.cause.plan import plan_buckets, stitch
+from core.cause.plan import plan_buckets, stitch, without_maintenance
 from core.cause.statuses import declared_results, join
 from core.errors import Refused
 from core.readings import Breakdown, Counts, Floats
@@ -22,9 +22,10 @@ MOST_LABELS, MOST_VALUES = 8, 1000  # label by label, those with the fewest valu
 def read_breakdown(env: Env, slo: Slo, counts: Counts, at: datetime) -> Breakdown | None:
     spans = plan_buckets(counts)
     try:
-        return _read(env, slo.sli, spans, None)
+        breakdown: Breakdown | None = _read(env, slo.sli, spans, None)
     except Refused:  # too many series, for burnbot or for the backend
-        return _label_by_label(env, slo.sli, spans, at)
+        breakdown = _label_by_label(env, slo.sli, spans, at)
+    return breakdown and without_maintenance(breakdown, slo.maintenance)
 
 
 def _read(env: Env, sli: Sli, spans: Sequence[Floats], by: Sequence[str] | None) -> Breakdown:

@@ -1,6 +1,7 @@
 """When the error ratio last changed, and when the present trouble began."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -19,6 +20,7 @@ class Onset:
     raised: tuple[Level, ...]  # the stretches since then in which errors were up, oldest first
     gradual: bool = False
     blur: float = 0  # how far off it may be, when the buckets around it are wide
+    flapping: bool = False  # errors have come and gone before, so a lull as short as this is no recovery
 
 
 def last_change(counts: Counts) -> float | None:
@@ -39,7 +41,9 @@ def find_onset(counts: Counts, normal: float | None = None) -> Onset | None:
     at = float(min(raised[0].start, ramp or np.inf))
     before = int(np.searchsorted(history.starts, at)) - 1
     width = float(history.ends[before] - history.starts[before])
-    return Onset(at, tuple(raised), gradual=ramp is not None, blur=width if width > 60 else 0)
+    lulls = [later.start - earlier.end for earlier, later in pairwise(raised) if later.start > earlier.end]
+    flapping = len(lulls) > 1 and levels[-1].end - raised[-1].end <= 1.5 * max(lulls)
+    return Onset(at, tuple(raised), ramp is not None, width if width > 60 else 0, flapping)
 
 
 def _latest_rise(levels: list[Level], known: float | None) -> int | None:

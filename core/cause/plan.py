@@ -7,8 +7,8 @@ import numpy as np
 from core.cause.likelihood import Floats
 from core.cause.onset import find_onset
 from core.counters import Rows
-from core.readings import Counts
-from core.slo import Term
+from core.readings import Breakdown, Counts
+from core.slo import Maintenance, Term
 
 QUARTER, HOUR = 900, 3600
 LONGEST_READ = 12 * HOUR  # the middle of longer trouble is skipped, so an old onset costs no more
@@ -37,6 +37,14 @@ def plan_buckets(counts: Counts) -> list[Floats]:
         np.r_[around, last + QUARTER * np.arange(9)],
         np.r_[lately - QUARTER * np.arange(8, 0, -1), present],
     ]
+
+
+def without_maintenance(breakdown: Breakdown, planned: Sequence[Maintenance]) -> Breakdown:
+    starts, ends = breakdown.edges[:-1], breakdown.edges[1:]
+    counted = np.ones(len(starts), bool)
+    for period in planned:
+        counted &= (ends <= period.start.timestamp()) | (starts >= period.end.timestamp())
+    return breakdown.but(total=breakdown.total * counted, bad=breakdown.bad * counted)
 
 
 def _floor(seconds: float, unit: int) -> float:
