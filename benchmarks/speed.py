@@ -13,6 +13,7 @@ from typing import Literal
 import numpy as np
 from cyclopts import run
 
+from bot.clients.prometheus import Prometheus
 from bot.demo import servers, tsdb
 from bot.demo.world import Fault, Service
 from bot.flows import ledger
@@ -52,7 +53,8 @@ def cards(new, trials, **shape):
     """Webhook to card through a real server: with an empty ledger, then a warm one."""
     stage = new()
     load(stage, "shop", MONTH, **shape)
-    plain = np.median([timed(partial(plain_queries, stage)) for _ in range(3)])
+    patient = Prometheus(stage.env.config.prometheus, stage.env.secrets, timeout=600)
+    plain = np.median([timed(partial(plain_queries, stage, patient)) for _ in range(3)])
     say("Plain queries", [plain])
 
     # The server fills the ledger as it starts, so it is emptied again just before the alert.
@@ -126,14 +128,12 @@ def load(stage, name, minutes, **shape):
     print(f"  {live:,.0f} live series")
 
 
-def plain_queries(stage):
+def plain_queries(stage, prometheus):
     """The error ratio over five windows, and the top routes."""
     total, bad = stage.config["services"][0]["sli"].values()
-    for window in ("5m", "30m", "1h", "6h", "30d"):
-        stage.env.prometheus.instant(
-            f"sum(rate({bad}[{window}])) / sum(rate({total}[{window}]))", time.time()
-        )
-    stage.env.prometheus.instant(f"topk(5, sum by (route) (rate({bad}[1h])))", time.time())
+    ratios = [f"sum(rate({bad}[{w}])) / sum(rate({total}[{w}]))" for w in ("5m", "30m", "1h", "6h", "30d")]
+    for query in [*ratios, f"topk(5, sum by (route) (rate({bad}[1h])))"]:
+        prometheus.instant(query, time.time())
 
 
 @contextmanager

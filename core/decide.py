@@ -4,6 +4,7 @@ from core.agent import Agent
 from core.budget import History
 from core.bundle import Bundle
 from core.cause import find_cause
+from core.cause.onset import find_onset
 from core.counters import LONGEST_SCRAPE_SECONDS
 from core.evidence import Budget, Evidence
 from core.model import moment, parse_span
@@ -15,6 +16,7 @@ from core.subject import Subject
 from core.verdict import burning_fast, judge
 
 BURN_WINDOWS = {name: parse_span(name).total_seconds() for name in ("5m", "30m", "1h", "6h", "1d", "3d")}
+_NO_DATA = "The SLI matches no data; burnbot doctor says why."
 _BURNING = 0.9  # the slowest alerts in use fire at 0.93x
 _SURELY_RAISED = 0.5  # of that rate
 
@@ -24,7 +26,7 @@ def decide(subject: Subject, readings: Readings, floor: Severity | None = None) 
         evidence = findings.evidence(subject, readings)
     else:
         evidence = measure(subject, readings)
-        if needs_cause(subject, evidence):
+        if needs_cause(subject, readings, evidence):
             evidence = evidence.but(cause=find_cause(readings))
     verdict = judge(subject, evidence, floor)
     return Bundle(subject=subject, floor=floor, readings=readings, evidence=evidence, verdict=verdict)
@@ -34,7 +36,7 @@ def measure(slo: Slo, readings: Readings) -> Evidence:
     """All of the evidence but the cause."""
     at = readings.at.timestamp()
     if not readings.counts:
-        nothing = "The ledger has not been filled yet." if readings.partial else "The SLI matches no data."
+        nothing = "The ledger has not been filled yet." if readings.partial else _NO_DATA
         return Evidence(at=readings.at, gap=readings.problem or nothing)
     history = History(slo, readings.counts)
     stale = at - history.end > LONGEST_SCRAPE_SECONDS
@@ -51,11 +53,14 @@ def measure(slo: Slo, readings: Readings) -> Evidence:
     )
 
 
-def needs_cause(slo: Slo, evidence: Evidence) -> bool:
-    """Something is burning, or the verdict rests on a burn."""
-    if evidence.gap or not (budget := evidence.budget):
+def needs_cause(slo: Slo, readings: Readings, evidence: Evidence) -> bool:
+    """Something is burning, or the verdict rests on a burn, or this is a lull between bursts."""
+    if evidence.gap or not (budget := evidence.budget) or not readings.counts:
         return False
-    return evidence.burning or bool(budget.days_to_exhaustion or burning_fast(slo, budget))
+    if evidence.burning or budget.days_to_exhaustion or burning_fast(slo, budget):
+        return True
+    onset = find_onset(readings.counts) if (budget.burn_rates["1h"] or 0) > 1 else None
+    return bool(onset and onset.flapping)
 
 
 def _budget(history: History, at: float, pace: Pace | None, partial: bool) -> Budget | None:

@@ -40,6 +40,10 @@ def canonical(selector: str) -> str:
     return _adding(selector, [])
 
 
+def is_bucket(selector: str) -> bool:
+    return any(matcher.name == "le" for matcher in _parsed(selector).matchers.matchers)
+
+
 def among(selector: str, series: Sequence[Labels]) -> str:
     """A selector for these series and few others, so that a second look at them is cheap."""
     names = sorted({name for labels in series for name in labels} - {"__name__"})

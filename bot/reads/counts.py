@@ -85,7 +85,9 @@ def _read(
     )
     points |= {term: points[exact[0]].only(sieve) for term, sieve in sieves.items()}
 
-    was_scraped = scraped(totals, buckets)[lead:]
+    # A histogram exports all its buckets or none. If one is missing, it is not that every event was slow.
+    needed = [totals, *([points[term]] for term in terms if promql.is_bucket(term.selector))]
+    was_scraped = np.all([scraped(these, buckets) for these in needed], axis=0)[lead:]
     rows = {term: found.rows(by, buckets) for term, found in points.items()}
     rows = {
         term: Rows(labels, np.where(was_scraped, events[:, lead:], np.nan))

@@ -3,10 +3,10 @@
 import logging
 import time
 from collections.abc import Callable, Iterator, Sequence
-from concurrent.futures import wait
+from concurrent.futures import Future, wait
 from functools import partial
 from math import inf
-from typing import TypeVar
+from typing import Any, TypeVar
 
 from bot.env import Env
 from bot.reads import ledger, runs
@@ -43,11 +43,12 @@ def gather(env: Env, account: Account, hurry: bool) -> Readings:
     """Leaves the account topped up, for the caller to save or not."""
     slo = account.slo
     readings = top_up(env, account, _HISTORY_PATIENCE if hurry else None)
-    if not (readings.counts and needs_cause(slo, measure(slo, readings))):
+    if not (readings.counts and needs_cause(slo, readings, measure(slo, readings))):
         return readings
     deploys = begin(partial(recent_deploys, env, slo, readings.at))
     breakdown = begin(partial(read_breakdown, env, slo, readings.counts, readings.at))
-    wait([deploys, breakdown], _CAUSE_PATIENCE if hurry else None)
+    both: list[Future[Any]] = [deploys, breakdown]
+    wait(both, _CAUSE_PATIENCE if hurry else None)
     return readings.but(
         breakdown=_if_there(slo, "where it fails", partial(breakdown.result, 0)),
         deploys=_if_there(slo, "its deploys", partial(deploys.result, 0)),

@@ -100,6 +100,12 @@ def test_the_policy(readings, severity, freeze, burning):
     assert decide(stored.subject, stored.readings).evidence == bundle.evidence
 
 
+def test_a_lull_between_bursts_keeps_its_cause():
+    evidence = decide(SLO, history(*((start, start - 3, 50) for start in range(8, 60, 12)))).evidence
+    assert not evidence.burning
+    assert evidence.cause.onset == NOW - 56 * MINUTE
+
+
 def test_the_numbers():
     budget = measure(SLO, history((30, 0, 40))).budget
     assert budget.burn_rates == pytest.approx(

@@ -205,6 +205,12 @@ def test_a_native_histogram(tmp_path):
         assert env.prometheus.instant(query, START)[0].value == pytest.approx(6 / 66)
 
 
+def test_a_histogram_bucket_that_does_not_exist_is_no_data(loaded):
+    total = loaded.sli("routes").total
+    good = Term(selector=loaded.selector("routes", le="0.3"), sign=-1)
+    assert np.isnan(loaded.read("routes", sli=Sli(total=total, bad=(*total, good))).bad).all()
+
+
 def test_rows_by_label(loaded):
     found = loaded.read("routes", by=["route"])
     rows = {
