@@ -1,5 +1,6 @@
 """`burnbot freeze`, from a laptop with a database of its own."""
 
+import shutil
 import subprocess
 
 import pytest
@@ -32,13 +33,15 @@ def test_the_laptop_and_the_server_share_one_pull_request(stage, github, laptop)
     assert "Sale: @everyone." in laptop.cli("freeze").stdout
 
 
+@pytest.mark.skipif(not shutil.which("git"), reason="git is not installed")
 def test_the_diff_needs_no_github_and_git_applies_it(github, laptop):
     del laptop.environment["GITHUB_TOKEN"]
     (file := laptop.home / PATH).parent.mkdir()
     file.write_text("# Policy\nfrozen: []")
 
-    diff = laptop.cli("freeze", "propose", "checkout-api", "--diff").stdout
-    subprocess.run(["git", "apply"], input=diff, text=True, cwd=laptop.home, check=True)
+    diff = laptop.cli("freeze", "propose", "checkout-api", "--diff")
+    assert diff.returncode == 0, diff.stderr
+    subprocess.run(["git", "apply"], input=diff.stdout, text=True, cwd=laptop.home, check=True)
 
     assert [entry.app for entry in parse(file.read_text())] == ["checkout-api"]
     assert laptop.cli("gate", "checkout-api").returncode == 1 and not github.requests
