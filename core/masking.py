@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable
+from functools import lru_cache
 from typing import Any, TypeVar, cast
 
 T = TypeVar("T")
@@ -32,6 +33,7 @@ class Masker:
     def __init__(self, own_secrets: Iterable[str] = ()) -> None:
         own = sorted((s for s in own_secrets if len(s) >= _SHORTEST_SECRET), key=len, reverse=True)
         self._pattern = re.compile("|".join([*map(re.escape, own), *_SHAPES]))
+        self._label = lru_cache(4096)(self._text)  # labels are short, and repeat
 
     def __call__(self, value: T) -> T:
         """A string, or JSON with strings anywhere in it."""
@@ -40,10 +42,13 @@ class Masker:
     def _mask(self, value: Any) -> Any:
         match value:
             case str():
-                return self._pattern.sub(MASK, value).replace("\0", "")  # PostgreSQL cannot hold a NUL
+                return self._label(value) if len(value) < 100 else self._text(value)
             case dict():
                 return {self._mask(key): self._mask(item) for key, item in value.items()}
             case list() | tuple():
                 return [self._mask(item) for item in value]
             case _:
                 return value
+
+    def _text(self, text: str) -> str:
+        return self._pattern.sub(MASK, text.replace("\0", ""))  # PostgreSQL cannot hold a NUL

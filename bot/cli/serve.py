@@ -1,5 +1,6 @@
 """`burnbot serve`."""
 
+import gc
 import logging
 import signal
 import socket
@@ -40,6 +41,7 @@ def serve(*, host: str = "127.0.0.1", port: int = 8080, config: ConfigPath = DEF
         # uvicorn stops on a signal and then raises it again, which would cut short the jobs' own stop.
         for stop in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop, lambda *_: None)
+        gc.freeze()  # what has been imported stays, so no collection needs to walk it again
         log.info("Listening on http://%s:%s", host, port)
         settings = uvicorn.Config(
             app, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=5

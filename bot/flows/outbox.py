@@ -17,7 +17,8 @@ from core.model import MINUTE
 
 log = logging.getLogger(__name__)
 _SECOND = timedelta(seconds=1)
-_BURST = 3  # Slack allows a post a second in each channel, and short bursts
+# Slack allows a post a second in each channel, and short bursts. These are posts in so many seconds.
+_THREAD_RATE, _URGENT_RATE = (2, 2), (5, 4)
 _EDITS_A_MINUTE = 45
 _TURN = 20 * _SECOND  # then the worker is handed back
 
@@ -78,7 +79,7 @@ def deliver(env: Env, channel: str) -> None:
         if message.ts and messages.edits_since(env.db, now - MINUTE) >= _EDITS_A_MINUTE:
             messages.change(env.db, message.key, due_at=now + 10 * _SECOND)
         elif not message.ts and _too_soon(env, message, now):
-            env.sleep(0.05)  # briefly, since something more urgent may arrive
+            env.sleep(0.1)  # briefly, since something more urgent may arrive
         else:
             try:
                 _send(env, env.slack, message)
@@ -90,8 +91,8 @@ def deliver(env: Env, channel: str) -> None:
 
 
 def _too_soon(env: Env, message: Message, now: datetime) -> bool:
-    allowed = 1 if message.parent and not message.broadcast else _BURST
-    return messages.posts_since(env.db, message.channel, now - allowed * _SECOND) >= allowed
+    posts, seconds = _THREAD_RATE if message.parent and not message.broadcast else _URGENT_RATE
+    return messages.posts_since(env.db, message.channel, now - seconds * _SECOND) >= posts
 
 
 def _send(env: Env, slack: Slack, message: Message) -> None:

@@ -71,7 +71,7 @@ def fill_in(env: Env, incident_id: int) -> None:
 def _triage(env: Env, incident: Incident, heard: Sequence[Alert], again: bool) -> Progress:
     if not (subject := subject_of(env, incident)):
         return phases.advance(incident, heard, None, None, env.now())
-    bundle = _investigate(env, incident, subject, heard)
+    bundle = Bundle.model_validate(env.secrets.mask(_investigate(env, incident, subject, heard).model_dump()))
     if bundle.readings.partial and not again:
         env.jobs.enqueue(f"history:{incident.id % 2}", fill_in, incident.id)
     return phases.advance(

@@ -41,6 +41,7 @@ def test_nothing_is_lost_or_done_twice(request, stage, github, tmp_path, databas
         for replica in replicas:
             replica.wait()
         night = Night(stage, replicas, names, rng)
+        night.begin()
         sending = running.enter_context(ThreadPoolExecutor(1)).submit(night.send_all, requests)
         running.callback(night.allow, requests)
         for kill in range(kills):
@@ -80,10 +81,15 @@ class Night:
     def allow(self, requests):
         self._allowed.release(requests)
 
-    def send_all(self, requests):
+    def begin(self):
+        """Deploys, and one card with a freeze button before the first kill."""
         for name in self.names:
             deploy = {"service": name, "version": "v2", "deployed_at": self.stage.at(-51).isoformat()}
             self._send("/deploys", json=deploy)
+        self._alert(self.names[0], "first")
+        eventually(lambda: any("Open freeze PR" in card.buttons for card in self.stage.slack.cards), 120)
+
+    def send_all(self, requests):
         for number in range(requests):
             self._allowed.acquire()
             time.sleep(self.rng.uniform(0, 0.08))
@@ -92,9 +98,7 @@ class Night:
                 (c for c in self.stage.slack.cards if c.channel == f"C{self.names.index(name)}"), None
             )
             if not card or self.rng.random() < 0.5:
-                self._send("/alerts", json=webhook([{"service": name, "n": str(number)}], self.stage.start))
-                self.alerts.add(str(number))
-                self.alerted.add(name)
+                self._alert(name, str(number))
             elif "Open freeze PR" in card.buttons and self.rng.random() < 0.6:
                 click = person.click(self.stage.slack, card, "Open freeze PR")
                 self._send("/slack/events", **person.signed(click))
@@ -106,6 +110,11 @@ class Night:
                     "/slack/events", **person.signed(person.click(self.stage.slack, card, "I'm on it", user))
                 )
                 self.takers.add(user)
+
+    def _alert(self, name, number):
+        self._send("/alerts", json=webhook([{"service": name, "n": number}], self.stage.start))
+        self.alerts.add(number)
+        self.alerted.add(name)
 
     def undone(self):
         db = self.stage.env.db

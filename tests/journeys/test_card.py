@@ -1,8 +1,12 @@
 """From an alert to its card."""
 
+from copy import copy
+
 import pytest
 
 from bot.demo.servers import free_port
+from bot.store import bundles
+from core.masking import MASK
 from tests.fakes.server import Reply
 from tests.person import CHANNEL, SHADOW_CHANNEL, USER
 
@@ -133,3 +137,37 @@ def test_labels_cannot_ping_and_secrets_do_not_leave(stage):
     sent = b"".join(request.body for request in stage.slack.requests).decode()
     assert "&lt;!channel&gt; &amp;" in sent
     assert not any(leak in sent for leak in ("<!channel", "<@UBOSS", "our-own-secret", "ghp_"))
+
+
+def test_a_secret_in_a_metrics_label_is_not_kept_in_the_bundle(stage):
+    token = "ghp_" + "a1" * 18
+    stage.bad_deploy(labels={"callback": token})
+    stage.post(
+        "/deploys",
+        json={
+            "service": "checkout-api",
+            "version": "v3",
+            "author": token,
+            "deployed_at": stage.at(-1).isoformat(),
+        },
+    )
+
+    stage.fire()
+
+    kept = bundles.get(stage.env.db, 1).model_dump_json()
+    assert MASK in kept and token not in kept
+
+
+def test_two_clicks_open_one_ticket_with_the_evidence(stage, github):
+    stage.bad_deploy()
+    stage.fire()
+    [card] = stage.slack.cards
+    stale = copy(card)
+    github.fail("drop", on="POST /repos/acme/deploy-policy/issues")
+
+    stage.click(card, "Open ticket")
+    stage.click(stale, "Open ticket")
+
+    [issue] = github.issues
+    assert "v2.41.0" in issue.body and "/api/v1/payment" in issue.body
+    assert issue.url in card.text and "Open ticket" not in card.buttons

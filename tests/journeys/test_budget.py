@@ -1,0 +1,49 @@
+"""`/budget` and `burnbot budget`."""
+
+import json
+
+from bot.flows import ledger
+from tests.running import Running
+
+
+def test_a_budget_says_what_it_was_spent_on_and_when_it_comes_back(stage):
+    stage.service(errors=[(-120, 60, 1.0)], history=31 * 1440)
+    stage.fire()
+    stage.now = stage.at(300)
+    stage.fire(ended=66)
+    stage.wait(1, ledger.keep_current)
+
+    answer = stage.command("/budget Checkout-API")
+
+    assert answer.body["response_type"] == "ephemeral"
+    assert "checkout-api: OK to ship" in answer.text
+    assert "51% left (127,000 failed, of 259,000 allowed)" in answer.text
+    assert "Spent on: INC-1" in answer.text and "when INC-1 ages out" in answer.text
+    assert "30 of 30 days of data" in answer.text
+    assert stage.click(answer, "Share").body["response_type"] == "in_channel"
+
+
+def test_the_handover_is_worst_first_and_missing_data_is_not_health(stage):
+    stage.service("calm-api")
+    stage.service("silent-api", until=-60)
+    stage.service("burning-api", errors=[(-60, 60, 0.5)])
+    stage.fire("burning-api")
+    stage.wait(1, ledger.keep_current)
+
+    _, burning, silent, calm, _ = stage.command("/budget").text.splitlines()
+
+    assert burning.startswith("🔴 burning-api") and "INC-1 firing" in burning
+    assert silent.startswith("⚪ silent-api: no data now")
+    assert calm.startswith("🟢 calm-api")
+    assert "Did you mean calm-api?" in stage.command("/budget clam-api").text
+
+
+def test_the_terminal_shows_the_same_with_no_server_running(stage, tmp_path):
+    stage.service(errors=[(-60, 60, 0.5)])
+    burnbot, at = Running(tmp_path, stage.config, stage.secrets), stage.now.isoformat()
+
+    text = burnbot.cli("budget", "checkout-api", "--at", at).stdout
+    report = json.loads(burnbot.cli("budget", "--json", "--at", at).stdout)
+
+    assert text.strip() == stage.command("/budget checkout-api").text
+    assert (report["severity"], round(report["budget"]["burn_rates"]["5m"])) == ("page", 50)
