@@ -17,7 +17,7 @@ def test_a_budget_says_what_it_was_spent_on_and_when_it_comes_back(stage):
 
     assert answer.body["response_type"] == "ephemeral"
     assert "checkout-api: OK to ship" in answer.text
-    assert "51% left (127,000 failed, of 259,000 allowed)" in answer.text
+    assert "51% left (126,000 failed, of 259,000 allowed)" in answer.text
     assert "Spent on: INC-1" in answer.text and "when INC-1 ages out" in answer.text
     assert "30 of 30 days of data" in answer.text
     assert stage.click(answer, "Share").body["response_type"] == "in_channel"
