@@ -24,8 +24,17 @@ def recent_deploys(env: Env, subject: Subject, at: datetime) -> tuple[Deploy, ..
     fresh = _not_yet_stored(env, subject, known, at) if isinstance(subject, Slo) else None
     if not known and fresh is None:
         return None
-    history = merge([*known, *(fresh or ())])
-    if repo := env.config.team(subject.service).repo:
+    return _linked(env, subject.service, merge([*known, *(fresh or ())]))
+
+
+def recorded(env: Env, subject: Subject, at: datetime) -> tuple[Deploy, ...]:
+    """The same, from the database alone."""
+    known = deploys.between(env.db, subject.service, at - subject.window, at)
+    return _linked(env, subject.service, merge(known))
+
+
+def _linked(env: Env, service: str, history: Sequence[Deploy]) -> tuple[Deploy, ...]:
+    if repo := env.config.team(service).repo:
         api = env.config.github.api_url.rstrip("/") if env.config.github else "https://api.github.com"
         site = api.removesuffix("/api/v3").replace("://api.", "://")
         history = [with_diff(deploy, f"{site}/{repo}") for deploy in history]

@@ -1,19 +1,17 @@
 """Budgets with what their burn-down charts show: the window's spending, deploys and incidents."""
 
 from collections import defaultdict
-from collections.abc import Sequence
 from datetime import datetime
 
 import numpy as np
 
 from bot.env import Env
-from bot.reads import budgets, freezes, handover
+from bot.reads import budgets, freezes
 from bot.store import browsing, incidents
 from bot.views.budget import Standing
 from bot.views.pages.charts import History
 from core.agent import Agent
 from core.budget import BurnDown
-from core.deploy import Deploy
 from core.incident import Incident
 from core.model import DAY
 from core.runs.budget import Standing as Runs
@@ -22,15 +20,17 @@ from core.verdict import judge
 _AGENT_POINTS = 120
 
 
-def of_all(env: Env) -> list[History]:
-    """From the database alone, so that hundreds take no longer than a glance."""
+def histories(env: Env, service: str | None = None) -> list[History]:
+    """From the database alone, so that a page is as quick when Prometheus is down."""
     since = env.now() - max((subject.window for subject in env.config.subjects), default=DAY)
     frozen = {freeze.app: freeze.until for freeze in freezes.current(env)}
     known: dict[tuple[str, str | None], list[Incident]] = defaultdict(list)
-    for incident in _open_or_since(env, since):
+    for incident in _open_or_since(env, since, service):
         known[incident.service, incident.slo].append(incident)
-    deploys, found = browsing.deploy_times(env.db, since), []
+    deploys, found = browsing.deploy_times(env.db, since, service), []
     for subject, evidence, burn_down in budgets.overview(env):
+        if service not in (None, subject.service):
+            continue
         own = [one for one in known[subject.service, subject.name] if subject.group in ({}, one.group)]
         standing = Standing(subject, evidence, judge(subject, evidence), frozen.get(subject.service), own)
         spending = _of_agent(env, subject, evidence.runs) if isinstance(subject, Agent) else burn_down
@@ -38,21 +38,9 @@ def of_all(env: Env) -> list[History]:
     return found
 
 
-def of_one(env: Env, name: str, deploys: Sequence[Deploy]) -> list[History]:
-    """As of this second, as `/budget NAME` has it."""
-    marks = [(deploy.version, deploy.deployed_at) for deploy in deploys]
-    return [History(one, _spending(env, one), marks, env.now()) for one in handover.standings(env, name)]
-
-
-def _open_or_since(env: Env, since: datetime) -> list[Incident]:
+def _open_or_since(env: Env, since: datetime, service: str | None) -> list[Incident]:
     older = [incident for incident in incidents.unclosed(env.db) if incident.opened_at < since]
-    return [*older, *incidents.since(env.db, since)]
-
-
-def _spending(env: Env, standing: Standing) -> BurnDown | None:
-    if isinstance(standing.subject, Agent):
-        return _of_agent(env, standing.subject, standing.evidence.runs)
-    return budgets.burn_down(env, standing.subject)
+    return [*older, *incidents.since(env.db, since, service)]
 
 
 def _of_agent(env: Env, agent: Agent, runs: Runs | None) -> BurnDown | None:

@@ -1,12 +1,13 @@
 """What each page of the dashboard shows."""
 
 from collections import Counter
+from dataclasses import replace
 from typing import Any
 
 from bot.env import Env
-from bot.reads import cards, drills, histories, runs, score
+from bot.reads import cards, deploys, drills, runs, score
 from bot.reads import rulebook as guards
-from bot.reads.deploys import recent_deploys
+from bot.reads.histories import histories
 from bot.reads.incidents import subject_of
 from bot.store import browsing, bundles, closures, incidents, rulebook
 from bot.store import runs as stored_runs
@@ -22,7 +23,7 @@ _ROWS, _STEPS, _WRONGS = 50, 500, 10
 
 
 def overview(env: Env) -> Values:
-    found = histories.of_all(env)
+    found = histories(env)
     return {
         "histories": sorted(found, key=lambda one: states.WORST_FIRST.index(states.of_budget(one.standing))),
         "unmatched": [one for one in incidents.unclosed(env.db) if not subject_of(env, one)],
@@ -32,19 +33,19 @@ def overview(env: Env) -> Values:
 
 def service(env: Env, typed: str) -> Values:
     subject = max(env.config.named(typed), key=lambda subject: subject.window)
-    deploys = recent_deploys(env, subject, env.now()) or ()
     return {
         "name": subject.service,
         "team": env.config.team(subject.service),
-        "histories": histories.of_one(env, subject.service, deploys),
+        "histories": histories(env, subject.service),
         "incidents": incidents.since(env.db, env.now() - env.config.retention, subject.service),
-        "deploys": deploys,
+        "deploys": deploys.recorded(env, subject, env.now()),
     }
 
 
 def agent(env: Env, typed: str, only: str, page: int) -> Values:
     found = runs.named(env, typed)
-    [history] = histories.of_one(env, found.service, recent_deploys(env, found, env.now()) or ())
+    [history] = histories(env, found.service)
+    releases = [(one.version, one.deployed_at) for one in runs.releases(env, found) or ()]
     trace = stored_runs.c.trace
     filters = {
         "misses": stored_runs.missed(found),
@@ -54,7 +55,7 @@ def agent(env: Env, typed: str, only: str, page: int) -> Values:
     wanted = [stored_runs.in_window(found, env.now()), *([filters[only]] if only in filters else [])]
     listed = browsing.page_of_runs(env.db, wanted, (page - 1) * _ROWS, _ROWS + 1)
     return {
-        "history": history,
+        "history": replace(history, deploys=releases),
         "team": env.config.team(found.service),
         "runs": [check(found, run) for run in listed[:_ROWS]],
         "only": only if only in filters else "",
@@ -88,13 +89,12 @@ def incident(env: Env, typed: str) -> Values:
     card, progress = cards.card(env, found), found.progress
     # A triage made after the recovery has the whole curve, but never looked for deploys.
     latest, during = _bundle(env, progress.bundle_id), _bundle(env, progress.cause_bundle_id)
-    deploys = during.readings.deploys if during else None
     decided = card.cause_bundle or card.bundle
     missed = decided.evidence.runs.missed if decided and decided.evidence.runs else ()
     return {
         "card": card,
         "subject": subject_of(env, found),
-        "errors": charts.errors(found, latest, deploys or ()),
+        "errors": charts.errors(found, latest, (during and during.readings.deploys) or ()),
         "queries": cards.queries(env, decided),
         "decided": decided,
         "runs": [*dict.fromkeys([*found.runs, *(run.id for run in missed)])],

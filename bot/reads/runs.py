@@ -7,6 +7,7 @@ from bot.reads.deploys import recent_deploys
 from bot.reads.rulebook import breaches
 from bot.store import runs, tallies, traces
 from core.agent import Agent, unconfigured
+from core.deploy import Deploy
 from core.errors import Refused
 from core.readings import Readings
 from core.runs.budget import RunReadings, Standing, brief, stand
@@ -70,6 +71,12 @@ def readings(env: Env, agent: Agent, cause: bool = True) -> Readings:
         breakdown=breakdown,
         deploys=deploys(agent.service, cells, recent_deploys(env, agent, now)),
     )
+
+
+def releases(env: Env, agent: Agent) -> tuple[Deploy, ...] | None:
+    """Its logged deploys, and each new version that its runs show."""
+    now = env.now()
+    return deploys(agent.service, tallies.cells(env.db, agent, now), recent_deploys(env, agent, now))
 
 
 def recent(env: Env, agent: Agent, limit: int | None = None) -> list[Checked]:

@@ -1,9 +1,10 @@
 """What each MCP tool reads."""
 
 from bot.env import Env
-from bot.reads import gather, handover
+from bot.reads import gather, handover, runs
 from bot.reads.deploys import recent_deploys
 from bot.views import tools as view
+from core.agent import Agent
 from core.bundle import Bundle
 from core.errors import Refused
 from core.subject import Subject
@@ -25,7 +26,9 @@ def breakdowns(env: Env, service: str, slo: str | None) -> view.Breakdowns:
 
 def deploys(env: Env, service: str, limit: int) -> view.Deploys:
     subject = max(env.config.named(service), key=lambda subject: subject.window)
-    found = recent_deploys(env, subject, env.now())
+    found = (
+        runs.releases(env, subject) if isinstance(subject, Agent) else recent_deploys(env, subject, env.now())
+    )
     return view.Deploys(service=subject.service, deploys=None if found is None else [*found][::-1][:limit])
 
 

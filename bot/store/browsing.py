@@ -12,13 +12,14 @@ from core.incident import Incident
 from core.runs.run import Run
 
 
-def deploy_times(db: Engine, since: datetime) -> dict[str, list[tuple[str, datetime]]]:
+def deploy_times(db: Engine, since: datetime, service: str | None) -> dict[str, list[tuple[str, datetime]]]:
     """Each version and its time, by service."""
     c, found = deploys.c, defaultdict(list)
     query = select(c.service, c.version, c.deployed_at).where(c.deployed_at >= since)
+    query = query.where(c.service == service) if service else query
     with db.connect() as connection:
-        for service, version, at in connection.execute(query).all():
-            found[service].append((version, at))
+        for name, version, at in connection.execute(query).all():
+            found[name].append((version, at))
     return found
 
 

@@ -4,6 +4,7 @@ import json
 
 import pytest
 
+from bot.demo.servers import free_port
 from bot.flows import closing, drills, freeze_sync, ledger, rulebook
 from bot.reads import closing as drafts
 from bot.reads.drills import one
@@ -44,7 +45,8 @@ def test_a_busy_day_is_all_there_and_looking_changes_nothing(stage, github):
     incident = pages["/incidents/1"].text
     for words in ("PAGE checkout-api", "/api/v1/payment 500s", "ErrorBudgetBurn fired", "v2.41.0, deployed"):
         assert words in incident
-    assert "3 of 3" in pages["/agents/nightly-report"].text
+    agent = pages["/agents/nightly-report"].text
+    assert "3 of 3" in agent and "1.5.0, deployed" in agent
     misses = pages["/agents/nightly-report?only=misses"].links
     assert [link[-6:] for link in misses if "run?" in link] == ["run-28", "run-27", "run-24"]
     reconciled = pages["/run?kind=nightly-report&id=run-10"].text
@@ -70,6 +72,21 @@ def test_a_budget_that_is_no_longer_read_stops_looking_healthy(stage):
     for path in ("/", "/services/checkout-api"):
         page = see(stage, path)
         assert "No data" in page.text and "OK to ship" not in page.text and "% left" not in page.text
+
+
+def test_each_group_has_its_chart_and_no_page_waits_for_prometheus(stage):
+    stage.bad_deploy(until=60, group_by=["route"])
+    ledger.keep_current(stage.env)
+    stage.fire(route="/api/v1/payment")
+    stage.config["prometheus"]["url"] = f"http://127.0.0.1:{free_port()}"
+    stage.restart()
+
+    pages = crawl(stage.http)
+
+    assert "3 budgets, 1 to look at" in pages["/"].text
+    service = pages["/services/checkout-api"]
+    assert service.html.count("<figure") == 3 and service.text.count("INC-1, ") == 1
+    assert "availability (/api/v1/payment) 99.9% over 30d Page" in service.text
 
 
 def test_a_firing_alert_is_not_ok_whatever_the_numbers_say(stage):

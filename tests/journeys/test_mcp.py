@@ -83,6 +83,7 @@ def test_an_agent_can_learn_it_all_and_change_nothing(stage, github, tmp_path):
         assert answers["burn_breakdown", "silent-api"]["breakdowns"][0]["burning"] is None
         assert answers["recent_deploys", "silent-api"]["deploys"] is None
         assert answers["get_burn_state", "nightly-report"]["budgets"][0]["runs"]["decision"] == "FREEZE"
+        assert answers["recent_deploys", "nightly-report"]["deploys"][0]["version"] == "1.5.0"
 
         for tool in TOOLS:
             assert "Did you mean checkout-api?" in await refusal(client, tool, "chekout-api")

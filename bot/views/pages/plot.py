@@ -62,7 +62,7 @@ class Plot:
         points = np.column_stack([xs, ys])
         edges = np.flatnonzero(np.diff(np.isfinite(ys), prepend=False, append=False))
         runs = [points[first:past].ravel().tolist() for first, past in edges.reshape(-1, 2)]
-        return [(" ".join(map(str, run)), run[0], run[-2]) for run in runs]
+        return [("%g " * len(run) % tuple(run), run[0], run[-2]) for run in runs]
 
     def blind(self, stretches: Sequence[tuple[str, float, float]]) -> list[tuple[float, float]]:
         """The start and width of whatever lies between them. A chart must show what it does not know."""
@@ -82,8 +82,8 @@ class Plot:
 
     def ticks(self, kind: str, stroke: str) -> str:
         """One path for all the marks of a kind, for a chart too small to tell them apart."""
-        times = np.array([mark.start.timestamp() for mark in self.marks if mark.kind == kind])
-        return "".join(stroke.format(x) for x in np.unique(self._across(times).round(1)) if 0 <= x <= 100)
+        places = self._across(np.array([mark.start.timestamp() for mark in self.marks if mark.kind == kind]))
+        return "".join(stroke.format(x) for x in places.round(1).tolist() if 0 <= x <= 100)
 
     def y_ticks(self) -> list[tuple[float, str]]:
         step = round_step((self.high - self.low) / 4)
