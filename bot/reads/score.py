@@ -6,12 +6,12 @@ from datetime import datetime
 from bot.env import Env
 from bot.store import bundles, closures, freezes, incidents, judgements, messages, turns
 from core.bundle import Bundle
-from core.call import Known, call_of
+from core.call import Known, call_of, faults
 from core.cases import case_of, judged
 from core.errors import Refused
 from core.incident import Incident
 from core.judgement import DEEDS, Judgement
-from core.score import Case, Scorecard, score
+from core.score import CLAUDES_PART, Case, Scorecard, score
 
 _IDS_A_QUERY = 10_000
 
@@ -32,7 +32,8 @@ def cases(env: Env, since: datetime, service: str | None = None) -> list[Case]:
         for incident in found
         if incident.opened_at >= since
     }
-    wanted, decided = [id for own in ids.values() for id in own], {}
+    wanted = [id for own in ids.values() for id in own]
+    decided: dict[int, Bundle] = {}
     for start in range(0, len(wanted), _IDS_A_QUERY):
         decided |= bundles.decided(env.db, wanted[start : start + _IDS_A_QUERY])
     seen = [
@@ -90,7 +91,9 @@ def _freezes(env: Env, since: datetime) -> Iterator[Judgement]:
 
 
 def _linked(env: Env, case: Case) -> Case:
-    if not case.incident or case.known == Known():
+    """Only wrong verdicts are listed, so only they need a link."""
+    claude_wrong = case.claude and faults(case.claude, case.known, CLAUDES_PART)
+    if not case.incident or not (faults(case.code, case.known) or claude_wrong):
         return case
     if dashboard := env.config.public_url:
         return case.but(url=f"{dashboard.rstrip('/')}/incidents/{case.incident.removeprefix('INC-')}")
