@@ -20,10 +20,8 @@ def plan_buckets(counts: Counts) -> list[Floats]:
     onset = find_onset(counts)
     began, blur = (onset.at, onset.blur) if onset else (end - QUARTER, 0)
     fine = 120 if blur > QUARTER else 60
-    first, last = (
-        _floor(began - blur - QUARTER, 2 * QUARTER if fine > 60 else 300),
-        began + blur + 2 * QUARTER,
-    )
+    first = _floor(began - blur - QUARTER, 2 * QUARTER if fine > 60 else 300)
+    last = began + blur + 2 * QUARTER
     calm = first - QUARTER * np.arange(6 if onset and onset.gradual else 4, 0, -1)
     lately = _floor(end - 2 * QUARTER, 300)
     if lately - last < QUARTER:
@@ -47,10 +45,6 @@ def without_maintenance(breakdown: Breakdown, planned: Sequence[Maintenance]) ->
     return breakdown.but(total=breakdown.total * counted, bad=breakdown.bad * counted)
 
 
-def _floor(seconds: float, unit: int) -> float:
-    return seconds // unit * unit
-
-
 def stitch(spans: Sequence[Floats], parts: Sequence[Mapping[Term, Rows]]) -> tuple[dict[Term, Rows], Floats]:
     """Put the spans' rows on one set of edges, with a bucket of no data between two spans."""
     edges, terms = np.concatenate(spans), {}
@@ -64,3 +58,7 @@ def stitch(spans: Sequence[Floats], parts: Sequence[Mapping[Term, Rows]]) -> tup
             row, column = row + height, column + width + 1
         terms[term] = Rows(labels, events)
     return terms, edges
+
+
+def _floor(seconds: float, unit: int) -> float:
+    return seconds // unit * unit

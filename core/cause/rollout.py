@@ -84,7 +84,8 @@ def _arrivals(traffic: Traffic, served: Floats) -> Floats:
     elapsed = np.r_[0, np.cumsum(traffic.total.sum(axis=0))]
     seen = np.flatnonzero(served)
     missed = elapsed[seen] - elapsed[np.r_[0, seen + 1][:-1]]
-    return traffic.starts[seen[missed >= np.where(seen == seen[:1], 1, _MISSED_EVENTS)]]
+    arrived = missed >= np.where(seen == seen[:1], 1, _MISSED_EVENTS)
+    return np.asarray(traffic.starts[seen[arrived]])
 
 
 def _rollout(

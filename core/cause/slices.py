@@ -18,7 +18,8 @@ MOST_SLICES = 3
 MOST_LABELS = 3  # in one slice
 _COMBINED_LABELS = 7  # only the most telling labels are tried in combination
 _MOST_PIECES = 8
-_FILLED = 0.9
+_FILLED = 0.9  # of a wider slice's traffic
+_NEGLIGIBLE = 0.1  # of the excess errors; such slices are not scored
 
 
 @dataclass(frozen=True)
@@ -95,7 +96,7 @@ class Search:
         return float(_contrast(self._sum(rows), self._sum(~rows))) - cost
 
     def _sum(self, rows: Mask) -> Floats:
-        return self.events @ rows
+        return np.asarray(self.events @ rows)
 
     def _raised(self, sums: Floats, lift: float) -> bool:
         bad, expected, total = sums
@@ -114,7 +115,7 @@ class Search:
         """
         bad, _, total = self._sum(rows)
         votes = self.events * rows / (1 + self.events[2] * ratio(bad, total) / self.settings.saturation)
-        votes = np.r_[votes, [_excess(self.events) * rows]]
+        votes = np.r_[votes, [_excess(self.events) * rows]]  # and a fourth sum, of excess errors as counted
         singles = {label: self._best_of([(label,)], votes) for label in self.table.telling}
         ranked = sorted(singles, key=lambda label: -singles[label][0])[:_COMBINED_LABELS]
         labels = [label for label in singles if label in ranked]
@@ -123,12 +124,13 @@ class Search:
         return max(options, key=lambda option: option[0])[1]
 
     def _best_of(self, groupings: list[tuple[str, ...]], votes: Floats) -> tuple[float, Labels]:
-        sums = [np.array([np.bincount(self.table.groups(g), own) for own in votes]) for g in groupings]
+        """A slice's score is its contrast, less for each label, times the root of its share of the excess."""
+        sums = [np.array([np.bincount(self.table.groups(g), own) for own in votes], float) for g in groupings]
         sizes = [own.shape[1] for own in sums]
         inside, whole = np.concatenate(sums, axis=1), votes.sum(axis=1, keepdims=True)
         share = ratio(inside[3], max(whole[3, 0], inside[3].max()))
         inside, whole = inside[:3], whole[:3]
-        worse = np.flatnonzero((_rate(inside) > _rate(whole)) & (share > 0.1))
+        worse = np.flatnonzero((_rate(inside) > _rate(whole)) & (share > _NEGLIGIBLE))
         if not len(worse):
             return 0, {}
         owner = np.repeat(np.arange(len(groupings)), sizes)[worse]

@@ -73,4 +73,4 @@ class Traffic:
 def _summed(group: Indices, groups: int, events: Floats) -> Floats:
     width = events.shape[1]
     cells = group[:, None] * width + np.arange(width)
-    return np.bincount(cells.ravel(), events.ravel(), groups * width).reshape(groups, width)
+    return np.bincount(cells.ravel(), events.ravel(), groups * width).astype(float).reshape(groups, width)
