@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import partial
 from typing import TYPE_CHECKING
 
@@ -24,14 +24,8 @@ def refresh(env: Env) -> list[Pull]:
     """Bring the database up to date. Returns the pull requests that are open."""
     store.note_try(env.db, env.now())
     before, text = store.seen(env.db), reads.read_file(env)
-    waiting = [proposal for proposal in proposals.pending(env.db) if proposal.number]
     still_open = reads.repo(env).open_pulls() if env.github else []
-    numbers = {pull.number for pull in still_open}
-    gone = [
-        (one, reads.repo(env).pull(one.number or 0))
-        for one in waiting
-        if env.github and one.number not in numbers
-    ]
+    gone = list(_no_longer_open(env, still_open)) if env.github else []
     # Read before and after the pull requests, the file never shows a merge that they do not, nor lacks one.
     merged = {proposal.service: pull for proposal, pull in gone if pull.merged_at}
     _notice_file(env, before, reads.read_file(env) if merged else text, merged)
@@ -50,6 +44,17 @@ def _redraw(env: Env, service: str, incident_id: int | None) -> None:
     for id in {incident_id, *(incident.id for incident in reads.going_on(env, service))}:
         if id:
             triage.redraw(env, id)
+
+
+def _no_longer_open(env: Env, still_open: list[Pull]) -> Iterator[tuple[Proposal, Pull]]:
+    listed = {(pull.number, pull.branch) for pull in still_open}
+    for proposal in proposals.pending(env.db):
+        if not proposal.number or (proposal.number, proposal.branch) in listed:
+            continue
+        if pull := reads.repo(env).find_pull(proposal.number, proposal.branch):
+            yield proposal, pull
+        else:  # the config names another repository now
+            redraw(env, proposals.change(env.db, proposal, state="closed"))
 
 
 def _notice_file(env: Env, before: Seen, text: str | None, merged: Mapping[str, Pull]) -> None:

@@ -230,6 +230,14 @@ def test_a_conflict_among_other_peoples_changes_is_left_to_them(stage, github, q
 
 
 @ONCE
+def test_a_pull_request_left_in_another_repository_is_not_waited_for(stage, github, quiet):
+    stage.command("/freeze propose checkout-api")
+    stage.config["github"]["repo"] = github.add_repo("acme/moved").repo
+    stage.restart()
+    assert "acme/moved/pull/1" in stage.command("/freeze propose checkout-api").text
+
+
+@ONCE
 def test_a_fork_cannot_pass_for_burnbot(stage, github, quiet):
     github.commit({"a": "b"}, "burnbot/freeze/checkout-api/x")
     github.open("Freeze", "", "burnbot/freeze/checkout-api/x", fork="stranger/deploy-policy")

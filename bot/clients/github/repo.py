@@ -61,6 +61,14 @@ class Repo:
     def pull(self, number: int) -> Pull:
         return self._api.get(Pull, f"/pulls/{number}")
 
+    def find_pull(self, number: int, branch: str) -> Pull | None:
+        try:
+            return pull if (pull := self.pull(number)).branch == branch else None
+        except GitHubRefused as refusal:
+            if refusal.status != 404:
+                raise
+            return None
+
     def pull_of(self, branch: str) -> Pull | None:
         head = f"{self.name.partition('/')[0]}:{branch}"
         pulls = self._api.get(list[Pull], "/pulls", state="all", head=head)
