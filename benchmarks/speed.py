@@ -10,6 +10,7 @@ from math import inf
 from pathlib import Path
 from typing import Literal
 
+import httpx
 import numpy as np
 from cyclopts import run
 
@@ -17,6 +18,7 @@ from bot.clients.prometheus import Prometheus
 from bot.demo import servers, tsdb
 from bot.demo.world import Fault, Service
 from bot.flows import ledger
+from bot.reads import budgets
 from bot.store import deploys, incidents
 from core.model import MINUTE
 from tests import person
@@ -50,9 +52,14 @@ def large(new, trials):
 
 
 def cards(new, trials, **shape):
-    """Webhook to card through a real server: with an empty ledger, then a warm one."""
     stage = new()
     load(stage, "shop", MONTH, **shape)
+    with from_blocks(stage):
+        time_cards(stage, trials)
+
+
+def time_cards(stage, trials):
+    """Webhook to card through a real server: with an empty ledger, then a warm one."""
     patient = Prometheus(stage.env.config.prometheus, stage.env.secrets, timeout=600)
     plain = np.median([timed(partial(plain_queries, stage, patient)) for _ in range(3)])
     say("Plain queries", [plain])
@@ -64,7 +71,7 @@ def cards(new, trials, **shape):
         began = time.time() + PAUSE
         say("First card, empty ledger", [alert_to_card(stage, bot)])
         card = stage.slack.cards[-1]
-        eventually(lambda: "% left" in card.text, explain=lambda: card.text)
+        eventually(lambda: "% left" in card.text, 300, explain=lambda: card.text)
         say("Filled in", [time.time() - began])
 
         warm = [alert_to_card(stage, bot) for _ in range(trials)]
@@ -137,9 +144,26 @@ def plain_queries(stage, prometheus):
 
 
 @contextmanager
+def from_blocks(stage):
+    """A real Prometheus keeps its history in blocks. A month in the head is far slower to query."""
+    snapshot = httpx.post(f"{stage.prometheus}/api/v1/admin/tsdb/snapshot", timeout=600, trust_env=False)
+    home = Path(tempfile.mkdtemp(dir=stage.home))
+    (stage.home / "prometheus" / "snapshots" / snapshot.json()["data"]["name"]).rename(home / "prometheus")
+    with servers.prometheus(home) as url:
+        stage.prometheus = stage.config["prometheus"]["url"] = url
+        stage.restart()
+        yield
+
+
+@contextmanager
 def serving(stage):
     with Running(stage.home, stage.config, stage.secrets) as bot:
-        time.sleep(10)  # for the work that a server does as it starts
+        eventually(
+            lambda: not any(found.gap or found.budget.partial for _, found in budgets.standings(stage.env)),
+            600,
+            1,
+        )
+        time.sleep(5)  # for the rest of what a server does as it starts
         yield bot
 
 
