@@ -12,6 +12,8 @@ import numpy as np
 from bot.demo import servers
 from bot.store import alerts, incidents
 from tests import person
+from tests.fakes.claude import FakeClaude
+from tests.fakes.github import FakeGitHub
 from tests.fakes.slack import FakeSlack
 from tests.running import Running, eventually
 from tests.stage import Stage, webhook
@@ -24,9 +26,13 @@ def main():
         tempfile.TemporaryDirectory() as scratch,
         servers.prometheus(Path(scratch)) as prometheus,
         FakeSlack() as slack,
+        FakeGitHub() as github,
+        FakeClaude() as claude,
     ):
         stage = Stage(prometheus, f"sqlite:///{scratch}/burnbot.db", slack)
         stage.use_real_time()
+        github.join(stage)
+        claude.join(stage)
         slack.limit_rate = True
         names = [f"svc-{number:03}" for number in range(SERVICES)]
         for name in names:

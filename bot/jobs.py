@@ -10,7 +10,8 @@ import time
 import uuid
 from collections.abc import Callable
 from contextlib import nullcontext
-from datetime import UTC, datetime, timedelta
+from datetime import timedelta
+from math import inf
 from typing import Any, Concatenate
 
 from dbos import DBOS, DBOSPortableJSONSerializer, SetEnqueueOptions, SetWorkflowID
@@ -25,7 +26,8 @@ from core.errors import Refused, Unavailable
 log = logging.getLogger(__name__)
 WORKERS = {"cards": 8, "triage": 4, "people": 8, "other": 12}
 _DEAD_AFTER = timedelta(seconds=15)
-_STUCK_AFTER = 120
+_KEPT = timedelta(hours=2)  # longer than any schedule's slot, whose job's id must stay taken
+_STUCK_AFTER = timedelta(minutes=2)
 _ATTEMPTS, _ATTEMPTS_WHILE_UNAVAILABLE = 3, 120  # the second is about two hours
 _UNFINISHED = ["ENQUEUED", "PENDING"]
 
@@ -40,7 +42,7 @@ class Queue(Jobs):
         self._waiting: dict[str, float] = {}
         self._patience = 30 if alone else 1  # another replica may have taken the waiting job
         self._launched = threading.Event()
-        self._finished_at = dict.fromkeys(WORKERS, time.monotonic())
+        self._finished_at = dict.fromkeys(WORKERS, env.now())
         self._beating_since = self._last_beat = env.now()
         DBOS(
             config={
@@ -80,7 +82,7 @@ class Queue(Jobs):
     ) -> None:
         call = _call(flow, args, kwargs)
         # The same job is still waiting, so it will see whatever this one would have.
-        if time.monotonic() - self._waiting.get(call, -_STUCK_AFTER) < self._patience:
+        if time.monotonic() - self._waiting.get(call, -inf) < self._patience:
             return
         self._waiting[call] = time.monotonic()
         try:
@@ -114,7 +116,7 @@ class Queue(Jobs):
                 self._waiting.pop(call, None)
 
     def prune(self) -> None:
-        done_by = (datetime.now(UTC) - timedelta(minutes=15)).isoformat()
+        done_by = (self._env.now() - _KEPT).isoformat()
         finished = ["SUCCESS", "ERROR", "CANCELLED"]
         while old := DBOS.list_workflows(
             status=finished, completed_before=done_by, limit=500, load_input=False, load_output=False
@@ -127,13 +129,13 @@ class Queue(Jobs):
 
     def stuck(self) -> list[str]:
         """Queues that have had a job waiting for two minutes, and have finished none in that time."""
-        long_ago = (datetime.now(UTC) - timedelta(seconds=_STUCK_AFTER)).isoformat()
+        long_ago = self._env.now() - _STUCK_AFTER
         return [
             name
             for name, finished_at in self._finished_at.items()
-            if time.monotonic() - finished_at > _STUCK_AFTER
+            if finished_at < long_ago
             and DBOS.list_workflows(
-                queue_name=name, status=_UNFINISHED, end_time=long_ago, limit=1, load_input=False
+                queue_name=name, status=_UNFINISHED, end_time=long_ago.isoformat(), limit=1, load_input=False
             )
         ]
 
@@ -154,14 +156,14 @@ class Queue(Jobs):
         except Exception as error:
             self._failed(lane, call, attempt, error)
         finally:
-            self._finished_at[_queue(lane)] = time.monotonic()
+            self._finished_at[_queue(lane)] = self._env.now()
             # The lane is free only once this job's end is recorded, a moment from now.
             threading.Timer(0.01, DBOS.wake_queue, [_queue(lane)]).start()
 
     def _failed(self, lane: str, call: str, attempt: int, error: Exception) -> None:
         metrics.JOB_FAILURES.inc()
         name, args, _ = json.loads(call)
-        job = f"{name}({', '.join(map(str, args))[:200]})"
+        job = f"{name}({', '.join(str(arg) for arg in args if not isinstance(arg, dict))[:200]})"
         passing = isinstance(error, Unavailable | OperationalError)
         log.warning("%s failed: %s", job, error, exc_info=not passing and not isinstance(error, Refused))
         if lane.startswith("schedule:") and passing:

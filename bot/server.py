@@ -118,6 +118,8 @@ def _operating_routes(env: Env, queue: Queue) -> list[Route]:
         for name, depth in queue.depths().items():
             metrics.QUEUE_DEPTH.labels(name).set(depth)
         metrics.UNSENT.set(messages.waiting(env.db))
+        metrics.UNPOSTED_FOR.set((env.now() - (messages.unposted_since(env.db) or env.now())).total_seconds())
+        metrics.STUCK.set(len(queue.stuck()))
         metrics.PARKED.set(workers.parked_since(env.db, env.now() - DAY))
         return Response(generate_latest(), media_type=CONTENT_TYPE_LATEST)
 

@@ -130,6 +130,10 @@ def _wait_for_slack(env: Env, message: Message, error: Unavailable) -> None:
     sure = {"tried_at": message.tried_at} if error.retry_after else {}
     messages.change(env.db, message.key, failures=message.failures + 1, due_at=until + _SECOND / 1000, **sure)
     messages.hold(env.db, message.channel, until, edits=bool(message.ts))
+    if error.retry_after and not message.ts:
+        # While the lane is held, what arrives in the meantime waits too.
+        env.sleep(min(error.retry_after, _TURN.total_seconds()))
+        wake(env, message.channel)
 
 
 def _refused(env: Env, message: Message, refusal: SlackRefused) -> None:

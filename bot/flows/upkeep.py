@@ -6,13 +6,15 @@ from bot.store import alerts, bundles, incidents, judgements, messages, workers
 from bot.views.document import Code, Line
 from core.model import MINUTE
 
+_LOOKS_A_SWEEP = 5  # so that a new page never queues behind hundreds of second looks
+
 
 def sweep(env: Env) -> None:
     """A job only says "look at this". Whatever was stored and not finished is found again here."""
     now = env.now()
     if alerts.any_unread(env.db):
         intake.wake(env)
-    for incident_id in incidents.claim_due(env.db, now, again=now + MINUTE):
+    for incident_id in incidents.claim_due(env.db, now, again=now + MINUTE, most=_LOOKS_A_SWEEP):
         triage.wake(env, incident_id)
     for channel in messages.channels_due(env.db, now):
         outbox.wake(env, channel)

@@ -110,10 +110,10 @@ def close(db: Engine, id: int, at: datetime, how: str) -> None:
     change(db, [id], closed_at=at, closed_as=how, current=None, due_at=at)
 
 
-def claim_due(db: Engine, now: datetime, again: datetime) -> list[int]:
+def claim_due(db: Engine, now: datetime, again: datetime, most: int) -> list[int]:
     """Those due a look. They fall due `again` unless the look gets as far as `reschedule`."""
     with db.connect() as connection:
-        ids = list(connection.scalars(select(c.id).where(c.due_at <= now)))
+        ids = list(connection.scalars(select(c.id).where(c.due_at <= now).order_by(c.due_at).limit(most)))
     if ids:
         change(db, ids, due_at=again)
     return ids

@@ -120,6 +120,11 @@ def waiting(db: Engine) -> int:
     return _count(db, c.due_at.is_not(None))
 
 
+def unposted_since(db: Engine) -> datetime | None:
+    with db.connect() as connection:
+        return connection.scalar(select(func.min(c.wanted_at)).where(c.due_at.is_not(None), c.ts.is_(None)))
+
+
 def claim(db: Engine, message: Message, now: datetime) -> bool:
     """Mark a post as under way. Of two workers that read the same row, one wins."""
     unchanged = and_(c.key == message.key, c.ts.is_(None), c.tried_at.is_not_distinct_from(message.tried_at))

@@ -1,0 +1,22 @@
+# Alerts about burnbot itself. Route them to the pager, not to burnbot.
+groups:
+  - name: burnbot-itself
+    rules:
+      - alert: BurnbotDown
+        expr: absent(up{job="burnbot"} == 1)
+        for: 2m
+        labels: {severity: page}
+        annotations: {summary: "No burnbot is up, so alerts get no card."}
+      - alert: BurnbotStuck
+        expr: max(burnbot_stuck_queues) > 0
+        for: 2m
+        labels: {severity: page}
+        annotations: {summary: "burnbot's workers have stopped finishing jobs."}
+      - alert: BurnbotCannotPost
+        expr: max(burnbot_oldest_unposted_seconds) > 600
+        labels: {severity: page}
+        annotations: {summary: "A message has waited 10 minutes for Slack. burnbot's log says why."}
+      - alert: BurnbotGaveUp
+        expr: max(burnbot_parked_jobs) > 0
+        labels: {severity: ticket}
+        annotations: {summary: "burnbot parked a job in the last day. Its log and the parked_jobs table say why."}
