@@ -126,7 +126,7 @@ def load(stage, name, minutes, **shape):
     service = Service(np.random.default_rng(1), minutes + AHEAD, **shape)
     service.rps, onset, route = 2000, minutes - 25, service.routes[3]
     broken = {"route": route, "version": service.deploy(onset)}
-    service.faults.append(Fault(broken, onset, 0.03 / service.share[route]))
+    service.faults.append(Fault(broken, onset, min(0.95, 0.03 / service.share[route])))
     end = stage.now + AHEAD * MINUTE
     tsdb.write(stage.prometheus, service.series(name, end))
     stage.config["services"].append({"name": name, "objective": 99.9, "sli": service.naming.sli(name)})
