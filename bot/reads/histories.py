@@ -7,6 +7,7 @@ import numpy as np
 
 from bot.env import Env
 from bot.reads import budgets, freezes
+from bot.reads.runs import window
 from bot.store import browsing, incidents
 from bot.views.budget import Standing
 from bot.views.pages.charts import History
@@ -48,6 +49,7 @@ def _of_agent(env: Env, agent: Agent, runs: Runs | None) -> BurnDown | None:
         return None
     now = env.now()
     times = np.linspace((now - agent.window).timestamp(), now.timestamp(), _AGENT_POINTS)
-    so_far = np.searchsorted(browsing.miss_times(env.db, agent, now), times, "right")
+    with window(env, agent) as db:
+        so_far = np.searchsorted(browsing.miss_times(db, agent, now), times, "right")
     watched = times + (times[1] - times[0]) > browsing.first_run_time(env.db, agent)
     return BurnDown(times=times, left=np.where(watched, 1 - so_far / max(runs.allowed, 1), np.nan))

@@ -5,10 +5,11 @@ from dataclasses import replace
 from typing import Any
 
 from bot.env import Env
-from bot.reads import cards, deploys, drills, runs, score
+from bot.reads import cards, deploys, drills, runs
 from bot.reads import rulebook as guards
 from bot.reads.histories import histories
 from bot.reads.incidents import subject_of
+from bot.reads.score import unlinked
 from bot.store import browsing, bundles, closures, incidents, rulebook
 from bot.store import runs as stored_runs
 from bot.views import rulebook as rulebook_view
@@ -17,6 +18,7 @@ from core.bundle import Bundle
 from core.errors import Refused
 from core.incident import parse_id
 from core.runs.trace import check
+from core.score import score
 
 Values = dict[str, Any]
 _ROWS, _STEPS, _WRONGS = 50, 500, 10
@@ -53,7 +55,8 @@ def agent(env: Env, typed: str, only: str, page: int) -> Values:
         "UNKNOWN": trace == "UNKNOWN",
     }
     wanted = [stored_runs.in_window(found, env.now()), *([filters[only]] if only in filters else [])]
-    listed = browsing.page_of_runs(env.db, wanted, (page - 1) * _ROWS, _ROWS + 1)
+    with runs.window(env, found) as db:
+        listed = browsing.page_of_runs(db, wanted, (page - 1) * _ROWS, _ROWS + 1)
     return {
         "history": replace(history, deploys=releases),
         "team": env.config.team(found.service),
@@ -114,7 +117,8 @@ def rules(env: Env, page: int) -> Values:
 
 
 def scores(env: Env) -> Values:
-    return {"card": score.scorecard(env), "most": _WRONGS}
+    since = env.now() - env.config.retention
+    return {"card": score(unlinked(env, since), None, since, env.now()), "most": _WRONGS}
 
 
 def _bundle(env: Env, id: int | None) -> Bundle | None:

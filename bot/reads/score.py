@@ -24,6 +24,10 @@ def scorecard(env: Env, service: str | None = None, since: datetime | None = Non
 
 
 def cases(env: Env, since: datetime, service: str | None = None) -> list[Case]:
+    return [_linked(env, case) for case in unlinked(env, since, service)]
+
+
+def unlinked(env: Env, since: datetime, service: str | None = None) -> list[Case]:
     # Older incidents are read too, or what people did late in one would look like something unseen.
     earliest = since - env.config.retention
     found, turned = incidents.since(env.db, earliest, service), turns.since(env.db, since)
@@ -46,9 +50,7 @@ def cases(env: Env, since: datetime, service: str | None = None) -> list[Case]:
     ]
     duplicates = {incident.name for incident in found if incident.closed_as == "duplicate"}
     return [
-        _linked(env, case)
-        for case in judged(seen, said, env.now())
-        if case.at >= since and case.incident not in duplicates
+        case for case in judged(seen, said, env.now()) if case.at >= since and case.incident not in duplicates
     ]
 
 
