@@ -37,6 +37,7 @@ def serve(*, host: str = "127.0.0.1", port: int = 8080, config: ConfigPath = DEF
     listener = socket.create_server(
         (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
     )
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer waits 40 ms for an ACK
     with listener, server.working(env) as app:
         # uvicorn stops on a signal and then raises it again, which would cut short the jobs' own stop.
         for stop in (signal.SIGTERM, signal.SIGINT):
