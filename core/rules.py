@@ -10,7 +10,7 @@ import yaml
 from core import promql
 from core.model import DAY, HOUR, MINUTE, Labels, spell_span
 from core.slo import Slo
-from core.specs.selectors import fixed_labels, metric_name
+from core.specs.selectors import fixed_labels
 
 Rule = dict[str, Any]
 _TICKET_SHARE = 0.1
@@ -71,7 +71,7 @@ def _recorded(slo: Slo, tiers: Sequence[Tier], beside: Sequence[Tier] = ()) -> l
     queries = {_RATIO + spell_span(w): promql.error_ratio(slo, w) for w in sorted(windows)}
     queries |= {_EVENTS + spell_span(w): promql.rate(slo.sli.total, w, slo.group_by) for w in sorted(counted)}
     # With an `le` that names no bucket, every event would look slow. That is missing data.
-    buckets = [t for t in slo.sli.bad if t.sign < 0 and (metric_name(t.selector) or "").endswith("_bucket")]
+    buckets = [t for t in slo.sli.bad if t.sign < 0 and promql.is_bucket(t.selector)]
     guard = "".join(f" and {promql.rate([t.but(sign=1)], _SHORTEST, slo.group_by)}" for t in buckets)
     labels = _labels(slo)
     return [

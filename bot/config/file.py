@@ -14,6 +14,8 @@ from core.errors import Refused
 from core.files.yaml import MAX_BYTES, Yaml, read_yaml
 from core.rules import identity
 from core.slo import Maintenance, Policy, Slo
+from core.specs.documents import Specs
+from core.specs.sloth import POOLED
 from core.written import validate
 
 
@@ -33,7 +35,8 @@ def _build(document: Yaml, home: Path) -> Config:
         raise Refused(f"{document.source} has nothing to watch: expected `services`, `specs` or `agents`.")
     if (file.services or file.specs) and not file.prometheus:
         raise Refused(f"{document.source}: prometheus.url: expected the address of the services' Prometheus.")
-    slos, skipped = _slos(file, document, home)
+    specs = read_specs(file.specs, home, file.sloth_window)
+    slos = _slos(file, document, specs)
     return Config(
         **{key: value for key, value in file if key in Config.model_fields}
         | {
@@ -42,12 +45,14 @@ def _build(document: Yaml, home: Path) -> Config:
             "slos": slos,
             "agents": _agents(file, document, {slo.service for slo in slos}),
             "teams": _teams(file, document),
-            "skipped": skipped,
+            "skipped": specs.skipped,
+            "caveats": list(specs.caveats.values()),
         }
     )
 
 
-def _slos(file: ConfigFile, document: Yaml, home: Path) -> tuple[list[Slo], list[str]]:
+def _slos(file: ConfigFile, document: Yaml, specs: Specs) -> list[Slo]:
+    """Also brings the messages of `specs` up to date with what the entries say."""
     own: dict[tuple[str, str], Slo] = {}
     for n, entry in enumerate(file.services):
         if entry.sli and entry.objective:
@@ -56,9 +61,11 @@ def _slos(file: ConfigFile, document: Yaml, home: Path) -> tuple[list[Slo], list
                 cause = f"{entry.name} already has an SLO called {name}. Give this one another `slo:`"
                 raise _refusal(document, "services", n, cause)
             slo = Slo(service=entry.name, name=name, objective=entry.objective, sli=indicator.sli())
+            if replaced := specs.slos.get((entry.name, name)):  # its tool's alerts must still find it
+                slo = slo.but(matchers=replaced.matchers)
+                specs.caveats.pop((entry.name, name), None)
             own[entry.name, name] = _adjusted(slo.but(group_by=indicator.total.by), entry)
-    read, skipped = read_specs(file.specs, home, file.sloth_window)
-    slos = list((own | {key: slo for slo in read if (key := (slo.service, slo.name)) not in own}).values())
+    slos = [*own.values(), *(slo for key, slo in specs.slos.items() if key not in own)]
     for n, entry in enumerate(file.services):
         if entry.sli:
             continue
@@ -67,12 +74,14 @@ def _slos(file: ConfigFile, document: Yaml, home: Path) -> tuple[list[Slo], list
         }
         for i in meant:
             slos[i] = _adjusted(slos[i], entry)
+            if entry.group_by and POOLED in specs.caveats.get((entry.name, slos[i].name), ""):
+                del specs.caveats[entry.name, slos[i].name]
         if not meant:
             refusal = _refusal(document, "services", n, _no_such_slo(entry, slos))
-            if not skipped:  # otherwise its spec may be the broken one, which must not stop the rest
+            if not specs.skipped:  # otherwise its spec may be the broken one, which must not stop the rest
                 raise refusal
-            skipped.append(str(refusal))
-    return [slo.but(matchers=(*slo.matchers, identity(slo))) for slo in slos], skipped
+            specs.skipped.append(str(refusal))
+    return [slo.but(matchers=(*slo.matchers, identity(slo))) for slo in slos]
 
 
 def _no_such_slo(entry: ServiceEntry, slos: list[Slo]) -> str:

@@ -8,17 +8,12 @@ from pathlib import Path
 from bot.config.disk import read_bytes
 from core.errors import Refused
 from core.files.yaml import MAX_BYTES, Yaml, read_documents
-from core.slo import Slo
+from core.specs.documents import Specs
 
 MAX_FILES = 5000
 
 
-def read_specs(patterns: Sequence[str], home: Path, sloth_window: timedelta) -> tuple[list[Slo], list[str]]:
-    """The SLOs, and why each thing that gave none was skipped."""
-    if not patterns:
-        return [], []
-    from core.specs.documents import Specs
-
+def read_specs(patterns: Sequence[str], home: Path, sloth_window: timedelta) -> Specs:
     found = {pattern: _files(pattern, home) for pattern in patterns}
     skipped = [f"{pattern}: no file matches it." for pattern, paths in found.items() if not paths]
     paths = list(dict.fromkeys(path for paths in found.values() for path in paths))
@@ -31,7 +26,8 @@ def read_specs(patterns: Sequence[str], home: Path, sloth_window: timedelta) -> 
         except Refused as refusal:
             skipped.append(str(refusal))
     specs = Specs(documents, sloth_window)
-    return list(specs.slos.values()), skipped + specs.skipped
+    specs.skipped[:0] = skipped
+    return specs
 
 
 def _files(pattern: str, home: Path) -> list[Path]:

@@ -38,9 +38,14 @@ def with_diff(deploy: Deploy, repo_url: str) -> Deploy:
 
 
 def same_version(one: str, other: str) -> bool:
-    """v2.41.0 is 2.41.0, and a commit may be shortened."""
-    short, long = sorted((version.lower().removeprefix("v") for version in (one, other)), key=len)
-    return short == long or (_shape(short) == "commit" and long.startswith(short))
+    """v2.41.0 is 2.41.0 and the image shop:2.41.0, and a commit may be shortened."""
+    short, long = sorted((_tag(version).lower().removeprefix("v") for version in (one, other)), key=len)
+    return bool(one and other) and (short == long or (_shape(short) == "commit" and long.startswith(short)))
+
+
+def _tag(version: str) -> str:
+    is_a_time = re.search(r"(?<!\d)\d\d:\d\d(?![\d.])", version)
+    return version if is_a_time else version.rpartition(":")[2]
 
 
 def _shape(version: str) -> str | None:

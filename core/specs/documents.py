@@ -1,7 +1,7 @@
 """Tell which tool each YAML document is for, and read what can be read."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from datetime import timedelta
 from functools import partial
 from typing import Any, NamedTuple
@@ -13,6 +13,7 @@ from core.files.yaml import Yaml
 from core.model import describe
 from core.slo import Slo
 from core.specs import openslo, pyrra, sloth
+from core.specs.events import Read
 
 _KEYS = ("api_version", "version", "kind", "metadata", "spec", "items", "name")
 _Path = tuple[str | int, ...]
@@ -26,10 +27,9 @@ class _Object(NamedTuple):
     def text(self, key: str) -> str:
         return str(self.body.get(key) or "")[:100]
 
-    @property
-    def name(self) -> str:
-        named = self.body.get("metadata", self.body)
-        return str(named.get("name") or "")[:200] if isinstance(named, dict) else ""
+    def about(self, key: str) -> str:
+        metadata = self.body.get("metadata", self.body)
+        return str(metadata.get(key) or "")[:200] if isinstance(metadata, dict) else ""
 
     @property
     def tool(self) -> str:
@@ -39,23 +39,26 @@ class _Object(NamedTuple):
 
 
 class Specs:
-    """The SLOs in some documents, and a message for each SLO or file that gave none."""
+    """The SLOs in some documents, why any SLO or file gave none, and how any differs from its file."""
 
     def __init__(self, documents: Sequence[Yaml], sloth_window: timedelta) -> None:
         self.slos: dict[tuple[str, str], Slo] = {}
         self.skipped: list[str] = []
+        self.caveats: dict[tuple[str, str], str] = {}
         self._sloth_window = sloth_window
+        self._named: dict[tuple[str, str, str], list[_Object]] = defaultdict(list)
+        self._used: set[str] = set()  # files that define an SLO, or a part of one
         objects = [found for document in documents for found in _objects(document, (), document.value)]
-        self._shared = {(o.text("kind"), o.name): o.body.get("spec") for o in objects if o.tool == "openslo"}
+        for found in objects:
+            self._named[found.tool, found.text("kind"), found.about("name")].append(found)
         others: dict[str, dict[str, None]] = defaultdict(dict)
-        with_slos = set()
         for found in objects:
             if self._read(found):
-                with_slos.add(found.document.source)
+                self._used.add(found.document.source)
             else:
                 others[found.document.source][found.text("kind") if found.tool else ""] = None
         for source in dict.fromkeys(document.source for document in documents):
-            if source not in with_slos:
+            if source not in self._used:
                 self.skipped.append(f"{source}: {_no_slo_among([kind for kind in others[source] if kind])}.")
 
     def _read(self, found: _Object) -> bool:
@@ -63,18 +66,30 @@ class Specs:
             case "sloth", "" | "PrometheusServiceLevel":
                 self._try(found, partial(self._sloth, found))
             case "pyrra", "ServiceLevelObjective":
-                self._try(found, lambda: [pyrra.read(found.body)])
+                namesakes = self._named["pyrra", "ServiceLevelObjective", found.about("name")]
+                elsewhere = any(one.about("namespace") != found.about("namespace") for one in namesakes)
+                self._try(found, lambda: [pyrra.read(found.body, elsewhere)])
             case "openslo", "SLO":
-                self._try(found, partial(openslo.read, found.body, self._shared))
+                self._try(found, partial(openslo.read, found.body, partial(self._look_up, found)))
             case _:
                 return False
         return True
 
-    def _sloth(self, found: _Object) -> list[Slo]:
+    def _look_up(self, slo: _Object, kind: str, name: str) -> Any:
+        """What an OpenSLO object refers to. One in its own file comes first."""
+        named = self._named.get(("openslo", kind, name), [])
+        named = [one for one in named if one.document.source == slo.document.source] or named
+        self._used.update(one.document.source for one in named)
+        if rival := next((one for one in named if one.body.get("spec") != named[0].body.get("spec")), None):
+            places = " and in ".join(one.document.where(one.path) for one in (named[0], rival))
+            raise ValueError(f"the {kind} {name!r} is defined differently in {places}")
+        return named[0].body.get("spec") if named else None
+
+    def _sloth(self, found: _Object) -> list[Read]:
         inside = ("spec",) if "spec" in found.body else ()
         spec = sloth.Spec.model_validate(found.body.get("spec", found.body))
 
-        def one(entry: object) -> list[Slo]:
+        def one(entry: object) -> list[Read]:
             return [sloth.read(spec.service, entry, self._sloth_window)]
 
         for n, entry in enumerate(spec.slos):
@@ -82,16 +97,20 @@ class Specs:
             self._try(_Object(found.document, (*found.path, *inside, "slos", n), body), partial(one, entry))
         return []
 
-    def _try(self, found: _Object, read: Callable[[], list[Slo]]) -> None:
+    def _try(self, found: _Object, read: Callable[[], Iterable[Read]]) -> None:
+        name = found.about("name") or "an SLO"
         try:
-            for slo in read():
+            for slo, caveats in read():
                 if self.slos.setdefault((slo.service, slo.name), slo) != slo:
                     raise ValueError(f"{slo.service} already has a different SLO of that name")
+                if caveats:
+                    where = found.document.where(found.path)
+                    self.caveats[slo.service, slo.name] = f"{where}: {slo.name}: {'; '.join(caveats)}."
         except ValueError as error:
             faults = error.errors(include_url=False)[:3] if isinstance(error, ValidationError) else []
             where = found.document.where((*found.path, *(faults[0]["loc"] if faults else ())))
             cause = "; ".join(map(describe, faults)) or error
-            self.skipped.append(f"{where}: {found.name or 'an SLO'}: {cause}.")
+            self.skipped.append(f"{where}: {name}: {cause}.")
 
 
 def _objects(document: Yaml, path: _Path, value: Any) -> Iterator[_Object]:

@@ -4,6 +4,7 @@ import re
 from typing import NamedTuple
 
 from promql_parser import (
+    AggModifier,
     AggModifierType,
     AggregateExpr,
     BinaryExpr,
@@ -15,18 +16,22 @@ from promql_parser import (
     VectorSelector,
 )
 
-from core.slo import Sli, Term
-from core.specs.selectors import parse, spell
+from core.slo import Sli, Slo, Term
+from core.specs.selectors import has_range, parse, spell
 
 _RATES = ("rate", "irate", "increase")
+# By convention, a recording rule's name has a colon, and then what was done to the counter.
+_RECORDED_RATE = re.compile(r":.*(?<![a-z])(i?rate|burnrate|increase)(?![a-z])")
+_RECORDED_RATIO = re.compile(r":.*(?<![a-z])ratio(?![a-z])")
 
 
 class Events(NamedTuple):
     terms: tuple[Term, ...]
     by: tuple[str, ...] = ()  # the labels that its sum keeps
+    keeps_more: bool = False  # it also keeps labels that it does not name
 
     def minus(self, other: "Events") -> "Events":
-        return self.plus(Events(tuple(term.but(sign=-term.sign) for term in other.terms), other.by))
+        return self.plus(other._replace(terms=tuple(term.but(sign=-term.sign) for term in other.terms)))
 
     def plus(self, other: "Events") -> "Events":
         terms = list(self.terms)
@@ -35,10 +40,17 @@ class Events(NamedTuple):
                 terms.remove(opposite)
             else:
                 terms.append(term)
-        return Events(tuple(terms), self.by or other.by)
+        return Events(tuple(terms), self.by or other.by, self.keeps_more or other.keeps_more)
 
     def counting(self, **how: object) -> "Events":
-        return Events(tuple(term.but(**how) for term in self.terms), self.by)
+        return self._replace(terms=tuple(term.but(**how) for term in self.terms))
+
+
+class Read(NamedTuple):
+    """An SLO from a spec file, and each way in which burnbot's budget is not the file's."""
+
+    slo: Slo
+    caveats: tuple[str, ...] = ()
 
 
 class Indicator(NamedTuple):
@@ -59,22 +71,37 @@ def read_events(query: str) -> Events:
     return _events(parse(query))
 
 
+def read_rates(query: str) -> Events:
+    """For a query that its own tool runs as it stands, where a bare selector is a level and not a count."""
+    return _events(_over_a_range(query))
+
+
 def read_ratio(query: str) -> Indicator:
     """A share of events: `a / b`, `1 - a / b`, or the mean of a gauge that is 0 or 1."""
-    return _ratio(parse(query))
+    return _ratio(_over_a_range(query))
+
+
+def _over_a_range(query: str) -> Expr:
+    expr = parse(query)
+    if not has_range(query):
+        raise _unsupported(expr, "a count of events: with no range such as [5m], it reads gauges")
+    return expr
 
 
 def _events(expr: Expr) -> Events:
     match expr := _unguarded(expr):
-        case VectorSelector(name=name) if not re.search(":.*(rate|ratio|increase)", name or ""):
-            return _selected(expr)
+        case VectorSelector(name=name):
+            if not (_RECORDED_RATE.search(name or "") or _RECORDED_RATIO.search(name or "")):
+                return _selected(expr)
         case AggregateExpr(op=op, expr=inner, modifier=kept) if str(op) == "sum":
-            by = kept.labels if kept and kept.type == AggModifierType.By else []
-            return Events(_events(inner).terms, tuple(label for label in by if label != "le"))
+            return _aggregated(_events(inner), kept)
         case Call(func=func, args=[MatrixSelector(vector_selector=selector)]):
             if func.name in _RATES:
                 return _selected(selector)
-            if counts := {"count_over_time": "samples", "sum_over_time": "ones"}.get(func.name):
+            counts = {"count_over_time": "samples", "sum_over_time": "ones"}.get(func.name)
+            name = selector.name or ""
+            # The mean of a recorded ratio is a share of samples, but a sum of recorded rates counts nothing.
+            if counts and (_RECORDED_RATIO.search(name) or not _RECORDED_RATE.search(name)):
                 return _selected(selector).counting(counts=counts)
         case Call(func=func, args=[inner]) if func.name == "histogram_count":
             return _events(inner).counting(counts="observations")
@@ -95,13 +122,18 @@ def _ratio(expr: Expr) -> Indicator:
             return _ratio(right).inverted()
         case AggregateExpr(op=op, expr=Call() as inner, modifier=kept) if str(op) == "avg":
             if inner.func.name == "avg_over_time":
-                by = tuple(kept.labels) if kept and kept.type == AggModifierType.By else ()
-                return Indicator(*(Events(side.terms, by) for side in _ratio(inner)))
+                return Indicator(*(_aggregated(side, kept) for side in _ratio(inner)))
         case Call(func=func, args=[MatrixSelector(vector_selector=gauge)]) if func.name == "avg_over_time":
             return Indicator(*(_selected(gauge).counting(counts=how) for how in ("samples", "ones")))
     if quick := _quick_share(expr):
         return quick
     raise _unsupported(expr, "one count of events over another")
+
+
+def _aggregated(events: Events, kept: AggModifier | None) -> Events:
+    if kept and kept.type == AggModifierType.Without:
+        return events._replace(by=tuple(label for label in events.by if label not in kept.labels))
+    return Events(events.terms, tuple(label for label in (kept.labels if kept else ()) if label != "le"))
 
 
 def _quick_share(expr: Expr) -> Indicator | None:
@@ -148,7 +180,7 @@ def _constant(expr: Expr) -> float | None:
 
 
 def _selected(selector: VectorSelector) -> Events:
-    return Events((Term(selector=spell(selector)),))
+    return Events((Term(selector=spell(selector)),), keeps_more=True)
 
 
 def _unsupported(expr: Expr, expected: str) -> ValueError:

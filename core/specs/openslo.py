@@ -1,18 +1,18 @@
 """OpenSLO v1 and v1alpha, and the OSKO operator's copy of v1."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterator
 from datetime import timedelta
 from decimal import Decimal
 from typing import Annotated, Any
 
 from pydantic import Field, TypeAdapter
 
-from core.model import Window
+from core.model import Window, spell_span
 from core.slo import Slo
-from core.specs.events import Indicator, read_events, read_ratio
+from core.specs.events import Indicator, Read, read_events, read_rates, read_ratio
 from core.written import Foreign, Name, Objective
 
-Objects = Mapping[tuple[str, str], Any]  # the `spec` of each, by kind and name
+LookUp = Callable[[str, str], Any]  # the `spec` of the object of a kind and name, or None
 _PROMQL = ("prometheus", "mimir", "thanos", "cortex", "victoriametrics")
 _CALENDAR_DAYS = {"M": 30, "Q": 90, "Y": 365}
 
@@ -28,9 +28,9 @@ class _Metric(Foreign):
     source: str = ""  # this and `query` are v1alpha's
     query: str = ""
 
-    def promql(self, objects: Objects) -> str:
+    def promql(self, look_up: LookUp) -> str:
         own = self.metric_source
-        shared = _Source.model_validate(objects.get(("DataSource", own.metric_source_ref), {}))
+        shared = _Source.model_validate(look_up("DataSource", own.metric_source_ref) or {})
         kind = self.source or own.type or shared.type or "Prometheus"
         if not any(name in kind.lower() for name in _PROMQL):
             raise ValueError(f"its metrics are in {kind[:50]}, and only Prometheus is supported")
@@ -47,16 +47,14 @@ class _Ratio(Foreign):
     raw_type: str = "success"
     counter: bool = True
 
-    def read(self, objects: Objects) -> Indicator:
+    def read(self, look_up: LookUp) -> Indicator:
         if self.raw:
-            indicator = read_ratio(self.raw.promql(objects))
+            indicator = read_ratio(self.raw.promql(look_up))
             return indicator.inverted() if self.raw_type.lower() == "success" else indicator
         if not (self.total and (part := self.bad or self.good)):
             raise ValueError("ratioMetric: expected `total` with `good` or `bad`")
-        queries = self.total.promql(objects), part.promql(objects)
-        if not self.counter and not all("[" in query for query in queries):
-            raise ValueError("a ratio of gauges (`counter: false`) is not supported")
-        indicator = Indicator(*map(read_events, queries))
+        events = read_events if self.counter else read_rates
+        indicator = Indicator(events(self.total.promql(look_up)), events(part.promql(look_up)))
         return indicator if self.bad else indicator.inverted()
 
 
@@ -83,6 +81,8 @@ class _TimeWindow(Foreign):
     duration: str = ""
     count: str = ""  # this and `unit` are v1alpha's
     unit: str = ""
+    is_rolling: bool | None = None
+    calendar: dict[str, Any] | None = None
 
     def span(self) -> timedelta:
         unit = self.unit[:1].upper() if self.unit.lower() in ("month", "quarter", "year") else self.unit
@@ -94,6 +94,7 @@ class _TimeWindow(Foreign):
 
 class _Spec(_Measured):
     service: Name
+    budgeting_method: str = "Occurrences"
     objectives: Annotated[tuple[_Objective, ...], Field(min_length=1)]
     time_window: tuple[_TimeWindow, ...] = ()
     time_windows: tuple[_TimeWindow, ...] = ()  # v1alpha
@@ -111,20 +112,19 @@ class _Slo(Foreign):
 _WINDOW: TypeAdapter[timedelta] = TypeAdapter(Window)
 
 
-def read(document: object, objects: Objects) -> list[Slo]:
+def read(document: object, look_up: LookUp) -> Iterator[Read]:
     """One for each objective, with a budget of events over a rolling window, whatever the file asks for."""
     slo = _Slo.model_validate(document)
     spec, several = slo.spec, len(slo.spec.objectives) > 1
     if several and all(o.indicator or o.indicator_ref for o in spec.objectives):
         raise ValueError("a composite SLO is not supported")
     [window, *_] = [*spec.time_window, *spec.time_windows, _TimeWindow(duration="30d")]
-    slos = []
     for n, objective in enumerate(spec.objectives, 1):
-        indicator = (objective.ratio_metrics or _ratio(objective, spec, objects)).read(objects)
+        indicator = (objective.ratio_metrics or _ratio(objective, spec, look_up)).read(look_up)
         if not (percent := objective.target_percent or float((objective.target or 0) * 100)):
             raise ValueError("spec.objectives: expected `target` or `targetPercent`")
         name = slo.metadata.name + (f"-{n}" if several else "")
-        slos.append(
+        yield Read(
             Slo(
                 service=spec.service,
                 name=name,
@@ -136,17 +136,30 @@ def read(document: object, objects: Objects) -> list[Slo]:
                     {"sloth_service": spec.service, "sloth_slo": f"{slo.metadata.name}-{n - 1}"},
                     {"slo_name": slo.metadata.name},  # OSKO
                 ),
-            )
+            ),
+            tuple(_caveats(spec, window)),
         )
-    return slos
 
 
-def _ratio(objective: _Objective, spec: _Spec, objects: Objects) -> _Ratio:
+def _caveats(spec: _Spec, window: _TimeWindow) -> Iterator[str]:
+    if spec.budgeting_method.lower() != "occurrences":
+        yield (
+            f"{spec.budgeting_method[:50]} budgeting is not supported, so burnbot counts failed events, "
+            "and its budget may be spent when the file's is not"
+        )
+    if window.is_rolling is False or (window.calendar and not window.is_rolling):
+        yield (
+            f"a calendar window is not supported, so burnbot uses the last {spell_span(window.span())}, "
+            "and the budget never resets"
+        )
+
+
+def _ratio(objective: _Objective, spec: _Spec, look_up: LookUp) -> _Ratio:
     measured = objective if objective.indicator or objective.indicator_ref else spec
     if measured.indicator:
         sli = measured.indicator.spec
-    elif ("SLI", measured.indicator_ref) in objects:
-        sli = _Sli.model_validate(objects["SLI", measured.indicator_ref])
+    elif shared := look_up("SLI", measured.indicator_ref):
+        sli = _Sli.model_validate(shared)
     else:
         raise ValueError(f"no file under `specs` defines its SLI {measured.indicator_ref[:100]!r}")
     if not sli.ratio_metric:

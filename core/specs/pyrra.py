@@ -4,7 +4,7 @@ from promql_parser import parse_duration
 
 from core.model import Labels, Window
 from core.slo import Slo
-from core.specs.events import Indicator, read_events
+from core.specs.events import Indicator, Read, read_events
 from core.specs.selectors import fixed_labels, service_in
 from core.written import Foreign, Name, Objective
 
@@ -65,6 +65,7 @@ class _Spec(Foreign):
 
 class _Metadata(Foreign):
     name: Name
+    namespace: Name = "default"
     labels: dict[str, str | None] = {}
 
 
@@ -73,7 +74,8 @@ class _Objective(Foreign):
     spec: _Spec
 
 
-def read(document: object) -> Slo:
+def read(document: object, has_namesake: bool) -> Read:
+    """One with a namesake in another namespace is called namespace/name."""
     objective = _Objective.model_validate(document)
     name, spec = objective.metadata.name, objective.spec
     kind = next((kind for _, kind in spec.indicator if kind), None)
@@ -83,9 +85,9 @@ def read(document: object) -> Slo:
     fixed = fixed_labels(sli.total[0].selector)
     # Pyrra has no field for the service, which freezes and deploys go by.
     tagged: Labels = {k.removeprefix("pyrra.dev/"): v for k, v in objective.metadata.labels.items() if v}
-    return Slo(
+    slo = Slo(
         service=tagged.get("service") or service_in(fixed) or name,
-        name=name,
+        name=f"{objective.metadata.namespace}/{name}"[:200] if has_namesake else name,
         objective=spec.target,
         window=spec.window,
         sli=sli,
@@ -93,3 +95,4 @@ def read(document: object) -> Slo:
         # The longer one tells apart objectives that have one name in several namespaces.
         matchers=({"slo": name}, fixed | {"slo": name}) if fixed else ({"slo": name},),
     )
+    return Read(slo)

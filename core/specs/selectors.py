@@ -37,6 +37,10 @@ def parse(query: str) -> Expr:
         raise ValueError(f"expected PromQL, but {error} in: {' '.join(query.split())[:200]}") from None
 
 
+def has_range(query: str) -> bool:
+    return "[" in _STRING.sub("", query[:MAX_LENGTH])
+
+
 def spell(selector: VectorSelector) -> str:
     """As text that finds its bucket however the bound is written: Prometheus 3 stores le="1" as "1.0"."""
     if selector.offset or selector.at:

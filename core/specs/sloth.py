@@ -5,9 +5,13 @@ from datetime import timedelta
 
 from core.model import Labels
 from core.slo import Slo
-from core.specs.events import Indicator, read_events, read_ratio
+from core.specs.events import Indicator, Read, read_events, read_rates, read_ratio
 from core.written import Foreign, Name, Objective
 
+POOLED = (
+    "Sloth keeps a budget for each series of its query, and burnbot keeps one for them all. "
+    "Name the labels that tell them apart in the service's `group_by`"
+)
 _FAILED = 'code=~"(5..|429)"'
 _ISTIO = {"destination_service_name": "service", "destination_service_namespace": "namespace"}
 # A plugin is Go code, so each must be known here: its metric, the option behind each label, and what fails.
@@ -49,10 +53,10 @@ class Spec(Foreign):
     slos: tuple[object, ...]  # each is read by itself, so that a bad one stops no other
 
 
-def read(service: str, entry: object, window: timedelta) -> Slo:
+def read(service: str, entry: object, window: timedelta) -> Read:
     spec = _Slo.model_validate(entry)
     indicator = _indicator(spec.sli)
-    return Slo(
+    slo = Slo(
         service=service,
         name=spec.name,
         objective=spec.objective,
@@ -61,11 +65,13 @@ def read(service: str, entry: object, window: timedelta) -> Slo:
         group_by=indicator.total.by,
         matchers=({"sloth_id": f"{service}-{spec.name}"}, {"sloth_service": service, "sloth_slo": spec.name}),
     )
+    pooled = indicator.total.keeps_more and not spec.sli.plugin
+    return Read(slo, (POOLED,) if pooled else ())
 
 
 def _indicator(sli: _Sli) -> Indicator:
     if sli.events:
-        return Indicator(bad=read_events(sli.events.error_query), total=read_events(sli.events.total_query))
+        return Indicator(bad=read_rates(sli.events.error_query), total=read_rates(sli.events.total_query))
     if sli.raw:
         return read_ratio(sli.raw.error_ratio_query)
     if sli.plugin:

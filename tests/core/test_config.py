@@ -10,6 +10,7 @@ import yaml
 
 from bot.config.file import load
 from bot.config.schema import json_schema
+from core.alert import Alert, candidates
 from core.errors import Refused
 from core.model import DAY
 
@@ -122,6 +123,24 @@ def test_an_entry_with_no_sli_adjusts_slos_from_spec_files(read, tmp_path):
         "C1",
     )
     assert ["gone.yaml" in config.skipped[0], "broken.slo.yaml" in config.skipped[1]] == [True, True]
+    assert "`group_by`" in config.caveats[0]
+    assert not read(SMALLEST + "  - {name: cart, group_by: pod}\nspecs: cart.slo.yaml").caveats
+
+
+def test_an_entry_that_replaces_a_spec_files_slo_still_gets_its_alerts(read, tmp_path):
+    (tmp_path / "slo.yaml").write_text("""
+        apiVersion: pyrra.dev/v1alpha1
+        kind: ServiceLevelObjective
+        metadata: {name: up, labels: {service: cart}}
+        spec: {target: "99", window: 2w, indicator: {bool_gauge: {metric: up}}}
+    """)
+
+    config = read(
+        SMALLEST + "  - {name: cart, slo: up, objective: 95, sli: {total: a, bad: b}}\nspecs: slo.yaml"
+    )
+
+    [slo] = candidates(Alert(labels={"slo": "up"}, starts_at=2e9, heard_at=2e9), config.slos)
+    assert slo.objective == 95
 
 
 def test_the_published_schema_is_current():

@@ -23,8 +23,11 @@ def spelled(terms):
     )
 
 
-def read(*documents):
-    return Specs(read_documents("\n---\n".join(map(json.dumps, documents)).encode(), "f.yaml"), 30 * DAY)
+def read(*documents, **other_files):
+    files = {"f": "\n---\n".join(map(json.dumps, documents))} | {
+        k: json.dumps(v) for k, v in other_files.items()
+    }
+    return Specs([one for k, v in files.items() for one in read_documents(v.encode(), f"{k}.yaml")], 30 * DAY)
 
 
 @pytest.mark.parametrize(
@@ -34,6 +37,8 @@ def read(*documents):
         ("sum(increase(a[1h])) - (sum(rate(b[1h])) - sum(c))", "+a -b +c", ()),
         ("(sum(rate(a[5m])) > 0) OR on() vector(0)", "+a", ()),
         ("sum(rate(a[5m])) or 0 * sum(rate(b[5m]))", "+a", ()),
+        ("sum(job:operations_generated:sum)", "+job:operations_generated:sum", ()),
+        ("sum without (pod) (sum by (pod, host) (rate(a[5m])))", "+a", ("host",)),
         ("a{path=~`/v\\d`}", '+a{path=~"/v\\\\d"}', ()),
         ("histogram_count(sum(rate(h[5m]))) * histogram_fraction(0, 0.2, sum(rate(h[5m])))", "+h#h<0.2", ()),
     ],
@@ -48,7 +53,7 @@ def test_counts(query, terms, by):
     [
         ("(sum(rate(a[5m])) / clamp_min(sum(rate(b[5m])), 1)) or vector(0)", "+b", "+a"),
         ("1 - sum(rate(a[5m])) / sum(rate(b[5m]))", "+b", "+b -a"),
-        ("1 - (sum(b) - sum(a)) / sum(b)", "+b", "+a"),
+        ("1 - (sum(rate(b[5m])) - sum(rate(a[5m]))) / sum(rate(b[5m]))", "+b", "+a"),
         ("1 - avg(avg_over_time(up[5m]))", "+#up", "+#up -1#up"),
     ],
 )
@@ -67,6 +72,7 @@ def test_ratios(query, total, bad):
         "a > 5",
         "a offset 1h",
         "sum(job:a:rate5m)",
+        "sum_over_time(job:a:rate5m[1h])",
         "(" * 5000,
         "a{",
     ],
@@ -112,6 +118,10 @@ def openslo(kind, name, **spec):
 
 def source(query, kind="Prometheus"):
     return {"metricSource": {"type": kind, "spec": {"query": query}}}
+
+
+def sli(bad, **more):
+    return openslo("SLI", "ok", ratioMetric={"bad": source(bad), "total": source("b")} | more)
 
 
 EVENTS = {"events": {"errorQuery": "sum(rate(a[{{.window}}]))", "totalQuery": "sum(rate(b[{{.window}}]))"}}
@@ -181,6 +191,7 @@ def test_each_format_ends_in_an_slo(documents, expected):
     [slo] = specs.slos.values()
     assert (slo.service, slo.objective, slo.window.days, spelled(slo.sli.bad)) == expected
     assert not specs.skipped
+    assert not specs.caveats
 
 
 @pytest.mark.parametrize(
@@ -188,7 +199,10 @@ def test_each_format_ends_in_an_slo(documents, expected):
     [
         (sloth(EVENTS, {"plugin": {"id": "mine"}}), "slo1: the SLI plugin mine is not supported"),
         (sloth(EVENTS, {"events": {"errorQuery": "a"}}), "slo1: sli.events.total_query"),
-        (sloth({"raw": {"errorRatioQuery": "c / d"}}), "already has a different SLO"),
+        (sloth({"raw": {"errorRatioQuery": "rate(c[5m]) / rate(d[5m])"}}), "already has a different SLO"),
+        (sloth(EVENTS, {"raw": {"errorRatioQuery": 'down{a=~"[ab]"} / wanted'}}), "it reads gauges"),
+        ([BY_REFERENCE, openslo("SLI", "ok", ratioMetric={"raw": source("up / wanted")})], "it reads gauges"),
+        ([BY_REFERENCE, sli("a", counter=False)], "it reads gauges"),
         (BY_REFERENCE, "defines its SLI 'ok'"),
         ([BY_REFERENCE, openslo("SLI", "ok", thresholdMetric=source("a"))], "thresholdMetric"),
         (
@@ -208,6 +222,59 @@ def test_what_cannot_be_read_is_skipped_by_name_and_stops_nothing_else(document,
     [message] = specs.skipped
     assert message.startswith("f.yaml, line 3: ")
     assert why in message
+
+
+def asking(**spec):
+    return [BY_REFERENCE | {"spec": BY_REFERENCE["spec"] | spec}, sli("a")]
+
+
+@pytest.mark.parametrize(
+    ("document", "how"),
+    [
+        (asking(budgetingMethod="Timeslices"), "Timeslices budgeting is not supported"),
+        (asking(timeWindow=[{"duration": "1w", "isRolling": False}]), "calendar window .* the last 7d"),
+        (asking(timeWindow=[{"duration": "1M", "calendar": {"timeZone": "UTC"}}]), "calendar window"),
+        (sloth({"raw": {"errorRatioQuery": "rate(a[5m]) / rate(b[5m])"}}), "a budget for each series"),
+        (
+            sloth(
+                {"events": {"errorQuery": "rate(a[5m])", "totalQuery": "sum without (code) (rate(b[5m]))"}}
+            ),
+            "a budget for each series",
+        ),
+    ],
+)
+def test_an_slo_whose_budget_is_not_the_files_says_so(document, how):
+    specs = read(document)
+
+    assert specs.caveats.keys() == specs.slos.keys()
+    [caveat] = specs.caveats.values()
+    assert re.match(f"f.yaml, line 1: .*{how}", caveat)
+
+
+def test_a_file_of_slis_that_are_in_use_is_not_called_skipped():
+    assert not read(BY_REFERENCE, slis=sli("a")).skipped
+
+
+def test_an_sli_in_the_same_file_comes_first_and_rivals_elsewhere_are_not_guessed_between():
+    [slo] = read(BY_REFERENCE, sli("mine"), other=sli("theirs")).slos.values()
+    assert spelled(slo.sli.bad) == "+mine"
+
+    [message] = read(BY_REFERENCE, one=sli("mine"), other=sli("theirs")).skipped
+    assert "defined differently in one.yaml, line 1 and in other.yaml, line 1" in message
+
+
+def test_pyrra_namesakes_in_two_namespaces_each_get_their_own_alerts():
+    def within(namespace):
+        objective = pyrra({"bool_gauge": {"metric": f'up{{job="shop",namespace="{namespace}"}}'}})
+        return objective | {"metadata": {"name": "quick", "namespace": namespace}}
+
+    slos = list(read(within("staging"), within("prod")).slos.values())
+
+    for namespace in ("staging", "prod"):
+        alert = Alert(
+            labels={"slo": "quick", "job": "shop", "namespace": namespace}, starts_at=2e9, heard_at=2e9
+        )
+        assert [slo.name for slo in candidates(alert, slos)] == [f"{namespace}/quick"]
 
 
 def test_a_file_with_no_slo_says_so():

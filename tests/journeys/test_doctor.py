@@ -90,6 +90,14 @@ def test_retention_shorter_than_the_window_is_spotted(stage, tmp_path):
         assert "retention is 15d, shorter than the 30d window" in said(stage, "warn")
 
 
+def test_a_period_that_is_not_sloths_is_spotted(stage):
+    stage.service(stage.id, history=30, until=0)
+    period = {"__name__": "slo:time_period:days", "sloth_id": f"{stage.id}-availability"}
+    tsdb.write(stage.prometheus, [(period, np.array([stage.start.timestamp()]), np.array([28]))])
+
+    assert "Set `sloth_window: 28d`" in said(stage, "warn")
+
+
 def test_each_broken_service_is_reported_beside_the_others(stage, github):
     stage.service(history=30, until=0)
     stage.config["prometheus"]["url"] += "/wrong"

@@ -1,6 +1,9 @@
 """From `burnbot init` to the right verdict and cause, for each stack's own names."""
 
 import json
+import ssl
+import subprocess
+from dataclasses import replace
 from datetime import UTC, datetime
 
 import httpx
@@ -11,8 +14,10 @@ import yaml
 from bot.cli import app
 from bot.config.file import load
 from bot.demo import servers, tsdb
-from core.errors import Refused
+from core.errors import Refused, Unavailable
 from core.model import MINUTE
+from tests.backends import Proxy
+from tests.fakes.server import Reply
 
 NOW = datetime.now(UTC).replace(microsecond=0)
 MINUTES = np.arange(-8 * 60, 1)
@@ -225,6 +230,62 @@ def test_latency_slos_from_sloth_and_pyrra_get_a_verdict_and_a_cause(url, burnbo
     assert_pages_for(found["sloth quick"], {"route": "/pay"})
     assert_pages_for(found["pyrra quick"], {"route": "/pay"})
     assert found["pyrra quick"]["group"] == {"zone": "a"}
+
+
+def test_a_bucket_that_does_not_exist_is_unknown_and_freezes_nothing(url, burnbot, tmp_path):
+    sli = {"total": 'wait_seconds_count{job="sloth"}', "good": 'wait_seconds_bucket{job="sloth",le="0.3"}'}
+    config = {"prometheus": {"url": url}, "services": [{"name": "shop", "objective": 99, "sli": sli}]}
+    (tmp_path / "burnbot.yaml").write_text(json.dumps(config))
+
+    [report] = reports(burnbot).values()
+
+    assert (report["severity"], report["freeze_recommended"], report["budget"]) == ("unknown", False, None)
+
+
+class Gateway(Proxy):
+    """HTTPS from a private CA, under a prefix, for one tenant with the right credentials."""
+
+    def __init__(self, prometheus, authorization, home):
+        super().__init__(prometheus)
+        self.expected, self.turned_away = (authorization, "payments", "/metrics"), 0
+        request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -keyout key.pem -out ca.pem"
+        names = "-subj /CN=gateway -addext subjectAltName=IP:127.0.0.1"
+        subprocess.run(f"openssl {request} {names}".split(), cwd=home, check=True, capture_output=True)
+        tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+        tls.load_cert_chain(home / "ca.pem", home / "key.pem")
+        self._http.socket = tls.wrap_socket(self._http.socket, server_side=True)
+        self.url = self.url.replace("http:", "https:") + "/metrics"
+
+    def answer(self, request):
+        prefix, api, rest = request.path.partition("/api/")
+        if (request.headers["Authorization"], request.headers["X-Scope-OrgID"], prefix) != self.expected:
+            self.turned_away += 1
+            return Reply({}, 401)
+        return super().answer(replace(request, path=api + rest))
+
+
+@pytest.mark.parametrize(
+    ("secret", "flags", "authorization"),
+    [
+        ("PROMETHEUS_TOKEN", [], "Bearer sesame"),
+        ("PROMETHEUS_PASSWORD", ["--username", "bot"], "Basic Ym90OnNlc2FtZQ=="),
+    ],
+)
+def test_a_guarded_backend_goes_from_init_to_a_verdict(
+    url, burnbot, tmp_path, monkeypatch, secret, flags, authorization
+):
+    with Gateway(url, authorization, tmp_path) as gateway:
+        init = ["init", gateway.url, "--header", "X-Scope-OrgID: payments", *flags, *AT]
+        with pytest.raises(Unavailable, match="CERTIFICATE_VERIFY_FAILED"):
+            burnbot(*init)
+        with pytest.raises(Refused, match=secret):
+            burnbot(*init, "--ca-file", "ca.pem")
+        monkeypatch.setenv(secret, "sesame")
+        burnbot(*init, "--ca-file", "ca.pem")
+
+        assert_pages_for(json.loads(burnbot("triage", "go", "--json", *AT)), {"handler": "pay"})
+    assert gateway.turned_away == 1
+    assert "sesame" not in (tmp_path / "burnbot.yaml").read_text()
 
 
 def test_the_printed_receiver_takes_no_alert_from_the_pager(url, burnbot, tmp_path):

@@ -21,11 +21,15 @@ from core.specs import selectors
 
 
 class Backend:
-    """What only Prometheus itself tells. Thanos, Mimir and VictoriaMetrics may leave either unknown."""
+    """What only Prometheus itself tells. Thanos, Mimir and VictoriaMetrics may leave it unknown."""
 
     def __init__(self, env: Env) -> None:
         self.retention: timedelta | None = None
         self.alerted: set[tuple[str, str]] | None = None
+        self.sloth_days: dict[str, float] = {}
+        with suppress(Refused, Unavailable):
+            periods = env.prometheus.instant('slo:time_period:days{sloth_id!=""}', env.now())
+            self.sloth_days = {labels["sloth_id"]: days for labels, days in periods}
         with suppress(Refused, Unavailable, LookupError, TypeError, ValueError):
             kept = env.prometheus.get("status/runtimeinfo")["storageRetention"]  # such as "15d or 50GiB"
             self.retention = parse_duration(kept.partition(" ")[0])
@@ -53,6 +57,8 @@ def check(env: Env, slo: Slo, backend: Backend) -> Iterator[Finding]:
     else:
         yield Finding("ok", f"Its queries work. The verdict now is {bundle.verdict.severity}.")
     window, budget = spell_span(slo.window), bundle.evidence.budget
+    if (days := backend.sloth_days.get(f"{slo.service}-{slo.name}")) and days != slo.window / DAY:
+        yield Finding("warn", f"Sloth's period is {days:g}d, not {window}. Set `sloth_window: {days:g}d`.")
     if backend.retention and backend.retention < slo.window:
         yield Finding(
             "warn",
