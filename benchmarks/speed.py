@@ -124,7 +124,7 @@ def new_stage(home, prometheus, slack):
 def load(stage, name, minutes, **shape):
     """A service in which a deploy broke one route 25 minutes ago."""
     service = Service(np.random.default_rng(1), minutes + AHEAD, **shape)
-    service.rps, onset, route = 2000, minutes - 25, service.routes[3]
+    service.rps, onset, route = 50 * len(service.routes), minutes - 25, service.routes[3]
     broken = {"route": route, "version": service.deploy(onset)}
     service.faults.append(Fault(broken, onset, min(0.95, 0.03 / service.share[route])))
     end = stage.now + AHEAD * MINUTE

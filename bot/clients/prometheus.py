@@ -90,9 +90,6 @@ class Prometheus:
             self._sizes[selector] = minute, size
         return size
 
-    def series(self, selector: str, start: Time, end: Time, limit: int = 10_000) -> list[Labels]:
-        return list(self._look_up("series", selector, start, end, limit=limit)[:limit])
-
     def label_names(self, selector: str | None, start: Time, end: Time) -> list[str]:
         return self._look_up("labels", selector, start, end)
 
@@ -110,9 +107,9 @@ class Prometheus:
             self._public_url.copy_with(path=f"{self._public_url.path.rstrip('/')}/graph", params=params)
         )
 
-    def _look_up(self, path: str, selector: str | None, start: Time, end: Time, **more: int) -> list[Any]:
+    def _look_up(self, path: str, selector: str | None, start: Time, end: Time) -> list[Any]:
         match = {"match[]": selector} if selector else {}
-        return self.get(path, start=_seconds(start), end=_seconds(end), **match, **more) or []
+        return self.get(path, start=_seconds(start), end=_seconds(end), **match) or []
 
     def _query(self, path: str, **form: str | float) -> list[Any]:
         match self._ask("POST", path, data=self._params | form):

@@ -44,11 +44,6 @@ def overview(env: Env) -> list[tuple[Subject, Evidence, BurnDown | None]]:
     return sorted(found, key=lambda row: _urgency(*row[:2]))
 
 
-def burn_down(env: Env, slo: Slo) -> BurnDown | None:
-    [account] = ledger.accounts(env, [slo])
-    return summary(account).burn_down
-
-
 def spent_between(env: Env, subject: Subject, start: datetime, end: datetime) -> float | None:
     """The share of the present window's budget that went in this period, if the ledger knows."""
     if isinstance(subject, Agent):

@@ -13,7 +13,7 @@ from bot.reads.together import together
 from core import promql
 from core.counters import LONGEST_SCRAPE_SECONDS, Points, Rows, believable_births, bridged, scraped, watched
 from core.errors import Refused
-from core.readings import Breakdown, Counts, Floats
+from core.readings import Counts, Floats
 from core.slo import Sli, Term
 
 SERIES_LIMIT = 20_000  # of one selector at one time; past it, Prometheus sums its own estimates
@@ -21,25 +21,11 @@ SERIES_LIMIT = 20_000  # of one selector at one time; past it, Prometheus sums i
 _OWN_GAP_SECONDS, _SHARED_GAP_SECONDS = 86_400, 7 * 86_400
 
 
-def read_events(env: Env, sli: Sli, edges: Floats, by: Sequence[str] | None = ()) -> Breakdown:
-    """Total and bad events, with a row for each combination of `by`, or of all labels if that is None."""
-    terms = read_terms(env, sli, edges, by)
-    keys = {term: [tuple(labels.items()) for labels in rows.labels] for term, rows in terms.items()}
-    row_of = {key: row for row, key in enumerate(dict.fromkeys(key for own in keys.values() for key in own))}
-
-    def signed_sum(side: Sequence[Term]) -> Floats:
-        events = np.zeros((len(row_of), len(edges) - 1))
-        for term in side:
-            events[[row_of[key] for key in keys[term]]] += term.sign * terms[term].events
-        return events.clip(0)
-
-    total = signed_sum(sli.total)
-    bad = np.where(np.isnan(total).any(axis=0), np.nan, signed_sum(sli.bad))
-    return Breakdown(edges=edges, labels=tuple(map(dict, row_of)), total=total, bad=bad)
-
-
 def read_terms(env: Env, sli: Sli, edges: Floats, by: Sequence[str] | None = ()) -> dict[Term, Rows]:
-    """Each term's events, unsigned. Gaps are spread; before the first data and after the last is NaN."""
+    """Each term's events, unsigned, with a row for each combination of `by`; of all labels if that is None.
+
+    Gaps are spread. Before the first data and after the last is NaN.
+    """
     edges = np.asarray(edges, float)
     terms, _ = _read(env, sli, edges, by, size_of(env, sli, edges[-1]))
     return {term: Rows(rows.labels, bridged(edges, rows.events)) for term, rows in terms.items()}

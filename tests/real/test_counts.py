@@ -13,8 +13,9 @@ from google.protobuf.internal.wire_format import ZigZagEncode
 
 from bot.clients.prometheus import Size
 from bot.demo import servers, tsdb
-from bot.reads.counts import SERIES_LIMIT, read_counts, read_events
+from bot.reads.counts import SERIES_LIMIT, read_counts, read_terms
 from core import promql
+from core.readings import Counts
 from core.slo import Sli, Slo, Term
 from tests.backends import Proxy, env_for, victoria_metrics
 from tests.running import eventually
@@ -36,6 +37,14 @@ def backend(request, prometheus, tmp_path_factory):
             pytest.skip("victoria-metrics is not on PATH")
         with victoria_metrics(tmp_path_factory.mktemp("vm")) as url:
             yield url, url
+
+
+def read_events(env, sli, edges):
+    terms = read_terms(env, sli, edges)
+    total, bad = (
+        sum(term.sign * terms[term].events.sum(axis=0) for term in side) for side in (sli.total, sli.bad)
+    )
+    return Counts(edges=edges, total=total, bad=bad)
 
 
 def steady(since=-HOUR, until=6 * HOUR, every=60, **labels):
@@ -103,8 +112,8 @@ class Loaded:
         total, bad = self.selector(case), self.selector(case, status="500")
         return Sli(total=(Term(selector=total),), bad=(Term(selector=bad),))
 
-    def read(self, case, width=HOUR, by=(), sli=None):
-        return read_events(self.env, sli or self.sli(case), START + np.arange(0, 6 * HOUR + 1, width), by)
+    def read(self, case, width=HOUR, sli=None):
+        return read_events(self.env, sli or self.sli(case), START + np.arange(0, 6 * HOUR + 1, width))
 
     def hours(self, case, width):
         """Total and bad events in each hour, read in buckets of this width."""
@@ -152,7 +161,7 @@ def test_events_in_an_outage_of_days_are_counted_when_it_ends(loaded, width):
 @ways
 def test_the_edge_of_retention_is_not_a_birth(loaded, width):
     assert loaded.hours("edge", width) == [[0, 3001, 3600, 3600, 3600, 3600], [0, 1, 0, 0, 0, 0]]
-    assert np.isnan(loaded.read("edge").total[0, 0])
+    assert np.isnan(loaded.read("edge").total[0])
 
 
 @ways
@@ -212,13 +221,13 @@ def test_a_histogram_bucket_that_does_not_exist_is_no_data(loaded):
 
 
 def test_rows_by_label(loaded):
-    found = loaded.read("routes", by=["route"])
-    rows = {
-        labels["route"]: (total[0], bad[0])
-        for labels, total, bad in zip(found.labels, found.total, found.bad, strict=True)
-    }
-    assert rows == {"/a": (7200, 0), "/b": (3600, 3600)}
-    assert len(loaded.read("routes", by=None).labels) == 3
+    sli, edges = loaded.sli("routes"), START + np.array([0, HOUR])
+    total, bad = (
+        {labels["route"]: events for labels, [events] in zip(*rows, strict=True)}
+        for rows in read_terms(loaded.env, sli, edges, ["route"]).values()
+    )
+    assert (total, bad) == ({"/a": 7200, "/b": 3600}, {"/b": 3600})
+    assert len(read_terms(loaded.env, sli, edges, None)[sli.total[0]].labels) == 3
 
 
 @widths

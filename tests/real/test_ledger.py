@@ -245,7 +245,7 @@ def test_what_was_spent_when(shop):
     assert budgets.spent_between(shop.env, shop.slo, NOW - 6 * DAY, NOW - 4 * DAY) == pytest.approx(
         0.25, rel=0.001
     )
-    assert budgets.burn_down(shop.env, shop.slo).left[[0, 25, 35, -1]] == pytest.approx(
+    assert budgets.overview(shop.env)[0][2].left[[0, 25, 35, -1]] == pytest.approx(
         [1, 1, 0.75, 0.75], abs=0.001
     )
 
