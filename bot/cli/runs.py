@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
 
@@ -44,10 +45,13 @@ def import_file(
     config: ConfigPath = DEFAULT_CONFIG,
 ) -> None:
     """Store JSON Lines of runs, or an OTLP JSON export. `-` is standard input."""
+    from bot.flows.agents import catch_up
     from bot.flows.runs import receive
 
     gc.disable()  # nothing here is cyclic, and a third of a large import would go on looking
-    show(view.receipt(receive(open_env(config), read_bytes(file), str(file), kind)))
+    env = open_env(config)
+    catch_up(env, reads.configured(env))
+    show(view.receipt(receive(env, read_bytes(file), str(file), kind)))
 
 
 @runs.command
@@ -55,6 +59,7 @@ def check(kind: str, *, at: At = None, json: Json = False, config: ConfigPath = 
     """Exit 0 for SHIP, 1 for FREEZE, and 2 if there are no runs to tell by."""
     env = open_env(config, at)
     agent = reads.named(env, kind)
+    reads.require_whole_window(env, agent, datetime.now(UTC))
     if json:
         gc.disable()  # as for an import
         decision = (report := reads.report(env, agent))["decision"]

@@ -2,13 +2,13 @@
 
 import hashlib
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from datetime import timedelta
 
 from bot.env import Env
 from bot.flows import intake, outbox, rulebook
 from bot.reads import runs as reads
-from bot.store import alerts, drills, runs, tallies, traces
+from bot.store import alerts, current, drills, runs, tallies, traces
 from bot.store.batches import writing
 from bot.views import runs as view
 from bot.views.numbers import plural
@@ -48,7 +48,14 @@ def sweep(env: Env) -> None:
         intake.accept(env, [alert.but(ended_at=now, heard_at=now) for alert in orphans])
 
 
+def catch_up(env: Env, kinds: Iterable[str]) -> None:
+    """Apply today's config to runs that were stored under another, so that readers need not."""
+    for kind in kinds:
+        current.catch_up(env.db, reads.configured(env), reads.agent_of(env, kind), env.now())
+
+
 def watch(env: Env, kinds: list[str]) -> None:
+    catch_up(env, reads.configured(env).keys() & kinds)
     for agent in filter(None, map(reads.configured(env).get, kinds)):
         _alert(env, agent)
         _announce_rejects(env, agent)
@@ -56,9 +63,8 @@ def watch(env: Env, kinds: list[str]) -> None:
 
 def prune(env: Env, keep: timedelta) -> None:
     now = env.now()
-    before = {agent.service: now - max(keep, agent.window) for agent in env.config.agents}
     with writing(env.db) as connection:
-        runs.prune(connection, before, now - keep, MOST_UNCONFIGURED_RUNS)
+        runs.prune(connection, reads.configured(env), now - keep, MOST_UNCONFIGURED_RUNS)
         traces.prune(connection, now - HOUR)
         drills.prune(connection)
 

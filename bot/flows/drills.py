@@ -3,7 +3,7 @@
 import hashlib
 
 from bot.env import Env
-from bot.flows import incidents
+from bot.flows import agents, incidents
 from bot.reads import drills as reads
 from bot.reads.runs import configured
 from bot.store import drills
@@ -14,6 +14,7 @@ from core.runs.run import storable
 
 def look(env: Env, who: str, run_id: str | None = None, kind: str | None = None) -> Drill:
     """The named run, or else one that nobody has looked at. From now on, someone has."""
+    agents.catch_up(env, [kind] if kind else configured(env))
     drill = reads.one(env, run_id, kind) if run_id else reads.unseen(env, kind)
     drills.add(env.db, drill.checked.run, f"look/{who}", Review(who=who, at=env.now()))
     return drill

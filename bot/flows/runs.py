@@ -1,6 +1,7 @@
 """Runs come in, from a request or a file."""
 
 from collections.abc import Iterable
+from functools import partial
 from itertools import chain
 from typing import Any
 
@@ -35,12 +36,12 @@ def receive(env: Env, body: bytes, source: str = "POST /runs", kind: str | None 
 
 def _records(env: Env, written: _Written, kind: str | None) -> Receipt:
     kinds, ignored = configured(env), set[str]()
-    records = [
+    records = (
         record(where, {"kind": kind} | fields if kind else fields, kinds, ignored)
         for where, fields in written
-    ]
-    updates = fold(records, runs.find(env.db, [one.fields["id"] for one in records if not one.whole]))
-    receipt = agents.took_in(env, runs.save(env.db, kinds, updates))
+    )
+    updates = fold(records, partial(runs.find, env.db))
+    receipt = agents.took_in(env, runs.save(env.db, kinds, updates, env.now()))
     if ignored:
         return receipt.noting(f"Not part of a run, so not kept: {', '.join(sorted(ignored)[:10])}.")
     return receipt

@@ -96,7 +96,7 @@ def _make_runs(
         kind_of[key[0]] = key[1]
         grown[id] = grown[id]._replace(run=key)
     made = {key: run for key, run in made.items() if key in known}
-    runs.replace(connection, kinds, made.values())
+    runs.replace(connection, kinds, made.values(), now)
     traces.save(connection, kinds, grown)
     return made
 

@@ -2,7 +2,7 @@
 
 from bot.env import Env
 from bot.reads.rulebook import breaches
-from bot.reads.runs import agent_of, catch_up, configured
+from bot.reads.runs import agent_of, configured
 from bot.store import drills, runs, tallies
 from core.errors import Refused
 from core.runs.drill import Drill
@@ -35,8 +35,6 @@ def one(env: Env, run_id: str, kind: str | None = None) -> Drill:
 
 def unseen(env: Env, kind: str | None = None) -> Drill:
     kinds = _kinds(env, kind)
-    for name in kinds:
-        catch_up(env, agent_of(env, name))
     if run := drills.unseen(env.db, kinds):
         return _drill(env, run)
     if not tallies.kinds(env.db).keys() & kinds:

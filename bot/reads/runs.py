@@ -1,14 +1,19 @@
 """What the stored runs say of an agent."""
 
+from contextlib import AbstractContextManager
+from datetime import datetime
 from typing import Any
+
+from sqlalchemy import Engine
 
 from bot.env import Env
 from bot.reads.deploys import recent_deploys
 from bot.reads.rulebook import breaches
-from bot.store import runs, tallies, traces
+from bot.store import current, runs, tallies
 from core.agent import Agent, unconfigured
 from core.deploy import Deploy
 from core.errors import Refused
+from core.model import DAY
 from core.readings import Readings
 from core.runs.budget import RunReadings, Standing, brief, stand
 from core.runs.cause import as_traffic, deploys
@@ -17,6 +22,7 @@ from core.runs.suggest import Suggestion, suggested
 from core.runs.trace import Checked, check
 
 _LISTED = 5
+_ALL_HISTORY = 200 * 365 * DAY
 
 
 def configured(env: Env) -> dict[str, Agent]:
@@ -41,47 +47,47 @@ def any_kind(env: Env, typed: str) -> Agent:
     raise Refused(f"{service} is a service, not a kind of agent run.")
 
 
-def catch_up(env: Env, agent: Agent) -> None:
-    """Apply today's config to runs that were stored under another. It is quick when nothing has changed."""
-    traces.adopt(env.db, configured(env))
-    runs.recheck(env.db, agent)
+def window(env: Env, agent: Agent) -> AbstractContextManager[Engine]:
+    """A database that has the window's runs as today's config sees them. Nothing is written to get it."""
+    return current.reading(env.db, configured(env), agent, env.now())
 
 
 def counted(env: Env, agent: Agent) -> Standing:
     """The numbers alone."""
-    return stand(agent, _tallied(env, agent))
+    with window(env, agent) as db:
+        return stand(agent, _tallied(env, db, agent))
 
 
 def standing(env: Env, agent: Agent) -> Standing:
-    return stand(agent, _listed(env, agent))
+    with window(env, agent) as db:
+        return stand(agent, _listed(env, db, agent))
 
 
 def readings(env: Env, agent: Agent, cause: bool = True) -> Readings:
     """What a cause is found from is read only if it is asked for and the budget is spent."""
-    now, listed = env.now(), _listed(env, agent)
-    if not (
-        cause and stand(agent, listed).decision == "FREEZE" and (cells := tallies.cells(env.db, agent, now))
-    ):
-        return Readings(at=now, runs=listed)
+    with window(env, agent) as db:
+        now, listed = env.now(), _listed(env, db, agent)
+        if not (
+            cause and stand(agent, listed).decision == "FREEZE" and (cells := tallies.cells(db, agent, now))
+        ):
+            return Readings(at=now, runs=listed)
+        listed = listed.but(faults=tallies.faults(db, agent, now))
     counts, breakdown = as_traffic(cells)
-    return Readings(
-        at=now,
-        runs=listed.but(faults=tallies.faults(env.db, agent, now)),
-        counts=counts,
-        breakdown=breakdown,
-        deploys=deploys(agent.service, cells, recent_deploys(env, agent, now)),
-    )
+    changes = deploys(agent.service, cells, recent_deploys(env, agent, now))
+    return Readings(at=now, runs=listed, counts=counts, breakdown=breakdown, deploys=changes)
 
 
 def releases(env: Env, agent: Agent) -> tuple[Deploy, ...] | None:
     """Its logged deploys, and each new version that its runs show."""
-    now = env.now()
-    return deploys(agent.service, tallies.cells(env.db, agent, now), recent_deploys(env, agent, now))
+    with window(env, agent) as db:
+        cells = tallies.cells(db, agent, env.now())
+    return deploys(agent.service, cells, recent_deploys(env, agent, env.now()))
 
 
 def recent(env: Env, agent: Agent, limit: int | None = None) -> list[Checked]:
     """The window's runs, newest first."""
-    return [check(agent, run) for run in runs.where(env.db, runs.in_window(agent, env.now()), limit=limit)]
+    with window(env, agent) as db:
+        return [check(agent, run) for run in runs.where(db, runs.in_window(agent, env.now()), limit=limit)]
 
 
 def report(env: Env, agent: Agent) -> dict[str, Any]:
@@ -116,22 +122,33 @@ def report(env: Env, agent: Agent) -> dict[str, Any]:
 
 
 def suggest(env: Env, agent: Agent) -> Suggestion:
-    catch_up(env, agent)
-    ended, misses, first_at = tallies.so_far(env.db, agent, env.now())
-    last_at = tallies.last_run_at(env.db, agent.service, env.now())
+    ever = agent.but(window=_ALL_HISTORY)
+    with window(env, ever) as db:
+        ended, misses, first_at = tallies.so_far(db, agent, env.now())
+        last_at = tallies.last_run_at(db, agent.service, env.now())
     if not (first_at and last_at):
         raise Refused(f"{agent.service} has no runs yet to suggest a budget from.")
     # Each run stands for the gap after it, and the last one for a gap like the others.
     return suggested(ended, misses, (last_at - first_at) * ended / max(ended - 1, 1), agent.window)
 
 
-def _tallied(env: Env, agent: Agent) -> RunReadings:
-    catch_up(env, agent)
-    return RunReadings(tallies=tallies.by_outcome(env.db, agent, env.now()))
+def require_whole_window(env: Env, agent: Agent, today: datetime) -> None:
+    """Before the retention, a window that has lost its first runs would read as health."""
+    now, kept_from = env.now(), today - env.config.retention
+    edge = tallies.first_stored_before(env.db, agent.service, kept_from) if now < kept_from else None
+    if edge and now - agent.window < edge <= now:
+        raise Refused(
+            f"Runs of {agent.service} from before {edge:%F} may have been pruned, so that window is not whole. "
+            "Ask about a time within the `retention`, or import the runs again."
+        )
 
 
-def _listed(env: Env, agent: Agent) -> RunReadings:
-    db, now, tallied = env.db, env.now(), _tallied(env, agent)
+def _tallied(env: Env, db: Engine, agent: Agent) -> RunReadings:
+    return RunReadings(tallies=tallies.by_outcome(db, agent, env.now()))
+
+
+def _listed(env: Env, db: Engine, agent: Agent) -> RunReadings:
+    now, tallied = env.now(), _tallied(env, db, agent)
     found = stand(agent, tallied)
     lists = [
         (found.misses, runs.missed(agent)),
@@ -147,6 +164,7 @@ def _listed(env: Env, agent: Agent) -> RunReadings:
     spent = found.decision == "FREEZE"
     return tallied.but(
         latest=tuple(sorted(latest.values(), key=lambda run: (run.at, run.id), reverse=True)),
-        last_run_at=tallies.last_run_at(db, agent.service, now),
+        last_run_at=tallies.last_run_at(db, agent.service, now)
+        or tallies.last_run_at(env.db, agent.service, now),
         freeing_miss_at=tallies.nth_latest_miss_at(db, agent, now, found.allowed or 1) if spent else None,
     )

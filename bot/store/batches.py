@@ -5,6 +5,7 @@ import json
 from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
+from operator import itemgetter
 from typing import Any
 
 from sqlalchemy import ColumnElement, Connection, Engine, Table, func, select
@@ -25,12 +26,19 @@ def writing(db: Engine) -> Iterator[Connection]:
         yield connection
 
 
-def write(connection: Connection, table: Table, rows: Sequence[dict[str, Any]]) -> None:
-    """Columns that the rows leave out keep their values."""
-    if rows:
-        insert, key = upsert(connection.engine, table), table.primary_key.columns
-        changes = {name: insert.excluded[name] for name in rows[0] if name not in key}
-        connection.execute(insert.on_conflict_do_update(index_elements=[*key], set_=changes), rows)
+def write(connection: Connection, table: Table, rows: Sequence[dict[str, Any]], plain: bool = False) -> None:
+    """Columns that the rows leave out keep their values. `plain` rows hold only text and numbers."""
+    if not rows:
+        return
+    insert, key = upsert(connection.engine, table), table.primary_key.columns
+    changes = {name: insert.excluded[name] for name in rows[0] if name not in key}
+    insert = insert.on_conflict_do_update(index_elements=[*key], set_=changes)
+    if plain and connection.dialect.name == "sqlite":
+        # SQLAlchemy takes longer to look each value over than SQLite takes to store it.
+        compiled = insert.compile(connection, column_keys=[*rows[0]])
+        connection.exec_driver_sql(str(compiled), [*map(itemgetter(*compiled.positiontup or ()), rows)])
+    else:
+        connection.execute(insert, rows)
 
 
 @lru_cache(maxsize=1024)

@@ -1,6 +1,6 @@
 """Agent runs. Each row also holds its trace check, so that SQL can count misses without reading runs."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
@@ -16,6 +16,7 @@ from sqlalchemy import (
     Table,
     Text,
     and_,
+    bindparam,
     delete,
     false,
     or_,
@@ -32,7 +33,9 @@ from core.runs.run import MISSES, Run, Update
 from core.runs.trace import check
 
 TRAITS = ("version", "prompt_version", "model", "tool", "error")
-BATCH = 2000  # rows to a transaction: on SQLite, alerts wait for each one to end
+BATCH = 10_000  # rows to a transaction: on SQLite, alerts wait for each one to end
+_NO_TRAITS = dict.fromkeys(TRAITS)
+_OPEN = text("open_until IS NOT NULL")
 _UNTOLD = text("trace = 'REJECT' AND NOT announced AND open_until IS NULL")
 
 table = Table(
@@ -42,42 +45,42 @@ table = Table(
     Column("kind", String, primary_key=True),
     Column("at", Double, nullable=False),  # epoch seconds, so that both databases can put runs in buckets
     Column("body", Text, nullable=False),
-    Column("open_until", Double, index=True),
+    Column("stored_at", Double, nullable=False),
+    Column("open_until", Double),
     Column("outcome", String, nullable=False),
     Column("trace", String),
-    Column(
-        "checked_by", String, nullable=False
-    ),  # a digest of the plan and lookups behind `trace` and `tool`
+    Column("checked_by", String, nullable=False),  # a digest of the plan and lookups behind `trace`
     *(Column(name, String) for name in TRAITS),
     Column("announced", Boolean, nullable=False, server_default=false()),
     Index("ix_runs_tally", "kind", "checked_by", "outcome", "trace", "at"),
     Index("ix_runs_time", "kind", "at", "outcome", "trace"),
+    Index("ix_runs_open", "open_until", sqlite_where=_OPEN, postgresql_where=_OPEN),
     Index("ix_runs_untold", "kind", "at", sqlite_where=_UNTOLD, postgresql_where=_UNTOLD),
 )
 c = table.c
 Agents = Mapping[str, Agent]
 
 
-def save(db: Engine, agents: Agents, updates: Sequence[Update]) -> list[Run]:
+def save(db: Engine, agents: Agents, updates: Sequence[Update], now: datetime) -> list[Run]:
     """The runs as they now are. There must be at most one update to each."""
-    saved: dict[tuple[str, str], Run] = {}
+    saved: list[Run] = []
     for start in range(0, len(updates), BATCH):
-        batch = {(change.run.id, change.run.kind): change for change in updates[start : start + BATCH]}
-        rows = {key: _row(agents, change.run) for key, change in batch.items()}  # before the lock is taken
+        batch = updates[start : start + BATCH]
+        made = [change.run for change in batch]
+        rows = _rows(agents, made, now)  # before the lock is taken
         with writing(db) as connection:
-            known = with_ids(connection, [id for id, _ in batch])
-            for key, change in batch.items():
-                run = saved[key] = change.onto(known.get(key))
-                if run == known.get(key):
-                    del rows[key]
-                elif key in known:
-                    rows[key] = _row(agents, run)
-            write(connection, table, [*rows.values()])
-    return [*saved.values()]
+            known = with_ids(connection, [run.id for run in made])
+            for place, change in enumerate(batch if known else ()):
+                if (old := known.get((change.run.id, change.run.kind))) and old != change.run:
+                    made[place] = change.onto(old)
+                    [rows[place]] = _rows(agents, [made[place]], now)
+            write(connection, table, rows, plain=True)
+        saved += made
+    return saved
 
 
-def replace(connection: Connection, agents: Agents, runs: Iterable[Run]) -> None:
-    write(connection, table, [_row(agents, run) for run in runs])
+def replace(connection: Connection, agents: Agents, runs: Iterable[Run], now: datetime) -> None:
+    write(connection, table, _rows(agents, runs, now), plain=True)
 
 
 def remove(connection: Connection, id: str, kind: str) -> None:
@@ -86,7 +89,9 @@ def remove(connection: Connection, id: str, kind: str) -> None:
 
 def with_ids(connection: Connection, ids: Sequence[str]) -> dict[tuple[str, str], Run]:
     batches = (ids[start : start + BATCH] for start in range(0, len(ids), BATCH))
-    return {(run.id, run.kind): run for batch in batches for run in _runs(connection, c.id.in_(batch))}
+    query = select(c.body).where(c.id.in_(bindparam("ids", expanding=True)))
+    bodies = (body for batch in batches for body in connection.scalars(query, {"ids": batch}))
+    return {(run.id, run.kind): run for run in map(Run.model_validate_json, bodies)}
 
 
 def find(db: Engine, ids: Sequence[str]) -> list[Run]:
@@ -112,14 +117,20 @@ def missed(agent: Agent) -> ColumnElement[bool]:
     return or_(c.outcome.in_(MISSES), and_(c.trace.in_(agent.count_as_miss), c.outcome != "RUNNING"))
 
 
+def unchecked(db: Engine, agent: Agent) -> Iterator[Sequence[str]]:
+    """Batches of the ids of runs that were checked against another plan or other lookups."""
+    current = digest(agent.plan, agent.lookups)
+    return stale(db, c.id, c.checked_by, current, BATCH, c.kind == agent.service)
+
+
 def recheck(db: Engine, agent: Agent) -> None:
-    """Check again the runs that were checked against another plan or other lookups."""
-    for ids in stale(
-        db, c.id, c.checked_by, digest(agent.plan, agent.lookups), BATCH, c.kind == agent.service
-    ):
+    for ids in unchecked(db, agent):
         with writing(db) as connection:
-            found = [run for run in with_ids(connection, ids).values() if run.kind == agent.service]
-            replace(connection, {agent.service: agent}, found)
+            stored = connection.execute(
+                select(c.body, c.stored_at).where(c.kind == agent.service, c.id.in_(ids))
+            )
+            rows = [_row(agent, Run.model_validate_json(body), stored_at) for body, stored_at in stored]
+            write(connection, table, rows, plain=True)
 
 
 def settle(db: Engine, agents: Agents, now: datetime) -> list[Run]:
@@ -130,7 +141,7 @@ def settle(db: Engine, agents: Agents, now: datetime) -> list[Run]:
             return []
     with writing(db) as connection:
         settled = [run.but(open_until=None, running=False) for run in _runs(connection, overdue)]
-        replace(connection, agents, settled)
+        replace(connection, agents, settled, now)
     return settled
 
 
@@ -147,31 +158,37 @@ def mark_announced(db: Engine, kind: str, ids: Sequence[str]) -> None:
             connection.execute(update(table).where(these).values(announced=True))
 
 
-def prune(connection: Connection, before: Mapping[str, datetime], others_before: datetime, most: int) -> None:
-    """`before` has a time for each configured kind. Of all the other kinds' runs, `most` are kept."""
-    for kind, at in before.items():
-        connection.execute(delete(table).where(c.kind == kind, c.at < at.timestamp()))
-    others = c.kind.not_in(before)
+def prune(connection: Connection, agents: Agents, before: datetime, most: int) -> None:
+    """Keep what was stored since `before`, and every window that ends since then. Other kinds keep `most`."""
+    others, old = c.kind.not_in(agents), c.stored_at < before.timestamp()
+    kinds = [(c.kind == kind, before - agent.window) for kind, agent in agents.items()]
+    for these, needed_from in [*kinds, (others, before)]:
+        connection.execute(delete(table).where(these, old, c.at < needed_from.timestamp()))
     one_too_many = connection.scalar(select(c.at).where(others).order_by(c.at.desc()).offset(most).limit(1))
-    connection.execute(delete(table).where(others, c.at <= max(one_too_many or 0, others_before.timestamp())))
+    connection.execute(delete(table).where(others, c.at <= (one_too_many or 0)))
 
 
 def _runs(connection: Connection, condition: ColumnElement[bool]) -> list[Run]:
     return [Run.model_validate_json(body) for body in connection.scalars(select(c.body).where(condition))]
 
 
-def _row(agents: Agents, run: Run) -> dict[str, Any]:
-    agent = agents.get(run.kind) or unconfigured(run.kind)
+def _rows(agents: Agents, runs: Iterable[Run], now: datetime) -> list[dict[str, Any]]:
+    stored_at = now.timestamp()
+    return [_row(agents.get(run.kind) or unconfigured(run.kind), run, stored_at) for run in runs]
+
+
+def _row(agent: Agent, run: Run, stored_at: float) -> dict[str, Any]:
     checked = check(agent, run)
     return {
         "id": run.id,
         "kind": run.kind,
         "at": run.at.timestamp(),
-        "body": run.model_dump_json(exclude_none=True),
+        "body": Run.__pydantic_serializer__.to_json(run, exclude_none=True).decode(),
+        "stored_at": stored_at,
         "open_until": run.open_until and run.open_until.timestamp(),
         "outcome": run.outcome,
         "trace": checked.trace,
         "checked_by": digest(agent.plan, agent.lookups),
-        **dict.fromkeys(TRAITS),
+        **_NO_TRAITS,
         **traits(checked),
     }

@@ -28,6 +28,13 @@ def last_run_at(db: Engine, kind: str, now: datetime) -> datetime | None:
     return moment(at) if at else None
 
 
+def first_stored_before(db: Engine, kind: str, stored: datetime) -> datetime | None:
+    """The time of the earliest run that was there by then."""
+    with db.connect() as connection:
+        at = connection.scalar(select(func.min(c.at)).where(c.kind == kind, c.stored_at < stored.timestamp()))
+    return moment(at) if at else None
+
+
 def nth_latest_miss_at(db: Engine, agent: Agent, now: datetime, n: int) -> datetime | None:
     query = select(c.at).where(in_window(agent, now), missed(agent)).order_by(c.at.desc())
     with db.connect() as connection:

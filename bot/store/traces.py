@@ -1,6 +1,6 @@
 """The spans of each trace so far, kept so that a late batch can add to its run."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
@@ -11,6 +11,7 @@ from bot.store import runs
 from bot.store.batches import digest, stale, write, writing
 from bot.store.schema import Utc, metadata
 from core.runs.assemble import assemble
+from core.runs.run import Run
 from core.runs.span import Span
 
 BATCH = 500  # traces to a transaction
@@ -61,19 +62,42 @@ def save(connection: Connection, agents: runs.Agents, traces: dict[str, Trace]) 
     write(connection, table, rows)
 
 
-def adopt(db: Engine, agents: runs.Agents) -> None:
+def adopt(db: Engine, agents: runs.Agents, now: datetime) -> None:
     """A kind that is new in the config takes over the runs that were sent under any of its names."""
-    for ids in stale(db, c.id, c.unmatched_by, digest(*sorted(agents)), BATCH):
+    for ids in _unmatched(db, agents):
         with writing(db) as connection:
             traces = load(connection, ids)
-            known = runs.with_ids(connection, [trace.run[0] for trace in traces.values() if trace.run])
-            for id, trace in traces.items():
-                named = assemble(id, trace.spans.values(), agents, None)
-                if named and named.run.kind in agents and trace.run and (run := known.get(trace.run)):
-                    runs.remove(connection, *trace.run)
-                    runs.replace(connection, agents, [run.but(kind=named.run.kind)])
-                    traces[id] = trace._replace(run=(run.id, named.run.kind))
+            for id, run, kind in _claimed(connection, agents, traces):
+                runs.remove(connection, run.id, run.kind)
+                runs.replace(connection, agents, [run.but(kind=kind)], now)
+                traces[id] = traces[id]._replace(run=(run.id, kind))
             save(connection, agents, traces)
+
+
+def adoptable(db: Engine, agents: runs.Agents) -> list[Run]:
+    """The runs that `adopt` would store."""
+    found: list[Run] = []
+    for ids in _unmatched(db, agents):
+        with db.connect() as connection:
+            found += [
+                run.but(kind=kind) for _, run, kind in _claimed(connection, agents, load(connection, ids))
+            ]
+    return found
+
+
+def _unmatched(db: Engine, agents: runs.Agents) -> Iterator[Sequence[str]]:
+    return stale(db, c.id, c.unmatched_by, digest(*sorted(agents)), BATCH)
+
+
+def _claimed(
+    connection: Connection, agents: runs.Agents, traces: dict[str, Trace]
+) -> Iterator[tuple[str, Run, str]]:
+    """Each trace that names a configured kind, with its stored run and that kind."""
+    known = runs.with_ids(connection, [trace.run[0] for trace in traces.values() if trace.run])
+    for id, trace in traces.items():
+        named = assemble(id, trace.spans.values(), agents, None)
+        if named and named.run.kind in agents and trace.run and (run := known.get(trace.run)):
+            yield id, run, named.run.kind
 
 
 def prune(connection: Connection, runless_before: datetime) -> None:

@@ -8,7 +8,7 @@ from bot.views.numbers import count, lasting, percent, times
 from core.agent import Agent
 from core.bundle import Bundle
 from core.deploy import Deploy
-from core.evidence import Budget, Cause, Slice
+from core.evidence import Budget, Cause, Evidence, Slice
 from core.model import DAY, HOUR
 from core.slo import Severity, Slo
 from core.subject import Subject
@@ -37,7 +37,7 @@ def lines(bundle: Bundle, impact: str = "") -> Document:
     """What to do, why, where, and what it costs."""
     evidence = bundle.evidence
     if isinstance(bundle.subject, Agent):
-        return misses.lines(bundle.subject, evidence)
+        return _of_agent(bundle.subject, evidence)
     found: Document = []
     if cause := evidence.cause:
         found += [*advice(cause), why(cause, evidence.at), *ruled_out(cause, evidence.at), *where(cause)]
@@ -46,6 +46,18 @@ def lines(bundle: Bundle, impact: str = "") -> Document:
         found.append(budget(bundle.subject, evidence.budget))
         found += burn(evidence.budget)
     return found
+
+
+def _of_agent(agent: Agent, evidence: Evidence) -> Document:
+    if not (standing := evidence.runs):
+        return []
+    found: Document = []
+    if cause := evidence.cause:
+        apart = any(part.labels for part in cause.slices)
+        found += advice(cause) if cause.blame or apart else []
+        found += misses.why(cause, standing)
+        found += where(cause.but(statuses=()), "misses") if apart else []
+    return found + misses.budget(agent, standing)
 
 
 def advice(cause: Cause) -> Document:
@@ -57,7 +69,8 @@ def advice(cause: Cause) -> Document:
     return [Line("check what the whole service depends on", label="Do now")] if cause.slices else []
 
 
-def why(cause: Cause, now: datetime) -> Line:
+def why(cause: Cause, now: datetime, named: bool = False) -> Line:
+    """`named` says which version, for where no advice above it does."""
     verb = "errors began to climb " if cause.gradual else "errors began "
     onset: list[Part] = (
         [verb, *when(cause.onset, now)] if cause.onset else ["errors go back as far as I looked"]
@@ -65,9 +78,10 @@ def why(cause: Cause, now: datetime) -> Line:
     if blame := cause.blame:
         author = f" by {blame.deploy.author}" if blame.deploy.author else ""
         weak = "Timing only: " if blame.basis == "timing" and "timing" not in blame.why.lower() else ""
-        deployed = when(blame.deploy.deployed_at, now)
+        which: list[Part] = [version(blame.deploy), " "] if named else []
+        deployed: list[Part] = [*which, "deployed ", *when(blame.deploy.deployed_at, now)]
         diff: list[Part] = [" ", Link("See the diff", url)] if (url := blame.deploy.diff_url) else []
-        return Line("deployed ", *deployed, author, ", ", *onset, ". ", weak, blame.why, *diff, label="Why")
+        return Line(*deployed, author, ", ", *onset, ". ", weak, blame.why, *diff, label="Why")
     deploys = "No deploy lines up." if cause.deploys_known else "Deploy history unavailable."
     return Line(*onset, ". ", deploys, label="Why")
 
@@ -78,7 +92,7 @@ def ruled_out(cause: Cause, now: datetime) -> Document:
     return [Line(version(one.deploy), ". ", one.why, label="Ruled out") for one in near[:2]]
 
 
-def where(cause: Cause) -> Document:
+def where(cause: Cause, bad: str = "errors") -> Document:
     if not cause.slices:
         return []
     statuses = ", ".join(f"{status}s" if status.isdigit() else status for status in cause.statuses[:3])
@@ -87,10 +101,10 @@ def where(cause: Cause) -> Document:
     if not first.labels:
         return [Line("all traffic alike", statuses and f", {statuses}", note, label="Where")]
     if not others:
-        share = f", {percent(min(first.share, 1))} of the new errors"
+        share = f", {percent(min(first.share, 1))} of the new {bad}"
         return [Line(*labels(first), statuses and f" {statuses}", share, note, label="Where")]
     shares = joined([*labels(part), f" {percent(min(part.share, 1))}"] for part in cause.slices)
-    return [Line(*shares, " of the new errors", statuses and f" ({statuses})", note, label="Where")]
+    return [Line(*shares, f" of the new {bad}", statuses and f" ({statuses})", note, label="Where")]
 
 
 def labels(part: Slice) -> list[Part]:
@@ -131,15 +145,18 @@ def freeze_advice(bundle: Bundle) -> Line:
     return Line(advice, label="Freeze")
 
 
-def chart(cause: Cause | None) -> Document:
+def chart(bundle: Bundle) -> Document:
+    cause, runs = bundle.evidence.cause, isinstance(bundle.subject, Agent)
     if not cause or not cause.curve or len(cause.curve.times) < 2:
         return []
     only = list(cause.slices[0].labels.values()) if len(cause.slices) == 1 else []
-    apart = only[0] if len(only) == 1 and only[0] != "the rest" else "failing traffic"
+    apart = (
+        only[0] if len(only) == 1 and only[0] != "the rest" else "failing runs" if runs else "failing traffic"
+    )
     series = (
         {apart: cause.curve.failing, "the rest": cause.curve.rest}
         if cause.curve.rest
-        else {"all traffic": cause.curve.failing}
+        else {"all runs" if runs else "all traffic": cause.curve.failing}
     )
     scaled = {name: [round(100 * ratio, 2) for ratio in ratios] for name, ratios in series.items()}
-    return [Chart("Errors, % (times in UTC)", cause.curve.times, dict(scaled))]
+    return [Chart(f"{'Misses' if runs else 'Errors'}, % (times in UTC)", cause.curve.times, dict(scaled))]

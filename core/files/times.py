@@ -1,7 +1,6 @@
 """Times and days in any spelling that has only one meaning."""
 
 import re
-from contextlib import suppress
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
 
 _EPOCH = re.compile(r"[0-9]{10}(?:[0-9]{3})?(?:\.[0-9]+)?")
@@ -35,9 +34,10 @@ def _parse(value: object, expected: str) -> datetime:
     if _EPOCH.fullmatch(text):
         number = float(text)
         return datetime.fromtimestamp(number / 1000 if number >= 1e10 else number, UTC)
-    with suppress(ValueError):
+    try:
         return datetime.fromisoformat(text.upper())
-    readings = _readings(text) if len(text) <= _LONGEST and re.search("[0-9]{4}", text) else set()
+    except ValueError:
+        readings = _readings(text) if len(text) <= _LONGEST and re.search("[0-9]{4}", text) else set()
     if len(readings) == 1:
         return readings.pop()
     doubt = "could mean more than one day" if readings else "cannot be read"

@@ -2,11 +2,14 @@
 
 import re
 from collections.abc import Collection
+from datetime import datetime
 from functools import lru_cache
+from operator import itemgetter
 from typing import Annotated, Literal, NamedTuple, get_args
 
-from pydantic import AfterValidator, BeforeValidator, PlainSerializer, PlainValidator
+from pydantic import BeforeValidator, PlainSerializer, PlainValidator
 
+from core.files.times import parse_time
 from core.model import Model, Moment
 
 MAX_STEPS, MAX_NAME, MAX_TRAIT = 20_000, 200, 100
@@ -25,6 +28,8 @@ class Call(NamedTuple):
 
 
 def ending(word: object) -> Ending:
+    if word in ENDINGS:
+        return word
     spelled = str(word).strip().upper().replace("-", "_").replace(" ", "_")
     if spelled not in ENDINGS:
         raise ValueError(f"{str(word)[:50]!r} is not an ending: expected DONE, FAILED, RETRIED or TIMED_OUT")
@@ -47,33 +52,41 @@ def storable(text: str) -> str:
 
 
 def parse_name(value: object) -> str:
-    name = str(value).strip() if type(value) in (str, int) else ""
+    name = value.strip() if type(value) is str else str(value) if type(value) is int else ""
     if not 0 < len(name) <= MAX_NAME:
         raise ValueError(f"expected a name of 1 to {MAX_NAME} characters")
-    return storable(name)
+    return name if name.isprintable() else storable(name)
 
 
 def _trait(value: object) -> str | None:
-    if not isinstance(value, str | int | float | None):
+    if type(value) is str:
+        return _short(value[: 10 * MAX_TRAIT])
+    if not isinstance(value, int | float | None):
         raise ValueError("expected a short piece of text")
-    if value is None or isinstance(value, bool):
-        return None
-    return storable(str(value).strip().partition("\n")[0][:MAX_TRAIT]) or None
-
-
-def _calls(steps: object) -> tuple[Call, ...]:
-    if not isinstance(steps, list | tuple) or len(steps) > MAX_STEPS:
-        raise ValueError(f"expected a list of up to {MAX_STEPS:,} steps")
-    return tuple([_plain_call(step) if type(step) is str else _call(step) for step in steps])
+    return None if value is None or isinstance(value, bool) else _short(str(value))
 
 
 @lru_cache(maxsize=4096)
-def _plain_call(tool: str) -> Call:
-    """A hundred thousand runs name the same few tools."""
-    return Call(parse_name(tool))
+def _short(text: str) -> str | None:
+    return storable(text.strip().partition("\n")[0][:MAX_TRAIT]) or None
+
+
+def _calls(steps: object) -> tuple[Call, ...]:
+    if not isinstance(steps, (list, tuple)) or len(steps) > MAX_STEPS:
+        raise ValueError(f"expected a list of up to {MAX_STEPS:,} steps")
+    try:
+        return tuple(map(_remembered_call, steps))
+    except TypeError:  # a step in braces cannot be a cache's key
+        return tuple(map(_call, steps))
+
+
+def _plan(steps: object) -> tuple[str, ...]:
+    return tuple(map(_tool, _calls(steps)))
 
 
 def _call(step: object) -> Call:
+    if isinstance(step, str):
+        return Call(parse_name(step))
     if isinstance(step, Call):
         return step
     if not isinstance(step, dict) or "tool" not in step:
@@ -81,10 +94,20 @@ def _call(step: object) -> Call:
     return Call(parse_name(step["tool"]), str(step.get("error") or "").strip().lower() not in ("", "false"))
 
 
+def _time(value: object) -> datetime:
+    at = parse_time(value)
+    if not 2000 <= at.year < 2200:
+        raise ValueError(f"the year {at.year} cannot be right")
+    return at
+
+
+# A hundred thousand runs name the same few tools and versions, so each is read once.
+_remembered_call, _tool = lru_cache(maxsize=4096)(_call), itemgetter(0)
+
 Name = Annotated[str, PlainValidator(parse_name)]
 Trait = Annotated[str | None, PlainValidator(_trait)]
 SpelledEnding = Annotated[Ending, BeforeValidator(ending)]
-Plan = Annotated[tuple[str, ...], BeforeValidator(lambda steps: [call.tool for call in _calls(steps)])]
+Plan = Annotated[tuple[str, ...], BeforeValidator(_plan)]
 _Calls = Annotated[
     tuple[Call, ...],
     PlainValidator(_calls),
@@ -92,16 +115,10 @@ _Calls = Annotated[
 ]
 
 
-def _plausible(at: Moment) -> Moment:
-    if not 2000 <= at.year < 2200:
-        raise ValueError(f"the year {at.year} cannot be right")
-    return at
-
-
 class Run(Model):
     id: Name
     kind: Name
-    at: Annotated[Moment, AfterValidator(_plausible)]
+    at: Annotated[datetime, BeforeValidator(_time)]
     end: SpelledEnding
     reconciled: SpelledEnding | None = None
     planned: Plan | None = None

@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from core.agent import Agent
-from core.runs.run import MISSES, Outcome, Run
+from core.runs.run import MISSES, Call, Outcome, Run
 
 Trace = Literal["PASS", "REJECT", "UNKNOWN"]
 Mark = Literal["done", "extra", "missing", "failed", "lookup", "unchecked"]
@@ -36,21 +36,30 @@ def check(agent: Agent, run: Run) -> Checked:
     if plan is None:
         return Checked(run, None, (), (), is_miss(agent, outcome, None))
     is_lookup = _lookups(agent.lookups)
+    steps = tuple([call for call in run.ran if not is_lookup(call.tool)])
+    extra, missing = _differences(plan, steps, is_lookup)
+    trace: Trace | None = "REJECT" if extra else "UNKNOWN" if missing else "PASS"
+    if outcome == "RUNNING" and trace != "REJECT":
+        trace = None
+    return Checked(run, trace, extra, missing, is_miss(agent, outcome, trace))
+
+
+@lru_cache(maxsize=128)  # lookups aside, most runs of a kind take the same steps
+def _differences(
+    plan: tuple[str, ...], steps: tuple[Call, ...], is_lookup: Callable[[str], object]
+) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """The extra steps, and the missing ones."""
     waiting, extra = dict.fromkeys(plan, 0), []
     for tool in plan:
         waiting[tool] += not is_lookup(tool)
-    for tool, error in run.ran:
-        if is_lookup(tool) or (error and tool in waiting):
+    for tool, error in steps:
+        if error and tool in waiting:
             continue
         if waiting.get(tool):
             waiting[tool] -= 1
         else:
             extra.append(tool)
-    missing = [tool for tool, left in waiting.items() if left for _ in range(left)]
-    trace: Trace | None = "REJECT" if extra else "UNKNOWN" if missing else "PASS"
-    if outcome == "RUNNING" and trace != "REJECT":
-        trace = None
-    return Checked(run, trace, tuple(extra), tuple(missing), is_miss(agent, outcome, trace))
+    return tuple(extra), tuple(tool for tool, left in waiting.items() for _ in range(left))
 
 
 def is_miss(agent: Agent, outcome: Outcome, trace: Trace | None) -> bool:

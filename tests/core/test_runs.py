@@ -123,7 +123,7 @@ def test_decisions(policy, tallies, decision, left):
 
 def folded(*written):
     records = [record(f"line {n}", fields, ["report"], set()) for n, fields in enumerate(written, 1)]
-    return [update.run for update in fold(records, [])]
+    return [update.run for update in fold(records, lambda ids: [])]
 
 
 @pytest.mark.parametrize(

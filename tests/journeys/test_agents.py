@@ -1,16 +1,24 @@
 import gzip
 import json
+from concurrent.futures import ThreadPoolExecutor
+from functools import partial
+from operator import call
 
 import pytest
 from google.rpc.status_pb2 import Status
+from sqlalchemy import event
 
 from bot.demo.agent import sample_runs
-from bot.flows import agents, ledger
+from bot.env import Jobs
+from bot.flows import agents, ledger, upkeep
+from bot.flows.runs import receive
+from bot.flows.traces import JSON
+from bot.flows.traces import receive as receive_spans
 from bot.reads import runs as reads
 from bot.store import incidents, tallies, traces
 from core.bundle import Bundle
 from core.decide import decide
-from core.model import DAY
+from core.errors import Refused
 from tests.spans import TRACE, agent, export, span, tool
 
 KIND, PLAN = "nightly-report", ["read", "draft", "send"]
@@ -90,7 +98,7 @@ def test_a_new_version_is_blamed_and_the_bundle_replays(stage):
     stage.post("/runs", content=sample_runs(stage.now))
 
     [card] = [message for message in stage.slack.cards if "TICKET" in message.text]
-    assert "1.5.0 to 1.4.2" in card.text
+    assert "Do now: roll back 1.5.0 to 1.4.2" in card.text
     assert "tool send (3 of 3)" in card.text
     saved = Bundle.model_validate_json(
         ledger.investigate(stage.env, stage.env.config.agents[0]).model_dump_json()
@@ -136,6 +144,38 @@ def test_a_changed_config_applies_to_stored_runs(stage):
 
     configure(stage, count_as_miss=["REJECT"], lookups=["up*"])
     assert report(stage)["misses"] == 0
+
+
+def test_reading_under_a_changed_config_is_right_and_writes_nothing(stage):
+    send(stage, *[{"ran": [*PLAN, "upload"]}] * 3)
+    configure(stage, count_as_miss=["REJECT"], plan=[*PLAN, "upload", "log"])
+    statements = []
+    event.listen(stage.env.db, "before_cursor_execute", lambda *sent: statements.append(sent[2].split()[0]))
+
+    assert (report(stage)["decision"], report(stage)["misses"]) == ("SHIP", 0)
+    assert "run-2" in stage.http.get(f"/agents/{KIND}?only=UNKNOWN").text
+    assert reads.suggest(stage.env, stage.env.config.agents[0]).misses == 0
+
+    assert set(statements) == {"SELECT"}
+
+
+def test_batches_and_records_sent_at_once_lose_nothing(stage):
+    began, env = stage.at(-5), stage.env
+    send(stage, {"id": TRACE})
+    spans = [agent(KIND, 1, began=began), *(tool(f"t{id}", id, began=began) for id in range(2, 22))]
+    sends = [
+        partial(receive_spans, env, json.dumps(export(one, service=KIND)).encode(), JSON) for one in spans
+    ]
+    for place, key in enumerate(("version", "prompt_version", "model")):
+        sends.insert(5 * place, partial(receive, env, json.dumps({"id": TRACE, key: "x"}).encode()))
+    env.jobs = Jobs()
+
+    with ThreadPoolExecutor(8) as pool:
+        [*pool.map(call, sends)]
+
+    [(run, *_)] = reads.recent(env, env.config.agents[0])
+    assert [step.tool for step in run.ran] == [f"t{id}" for id in range(2, 22)]
+    assert run.version == run.prompt_version == run.model == "x"
 
 
 def test_a_bad_line_is_named_and_nothing_is_stored(stage):
@@ -210,21 +250,28 @@ def test_an_unconfigured_kind_is_reported_kept_and_counted_once_it_is_configured
     configure(stage, name="billing")
 
     assert report(stage)["decision"] == "SHIP"
+    assert tallies.kinds(stage.env.db) == {"writer": 1}
+    stage.wait(1, agents.sweep)
     assert tallies.kinds(stage.env.db) == {"billing": 1}
 
 
-def test_pruning_keeps_the_window_and_drops_the_rest(stage):
-    send(stage, {"at": stage.at(-8 * 1440).isoformat()}, {"at": stage.at(-6 * 1440).isoformat()})
-    send_spans(
-        stage, agent("stranger", 1, began=stage.at(-2 * 1440)), span(1, trace="cd" * 16, began=stage.now)
-    )
-    stage.wait(61, step=61)
+def test_pruning_keeps_what_is_newly_stored_and_every_window_within_the_retention(stage):
+    stage.config["retention"] = "1d"
+    configure(stage)
+    send(stage, *({"at": stage.at(-days * 1440).isoformat()} for days in (400, 7.5, 6.5)))
+    send_spans(stage, agent("stranger", 1, began=stage.at(-2880)), span(1, trace="cd" * 16, began=stage.now))
 
-    agents.prune(stage.env, DAY)
+    stage.wait(61, upkeep.prune, step=61)
+    assert tallies.kinds(stage.env.db) == {KIND: 3, "stranger": 1}
 
+    stage.wait(1440, upkeep.prune, step=1440)
     assert tallies.kinds(stage.env.db) == {KIND: 1}
     with stage.env.db.connect() as connection:
         assert not traces.load(connection, [TRACE, "cd" * 16])
+
+    today, stage.now = stage.now, stage.at(-6 * 1440)
+    with pytest.raises(Refused, match="may have been pruned"):
+        reads.require_whole_window(stage.env, stage.env.config.agents[0], today)
 
 
 @pytest.mark.parametrize(
