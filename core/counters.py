@@ -87,7 +87,7 @@ def scraped(terms: Sequence[Points], buckets: int) -> NDArray[np.bool_]:
 def watched(edges: Floats, was_scraped: NDArray[np.bool_]) -> NDArray[np.bool_]:
     """Whether the service was being scraped as each bucket began."""
     last_seen = np.maximum.accumulate(np.where(was_scraped, edges[1:], -np.inf))
-    return edges[:-1] < np.append(-np.inf, last_seen[:-1]) + LONGEST_SCRAPE_SECONDS
+    return np.asarray(edges[:-1] - np.append(-np.inf, last_seen[:-1]) < LONGEST_SCRAPE_SECONDS)
 
 
 def believable_births(edges: Floats, totals: Sequence[Points]) -> NDArray[np.bool_]:
