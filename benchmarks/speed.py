@@ -184,7 +184,7 @@ def answer(stage, bot, typed):
     began = time.time()
     bot.http.post("/slack/events", **request).raise_for_status()
     [reply] = eventually(lambda: stage.slack.replies[before:])
-    assert "left" in reply.text, reply.text
+    assert "%" in reply.text, reply.text
     time.sleep(0.3)
     return reply.posted_at - began
 
