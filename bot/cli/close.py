@@ -78,7 +78,7 @@ def close(
     deploy
         Correct which deploy caused it: a version, or "none".
     began
-        When it began, if that was earlier than burnbot knows. UTC unless it has an offset.
+        When it began, if that was earlier than burnbot knows: "2026-11-03 14:20 UTC".
     runs
         The ids of the runs that a guard must reject, with commas between. By default, the incident's own.
     resume

@@ -34,7 +34,7 @@ def known(env: Env, incident: Incident) -> Draft:
         slice=culprit.spell_slices(suspected.slices)[:MAX_FIELD],
         deploy=suspected.deploy or "",
         began=""
-        if incident.progress.began_at or isinstance(subject, Agent)
+        if (found and found.onset) or isinstance(subject, Agent)
         else f"{replays.began_at(incident):%F %H:%M} UTC",
         runs=", ".join(run.id for run in bad[:14]),  # as many of the longest ids as a field holds
         kind="guard" if isinstance(subject, Agent) else "alert",

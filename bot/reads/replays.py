@@ -21,11 +21,13 @@ from core.readings import Floats
 from core.rulebook import alert, check, condition, culprit, guard, ready
 from core.rulebook.alert import DATA_STEP, STEP, Period
 from core.rulebook.rule import AlertTest, CheckTest, Guard, Replay, Test
+from core.runs import trace
 from core.runs.run import Run
-from core.slo import Slo
+from core.slo import Sli, Slo
 
 GOOD_RUNS, BAD_RUNS = 200, 20
 _CHUNK = 2 * 86_400  # seconds to a query, so that each stays inside Prometheus's limits
+_NO_FILTER = " An alert fires on any result, even 0: compare with a threshold, without `bool`."
 
 
 def replay(env: Env, incident: Incident, test: Test, during: Period, bad: Sequence[Run]) -> Replay:
@@ -42,14 +44,17 @@ def replay(env: Env, incident: Incident, test: Test, during: Period, bad: Sequen
     return Replay(at=env.now(), passed=True, finding=finding)
 
 
-def period(env: Env, incident: Incident, began: datetime | None = None) -> Period:
-    began, subject = began or began_at(incident), subject_of(env, incident)
+def period(env: Env, incident: Incident, typed: datetime | None = None) -> Period:
+    """A start that was typed may excuse the time before errors were seen, but no alert is caught in it."""
+    began = max(filter(None, [typed, incident.progress.began_at]), default=began_at(incident))
+    subject = subject_of(env, incident)
     others = [
         (other.began_at, other.progress.quiet_since or other.progress.active_at or other.opened_at)
         for other in incidents.since(env.db, began - env.config.retention, incident.service)
         if other.id != incident.id and other.closed_as != "false alarm"
     ]
     others += [(one.start, one.end) for one in subject.maintenance] if isinstance(subject, Slo) else []
+    others += [(typed, began)] if typed and typed < began else []
     heard = alerts.of_incident(env.db, incident.id)
     # With no SLO there are no numbers, so it ended when its alerts did.
     cleared = [one.ended_at or env.now() for one in heard if not subject]
@@ -116,37 +121,50 @@ def named_runs(env: Env, incident: Incident, typed: str) -> list[Run]:
         raise Refused(
             f"{incident.name} was opened about {', '.join(incident.runs[:3])}, which cannot be left out."
         )
+    if (
+        isinstance(agent := subject_of(env, incident), Agent)
+        and not (incident.opened_by or incident.runs)
+        and not any(trace.check(agent, run).miss for run in found.values())
+    ):
+        raise Refused(f"{incident.name} was opened for missed runs, and none of these is a miss.")
     return [found[id] for id in ids]
 
 
 def _alert(env: Env, incident: Incident, test: AlertTest, during: Period) -> str:
-    subject = subject_of(env, incident)
-    data = condition.data_query(test, subject.sli if isinstance(subject, Slo) else None)
+    sli = subject.sli if isinstance(subject := subject_of(env, incident), Slo) else None
+    firing, reach = condition.firing_query(test), condition.reach(test).total_seconds()
     (fired, _), (seen, _) = together(
         [
-            partial(_read, env, condition.firing_query(test), during),
-            partial(_read, env, data, during, DATA_STEP),
+            partial(_read, env, firing, during),
+            partial(_read, env, condition.data_query(test, sli), during, DATA_STEP),
         ]
     )
-    hint = (
-        ""
-        if condition.filters(test)
-        else " An alert fires on any result, even 0: compare with a threshold, without `bool`."
-    )
-    finding = alert.replay(during, fired, seen, condition.reach(test).total_seconds(), hint)
-    until = min(during.now, during.end + DAY.total_seconds())
-    for query in condition.compared(test):
-        # The steps count back from the end, so that a fall just after the recovery is seen.
-        start = until - (until - during.start) // DATA_STEP * DATA_STEP
-        if any(
-            alert.only_counts_up(during, one.values)
-            for one in env.prometheus.range(query, start, until, DATA_STEP)
-        ):
-            raise Refused(
-                "this condition compares a running total or a timestamp, "
-                "which is a clock by another name. Use rate() or increase()."
-            )
+    finding = alert.replay(during, fired, seen, reach, "" if condition.filters(test) else _NO_FILTER)
+    if _is_clock(env, test, sli, during):
+        raise Refused(
+            "this condition compares a running total or a timestamp, "
+            "which is a clock by another name. Use rate() or increase()."
+        )
+    if (after := during.afterwards(reach)) and not env.prometheus.range(f"absent({firing})", *after, STEP):
+        raise Refused(
+            "this alert has not stopped since the recovery, so it cannot tell failing from healthy."
+        )
     return finding
+
+
+def _is_clock(env: Env, test: AlertTest, sli: Sli | None, during: Period) -> bool:
+    until = min(during.now, during.end + DAY.total_seconds())
+    # The steps count back from the end, so that a fall just after the recovery is seen.
+    start = until - (until - during.start) // DATA_STEP * DATA_STEP
+
+    def read(queries: Sequence[str]) -> list[Floats]:
+        return [
+            one.values for query in queries for one in env.prometheus.range(query, start, until, DATA_STEP)
+        ]
+
+    return any(alert.only_counts_up(during, values) for values in read(condition.compared(test))) or any(
+        map(alert.mostly_counts_up, read(condition.counters(test, sli)))
+    )
 
 
 def _read(env: Env, query: str, during: Period, step: int = STEP) -> tuple[Floats, Floats]:
@@ -184,7 +202,7 @@ def _guard(env: Env, incident: Incident, test: Guard, bad: Sequence[Run]) -> str
 def _dealt_with(env: Env, agent: Agent) -> list[str]:
     """The runs of closed incidents, which belong to no other and are not good either."""
     closed = closures.where(env.db, closures.c.service == agent.service, limit=100)
-    return [id for closure in closed for id in closure.runs]
+    return [id for closure in closed if closure.how != "duplicate" for id in closure.runs]
 
 
 def _check(env: Env, incident: Incident, test: CheckTest) -> str:

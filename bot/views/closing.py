@@ -51,17 +51,15 @@ def form(incident: Incident, draft: Draft, agent: bool, now: datetime) -> Form:
         return Question(name, label, getattr(draft, name), hint, long=long, optional=True)
 
     kinds = {kind: text for kind, text in _KINDS.items() if agent or kind != "guard"}
+    unsure = not agent and (draft.began or not incident.progress.began_at)
     questions = [
         Question("how", "Close it", draft.how, choices=_HOW),
+        ask("reason", "Reason, if there is no rule", "Then the rule and its test are not needed."),
         ask("evidence", "Evidence", long=True),
         ask("slice", "Cause: what failed", f'Confirm or correct it: route=/pay, region=eu, or "{WHOLE}".'),
         ask("deploy", "Cause: which deploy", "Empty if it was not a deploy."),
         *([ask("runs", "The runs that went wrong", "A guard must reject each of them.")] if agent else []),
-        *(
-            []
-            if agent or incident.progress.began_at
-            else [ask("began", "When it began", "I saw no onset in the numbers.")]
-        ),
+        *([ask("began", "When it began", "I saw no onset in the numbers.")] if unsure else []),
         ask(
             "rule",
             "Rule",
@@ -71,13 +69,15 @@ def form(incident: Incident, draft: Draft, agent: bool, now: datetime) -> Form:
         ask("loads", "Where it loads", f"A file, such as {place.EXAMPLES}."),
         Question("kind", "Kind of test", draft.kind, choices=kinds),
         ask("test", "Test, which I will replay", " ".join(_TEST_HINTS[kind] for kind in kinds), long=True),
-        ask("reason", "Reason", "In place of a rule, for a false alarm, a duplicate or an accepted risk."),
     ]
     return Form(
         f"Close {incident.name}",
         "close",
         str(incident.id),
-        [summary(incident, now)],
+        [
+            summary(incident, now),
+            Line("It closes with a rule, where that loads, and a test that I see pass."),
+        ],
         questions,
         "Replay and close",
     )

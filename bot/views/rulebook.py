@@ -1,5 +1,6 @@
 """The rulebook: as a map for people, as Markdown for an agent, and in pull requests and cards."""
 
+import textwrap
 from collections.abc import Mapping, Sequence
 
 from bot.views import markdown
@@ -52,8 +53,13 @@ def rule(rule: Rule) -> Document:
 
 
 def test(label: str, text: str) -> Document:
-    short = len(text) < 400 and "\n" not in text  # Slack cuts longer inline code
-    return [Line(Code(text), label=label)] if short else [Line(label=label), Listing(text)]
+    if len(text) < 400 and "\n" not in text:  # Slack cuts longer inline code
+        return [Line(Code(text), label=label)]
+    # A listing's longer lines are cut too, and a condition must be whole to be copied.
+    lines = (
+        textwrap.fill(one, 400, break_long_words=False, break_on_hyphens=False) for one in text.splitlines()
+    )
+    return [Line(label=label), Listing("\n".join(lines))]
 
 
 def export(rules: Sequence[Rule]) -> str:

@@ -38,6 +38,11 @@ class Period:
     def end(self) -> float:
         return min(self.ended + _LAG, self.began + QUIET_DAYS * _DAY, self.now)
 
+    def afterwards(self, reach: float) -> tuple[float, float] | None:
+        """The time since the recovery in which an alert should have cleared, once there is enough of it."""
+        start = self.ended + reach + _LAG
+        return (start, min(start + _DAY, self.now)) if self.now - start >= _LAG else None
+
     def during(self, times: Floats) -> Mask:
         return (times >= self.began // STEP * STEP) & (times <= self.end)
 
@@ -94,6 +99,12 @@ def only_counts_up(period: Period, values: Floats) -> bool:
     return bool(
         np.count_nonzero(changes) > max(len(changes) / 2, 24) or period.start <= values[-1] <= period.now
     )
+
+
+def mostly_counts_up(values: Floats) -> bool:
+    """A counter falls only when it restarts. A gauge that is named like one falls as often as it rises."""
+    changes = np.diff(values)
+    return bool((changes > 0).sum() > 4 * (changes < 0).sum())
 
 
 def _days(days: int) -> str:

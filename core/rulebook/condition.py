@@ -28,17 +28,20 @@ MAX_SELECTORS, MAX_DEPTH, MAX_REACH, MAX_HOLD, MAX_SUBQUERY_STEPS = 30, 60, 8 * 
 _CLOCK = re.compile(r"time|timestamp|minute|hour|month|year|days?_\w+|ts_of_\w+|start|end|now")
 _OUTCOME = re.compile(r"status|code|outcome|result|error|exception|reason|success|fail")
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
+_IGNORES_LEVEL = re.compile(
+    r"i?rate|increase|i?delta|deriv|changes|resets|(absent|count|present)(_over_time)?"
+)
 
 
 def parse(typed: str) -> AlertTest:
     """`CONDITION`, or `CONDITION for 5m`."""
     text = typed.strip().strip("`").strip().replace("“", '"').replace("”", '"')
-    hold = re.search(r"(?<=\s)for:? +((?:\d{1,5}[smhd])+)$", text, re.IGNORECASE)
-    test = (
-        AlertTest(condition=text[: hold.start()].strip(), hold=parse_span(hold[1]))
-        if hold
-        else AlertTest(condition=text)
-    )
+    test = AlertTest(condition=text)
+    if hold := re.search(r"(?<=\s)for:? +(\d[\da-z ]*)$", text, re.IGNORECASE):
+        try:
+            test = AlertTest(condition=text[: hold.start()].strip(), hold=parse_span(hold[1].lower()))
+        except ValueError as error:
+            raise Refused(f'after "for", {error}.') from None
     if test.hold > MAX_HOLD:
         raise Refused(f"an alert can wait for {MAX_HOLD // HOUR} hours at most.")
     if len(re.findall(r"[-(+*/^%]", re.sub(r'"[^"]*"', "", text))) > 300:
@@ -87,7 +90,9 @@ def data_query(test: AlertTest, sli: Sli | None) -> str:
         operator = str(node.op) if isinstance(node, BinaryExpr) else ""
         parts = [*dict.fromkeys(filter(None, map(needs, _children(node))))]
         parts = parts[:1] if operator == "unless" else parts
-        return f"({(' or ' if operator == 'or' else ' and ').join(parts)})" if parts else None
+        # `errors or 0 * total` is one quantity, but of two conditions neither vouches for the other.
+        either = operator == "or" and not _compares(node)
+        return f"({(' or ' if either else ' and ').join(parts)})" if parts else None
 
     return needs(_tree(test)) or ""
 
@@ -101,7 +106,21 @@ def compared(test: AlertTest) -> list[str]:
         for side in (node.lhs, node.rhs)
         if any(isinstance(part, VectorSelector) for part in _nodes(side))
     ]
-    return [*dict.fromkeys(f"sum({_as_vector(side.prettify())})" for side in sides)]
+    # A sum goes on rising when a counter is born, and a mean of timestamps is still a timestamp.
+    return [
+        *dict.fromkeys(f"{how}({_as_vector(side.prettify())})" for side in sides for how in ("sum", "avg"))
+    ]
+
+
+def counters(test: AlertTest, sli: Sli | None) -> list[str]:
+    """Queries for what are counters by name, and are read as they stand in place of by their change."""
+    terms = (*sli.total, *sli.bad) if sli else ()
+    own = {_selector(term.selector).name for term in terms if term.counts not in ("samples", "ones")}
+    return [
+        f"sum({one.prettify()})"
+        for one in _levels(_tree(test))
+        if one.name and (one.name in own or one.name.endswith(("_total", "_bucket")))
+    ]
 
 
 def reach(test: AlertTest) -> timedelta:
@@ -110,7 +129,12 @@ def reach(test: AlertTest) -> timedelta:
 
 
 def filters(test: AlertTest) -> bool:
-    """Whether anything in it can drop a series. A `bool` comparison cannot: it gives 0 or 1."""
+    """Whether anything in it can drop a series."""
+    return _compares(_tree(test))
+
+
+def _compares(tree: Expr) -> bool:
+    """A `bool` comparison drops nothing: it gives 0 or 1."""
     return any(
         (isinstance(node, Call) and node.func.name.startswith("absent"))
         or (
@@ -118,8 +142,25 @@ def filters(test: AlertTest) -> bool:
             and str(node.op) in (*_COMPARISONS, "unless")
             and not (node.modifier and node.modifier.return_bool)
         )
-        for node in _nodes(_tree(test))
+        for node in _nodes(tree)
     )
+
+
+def _levels(node: Expr) -> list[VectorSelector]:
+    """The selectors whose values matter, and not only their changes or their presence."""
+    if isinstance(node, VectorSelector):
+        return [node]
+    parts = [_levels(child) for child in _children(node)]
+    operator = str(node.op) if isinstance(node, BinaryExpr | AggregateExpr) else ""
+    if _IGNORES_LEVEL.fullmatch(node.func.name if isinstance(node, Call) else operator):
+        parts = parts if _compares(_children(node)[0]) else []
+    elif operator in ("and", "unless") and not _compares(_children(node)[1]):
+        parts = parts[:1]
+    elif operator in ("-", *_COMPARISONS) and {one.name for one in parts[0]} == {
+        one.name for one in parts[1]
+    }:
+        parts = []  # as in `errors - errors offset 5m`
+    return [one for part in parts for one in part]
 
 
 def _tree(test: AlertTest) -> Expr:

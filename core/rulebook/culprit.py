@@ -60,8 +60,7 @@ def lasting(labels: Labels) -> Labels:
 
 
 def alike(one: Culprit, other: Culprit) -> bool:
-    """Whether a slice of one is, or lies within, a slice of the other. "
-    "The whole service is like only itself."""
+    """Whether a slice of one is, or lies within, a slice of the other. All traffic is like only itself."""
     ours, theirs = ([_shape(labels) for labels in culprit.slices] for culprit in (one, other))
     return any(a == b or (a and b and (a <= b or b <= a)) for a in ours for b in theirs)
 

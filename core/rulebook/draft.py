@@ -2,16 +2,15 @@
 
 import re
 from collections.abc import Sequence
-from datetime import UTC, datetime
-
-from pydantic import TypeAdapter, ValidationError
+from datetime import datetime
 
 from core import phases
 from core.alert import Alert, firing
 from core.bundle import Bundle
 from core.errors import Refused
+from core.files.times import parse_time
 from core.incident import Incident
-from core.model import Model
+from core.model import DAY, Model
 from core.rulebook.rule import How, Kind
 
 MAX_FIELD = 3000  # the most that a Slack form can show again
@@ -47,25 +46,16 @@ def tidy(draft: Draft) -> Draft:
 
 
 def says_something(typed: str) -> bool:
-    return bool(re.search(r"\w\W*\w", typed)) and typed.lower().strip(".") not in (
-        "n/a",
-        "na",
-        "none",
-        "tbd",
-        "todo",
-    )
+    return bool(re.search(r"\w\W*\w", typed)) and not re.fullmatch(r"(?i)(n/?a|none|tbd|todo)\.*", typed)
 
 
 def parse_began(typed: str, incident: Incident) -> datetime:
     try:
-        began = TypeAdapter(datetime).validate_python(re.sub(r"(?i)\s*utc$", "", typed))
-    except ValidationError:
-        began = None
-    if not began or began.year < 2000:
-        raise Refused(f"{typed[:60]!r} is not a time such as 2026-11-03 14:20 UTC.")
-    began = began if began.tzinfo else began.replace(tzinfo=UTC)
-    if began > incident.opened_at:
-        raise Refused(f"that is after {incident.name} was opened.")
+        began = parse_time(typed)
+    except ValueError as error:
+        raise Refused(f"{error}.") from None
+    if not incident.opened_at - 365 * DAY < began <= incident.opened_at:
+        raise Refused(f"that is not in the year before {incident.name} was opened.")
     return began
 
 

@@ -2,6 +2,7 @@
 
 import io
 import re
+import textwrap
 from pathlib import PurePosixPath
 from typing import Any
 
@@ -19,6 +20,11 @@ _PROSE = (".md", ".mdc", ".markdown", ".txt", ".cursorrules")
 _YAML = (".yml", ".yaml")
 _COMMENTS = dict.fromkeys((*_YAML, ".py", ".sh", ".rb", ".toml", ".tf", ".rego"), "#") | dict.fromkeys(
     (".go", ".js", ".ts", ".rs", ".java", ".kt", ".jsonnet", ".libsonnet"), "//"
+)
+_GROUPS = re.compile(
+    r"^\ufeff?(?P<indent> *)(?P<key>groups:)(?: *\[ *\])?(?P<rest>.*\n)"
+    r"(?:(?:[ \t]*(?:#.*|\r)?\n)*+(?P<item> *)- )?",  # how far its first item is indented
+    re.MULTILINE,
 )
 
 
@@ -54,65 +60,54 @@ def why_not_written(path: str, exists: bool) -> str | None:
 
 
 def add(text: str | None, rule: Rule, bullet: str) -> str:
-    """The file with the rule in it: as an alerting rule, as the Markdown `bullet`, or as a comment."""
-    original, path = text or "", rule.loads.lower()
-    body = original.replace("\r\n", "\n").removeprefix("\ufeff")
+    """The file with the rule added: as an alerting rule, as the Markdown `bullet`, or as a comment."""
+    body, path, credit = text or "", rule.loads.lower(), f"{rule.name}, from {rule.source}"
     if f"{rule.name}, from" in body and rule.source in body:
-        return original
-    body += "\n" if body and not body.endswith("\n") else ""
-    credit = f"{rule.name}, from {rule.source}"
+        return body
+    end, lines = "\r\n" if "\r\n" in body else "\n", body.removeprefix("\ufeff").splitlines()
+    body += end if lines and not body.endswith("\n") else ""
     if path.endswith(_PROSE):
-        body += ("\n" if body and not body.splitlines()[-1].startswith("- ") else "") + bullet + "\n"
-    elif path.endswith(_YAML) and (alerting := _with_alert(body, rule, credit)):
-        body = alerting
-    else:
-        lines = [
-            f"{rule.text} ({credit})",
-            *([f"Test ({rule.test.kind}): {rule.test}."] if rule.test else []),
-        ]
-        body += "".join(f"{_COMMENTS[path[path.rindex('.') :]]} {_inert(line)}\n" for line in lines)
-    return "\ufeff" * original.startswith("\ufeff") + (
-        body.replace("\n", "\r\n") if "\r\n" in original else body
-    )
+        return body + (end if lines and not lines[-1].startswith("- ") else "") + bullet + end
+    if path.endswith(_YAML) and isinstance(rule.test, AlertTest):
+        # A group of its own, since a group's name must not repeat.
+        group = {"name": f"burnbot-{rule.name}", "rules": [_alerting_rule(rule, rule.test, credit)]}
+        if alerting := _with_group(body, group, end):
+            return alerting
+    comment = [f"{rule.text} ({credit})", *([f"Test ({rule.test.kind}): {rule.test}."] if rule.test else [])]
+    return body + "".join(f"{_COMMENTS[path[path.rindex('.') :]]} {_inert(line)}{end}" for line in comment)
 
 
-def _with_alert(body: str, rule: Rule, credit: str) -> str | None:
-    """None unless the test is an alert, and the file is new or holds Prometheus's rule groups."""
-    if not isinstance(rule.test, AlertTest):
+def _with_group(body: str, group: dict[str, Any], end: str) -> str | None:
+    """None unless the file is empty or holds Prometheus's rule groups. Its own lines stay as they are."""
+    if _read(body, group) == ([], False):
+        body += f"groups:{end}"
+    before, key = _read(body, group), _GROUPS.search(body)
+    if not before or not key:
         return None
     yaml = YAML()
-    yaml.preserve_quotes, yaml.width = True, 10_000
+    yaml.width = 10_000
+    yaml.dump([group], written := io.StringIO())
+    indent = key["indent"] + "  " if key["item"] is None else key["item"]
+    added = textwrap.indent(written.getvalue(), indent).replace("\n", end)
+    as_first = body[: key.end("key")] + key["rest"] + added + body[key.end("rest") :]
+    # A splice is kept only if the file then means what it did, with this group besides.
+    return next((text for text in (body + added, as_first) if _read(text, group) == (before[0], True)), None)
+
+
+def _read(text: str, group: dict[str, Any]) -> tuple[list[Any], bool] | None:
+    """A file's documents without this group, and whether it was among their rule groups."""
     try:
-        document = yaml.load(body)
-    except (YAMLError, RecursionError):
+        documents = [one for one in YAML(typ="safe", pure=True).load_all(text) if one is not None]
+    except (YAMLError, RecursionError, TypeError, ValueError):
         return None
-    # A Helm template can parse, yet come back as something else.
-    if document is not None and _dumped(yaml, document).split() != body.removeprefix("---").split():
-        return None
-    kept, document = (body, {"groups": []}) if document is None else ("", document)
-    holder = document.get("spec", document) if isinstance(document, dict) else None
-    if (
-        not isinstance(holder, dict)
-        or not isinstance(groups := holder.get("groups", 0) or [], list)
-        or "groups" not in holder
-    ):
-        return None
-    # Grafana's provisioning files have groups too, of another shape.
-    if any(not isinstance(group, dict) or "folder" in group for group in groups):
-        return None
-    # A group of its own, since a group's name must not repeat.
-    groups.append({"name": f"burnbot-{rule.name}", "rules": [_alerting_rule(rule, rule.test, credit)]})
-    holder["groups"] = groups
-    dash = re.search(r"^( *)groups:.*\n(?:\s*#.*\n|\n)*( *)-", body, re.MULTILINE)
-    offset = max(0, len(dash[2]) - len(dash[1])) if dash else 2
-    yaml.indent(mapping=2, sequence=offset + 2, offset=offset)
-    yaml.explicit_start = body.startswith("---") and not kept
-    return kept + _dumped(yaml, document)
-
-
-def _dumped(yaml: YAML, document: object) -> str:
-    yaml.dump(document, written := io.StringIO())
-    return written.getvalue()
+    for document in documents:
+        holder = document.get("spec", document) if isinstance(document, dict) else None
+        if isinstance(holder, dict) and isinstance(groups := holder.get("groups", "?") or [], list):
+            holder["groups"] = others = [one for one in groups if one != group]
+            # Grafana's provisioning files have groups too, of another shape.
+            if others != groups and all(isinstance(one, dict) and "folder" not in one for one in others):
+                return documents, True
+    return documents, False
 
 
 def _alerting_rule(rule: Rule, test: AlertTest, credit: str) -> dict[str, Any]:

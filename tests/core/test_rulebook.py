@@ -77,11 +77,28 @@ def test_conditions_that_are_not_replayed(typed, fault):
         ('a{status="500",version=~"v2\\\\..*"} > 1', '(count(a{version=~"v2\\\\..*"}))'),
         ('a{x="time()"} / b offset 1d > 1', '((count(a{x="time()"}) and count(b{} offset 1d)))'),
         ("a or b", "(count(a{}) or count(b{}))"),
+        ("a > 1 or b > 1", "((count(a{})) and (count(b{})))"),
         ("a unless b", "(count(a{}))"),
     ],
 )
 def test_the_data_that_makes_a_day_quiet(typed, needs):
     assert condition.data_query(condition.parse(typed), None) == needs
+
+
+@pytest.mark.parametrize(
+    ("typed", "raw"),
+    [
+        ("floor(sum(a_total) / 9) > 0", ["a_total"]),
+        ("count(a_total > 9) > 0", ["a_total"]),
+        ("rate(a_total[5m]) > 1 and max_over_time(b_total[5m]) > 9", ["b_total"]),
+        ("rate(a_total[5m]) > 1 and b_total", []),
+        ("a_total - a_total offset 5m > 9", []),
+        ("count(a_total) < 2 or absent(a_total)", []),
+        ("disk_used / disk_size > 0.9", []),
+    ],
+)
+def test_counters_that_are_read_as_they_stand(typed, raw):
+    assert condition.counters(condition.parse(typed), None) == [f"sum({name})" for name in raw]
 
 
 def test_only_known_incidents_and_the_hour_before_are_excused():
@@ -225,11 +242,15 @@ def added(before, loads):
         "groups: []",
         "\ufeffgroups:\r\n  - name: a\r\n    rules: []\r\n",
         "---\nkind: PrometheusRule\nspec:\n  groups:\n  - name: a\n",
+        "groups: # ours\n\n- name: a  \n  rules:\r\n  - { alert: A, expr: up == 0, for: null }\n",
+        "spec:\n  groups:\n    - name: a\nkind: PrometheusRule\n---\nkind: Service\n",
     ],
 )
 def test_an_alert_joins_a_rules_file(before):
-    document = YAML().load(added(before, "rules.yml"))
-    [rule] = document.get("spec", document)["groups"][-1]["rules"]
+    after = added(before, "rules.yml")
+    assert all(line in after for line in (before or "").replace("groups: []", "").splitlines(keepends=True))
+    document = next(YAML().load_all(after))
+    [[rule]] = [one["rules"] for one in document.get("spec", document)["groups"] if one["name"] != "a"]
     assert (rule["expr"], rule["for"], rule["labels"]["severity"]) == ('a{b="c: #"}\n> 1', "5m", "page")
 
 
@@ -240,6 +261,7 @@ def test_an_alert_joins_a_rules_file(before):
         "- a\n- b\n",
         "a: 1\n---\nb: 2\n",
         "groups: [admins]\n",
+        "groups:\n  - name: grafana\n    folder: alerts\n",
         "name: {{ x }}\ngroups: []\n",
     ],
 )

@@ -2,10 +2,13 @@
 
 import subprocess
 
+import numpy as np
 import pytest
 
+from bot.demo import tsdb
 from bot.flows import closing
 from bot.store import closures, incidents, rulebook
+from core.rulebook.draft import Draft
 from tests.person import USER
 
 RULE = "When /api/v1/payment fails over 2% of requests for 5 minutes, Prometheus pages on-call."
@@ -78,12 +81,56 @@ def test_an_alert_that_could_not_have_failed_closes_nothing(stage):
         "vector(1)": "real series",
         f"{errors} and on() vector(time()) > {began}": "reads the clock",
         f"sum({errors}) > {total}": "a clock by another name",
+        f"clamp_min(sum({errors}) - {total}, 0) > 0": "a clock by another name",
+        f"abs(sum({errors}) - {total}) < 500": "a clock by another name",
+        f"{rate} < 0 or sum(rate(only_in_the_incident[5m])) > 0": "days without data",
+        f"{rate} > 1 for 5 parsecs": "a length of time",
         f"scalar({rate}) > bool 1": "not a condition",
         "rm -rf /": "not PromQL",
     }.items():
         reply = stage.submit(form, **SOUND, test=test).text
         assert "stays open" in reply and fault in reply, test
-    assert "19 min sooner" in stage.submit(form, **SOUND, test=f"{rate} > 1 # any route\nfor 2m").text
+    assert "19 min sooner" in stage.submit(form, **SOUND, test=f"{rate} > 1 # any route\nFOR 2M").text
+
+
+@on_sqlite
+def test_an_alert_must_stop_when_the_incident_does(stage):
+    form = stage.click(recover(stage), "Close incident")
+    minutes = np.arange(-2 * 1440, 60)
+    flag = {"__name__": "new_cart_enabled", "stage": stage.id}
+    times, on = stage.start.timestamp() + 60 * minutes, 1.0 * (minutes > -23)
+    pods = [
+        ({"__name__": "started", "stage": stage.id, "pod": pod}, times, times[0] + 1e5 * on) for pod in "ab"
+    ]
+    tsdb.write(stage.prometheus, [(flag, times, on), *pods])
+    assert "a clock" in stage.submit(form, **SOUND, test=f'started{{stage="{stage.id}"}} > {times[1]}').text
+    stage.now = stage.at(40)
+    reply = stage.submit(form, **SOUND, test=f'new_cart_enabled{{stage="{stage.id}"}} == 1')
+    assert "has not stopped since the recovery" in reply.text
+    errors = errors_of(stage)
+    assert "CLOSED" in stage.submit(form, **SOUND, test=f"{errors} - {errors} offset 5m > 100").text
+
+
+@on_sqlite
+def test_an_earlier_start_excuses_an_earlier_burst_but_does_not_replace_the_incident(stage):
+    recover(stage, errors=[(-600, -590, 0.9)])
+    rate = f"sum(rate({errors_of(stage)}[5m]))"
+    earlier = f"{stage.at(-600):%d %b %Y %H:%M} UTC"
+
+    def gaps(test, began=earlier):
+        draft = Draft(**SOUND, evidence="payments failed", test=test, began=began)
+        return closing.close(stage.env, 1, draft, USER).gaps
+
+    assert "also fires" in gaps(f"{rate} > 1", began="")["Test"]
+    assert "a zone" in gaps(f"{rate} > 1", began=f"{stage.at(-600):%F %H:%M}")["Began"]
+    assert "never fires" in gaps(f"{rate} > 6")["Test"]
+    assert not gaps(f"{rate} > 1")
+
+
+@on_sqlite
+def test_a_long_condition_is_shown_whole(stage):
+    test = " or ".join(f"sum(rate({errors_of(stage)}[5m])) > {threshold}" for threshold in range(1, 9))
+    assert "> 8" in stage.submit(stage.click(recover(stage), "Close incident"), **SOUND, test=test).text
 
 
 @on_sqlite

@@ -42,11 +42,10 @@ def test_a_guard_closes_an_agents_incident_and_then_reports_each_later_breach_on
 def test_an_agent_that_is_still_missing_stays_open(stage):
     stage.config["agents"] = AGENTS
     failed = runs(stage, a=(-3, BAD), b=(-2, BAD), c=(-1, BAD)).replace("DONE", "FAILED")
-    stage.post("/runs", content=runs(stage, good=(-60, GOOD)) + "\n" + failed)
-    stage.command("/incident open support")
-    refusal = stage.submit(
-        stage.command("/incident close"), rule=RULE, loads="AGENTS.md", test="limit refund to 1"
-    )
+    stage.post("/runs", content=runs(stage, good=(-60, GOOD), odd=(-50, ["wave"])) + "\n" + failed)
+    form, answers = stage.command("/incident close"), {"rule": RULE, "loads": "AGENTS.md"}
+    assert "none of these is a miss" in stage.submit(form, **answers, runs="odd", test="forbid wave").text
+    refusal = stage.submit(form, **answers, runs="a, b, c", test="limit refund to 1")
     assert "still missing" in refusal.text
     stage.wait(61, step=61)
     assert "CLOSED" in stage.click(refusal, "Run again").text
