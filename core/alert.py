@@ -100,8 +100,8 @@ def candidates(alert: Alert, slos: Sequence[Slo]) -> list[Slo]:
 class Sent(BaseModel):
     """What a webhook and Alertmanager's API both say of an alert."""
 
-    labels: dict[_Text, _Text] = Field(max_length=MAX_LABELS)
-    annotations: dict[str, str] | None = None
+    labels: dict[_Text, _Text] = Field(max_length=MAX_LABELS, fail_fast=True)
+    annotations: Annotated[dict[str, str], Field(fail_fast=True)] | None = None
     starts_at: Moment = Field(alias="startsAt")
     url: str | None = Field(None, alias="generatorURL")
 
@@ -109,7 +109,7 @@ class Sent(BaseModel):
         notes = mask(self.annotations or {})
         return Alert(
             labels=mask(self.labels),
-            starts_at=self.starts_at if 1970 < self.starts_at.year <= now.year + 1 else now,
+            starts_at=self.starts_at if self.starts_at.year > 1970 else now,
             heard_at=now,
             summary=(notes.get("summary") or notes.get("description") or "")[:500] or None,
             url=mask(self.url) if self.url and len(self.url) <= MAX_LABEL_LENGTH else None,

@@ -32,13 +32,14 @@ class Progress(Model):
     burning_at: Moment | None = None  # when errors were last seen to be up
     active_at: Moment | None = None  # when it was last known to be going on
     quiet_since: Moment | None = None
-    paged_at: Moment | None = None  # when it last stood at page
+    paged_at: Moment | None = None  # when it last stood at page, with people told
     spells: int = 0  # how many times its alerts have fired
     notices: int = 0  # how many times people have been told again
     relapsed: bool = False
     failed: float | None = None  # events from its beginning to its recovery
     triaged_at: Moment | None = None
     heard: str = ""  # a digest of how its alerts stood then
+    live: tuple[str, ...] = ()  # the keys of those that were firing
     bundle_id: int | None = None  # the latest triage
     cause_bundle_id: int | None = None  # the latest that found a cause
     scored_bundle_id: int | None = None  # the first whole one at the worst computed severity
@@ -68,6 +69,10 @@ class Incident(Model):
     @property
     def began_at(self) -> datetime:
         return self.progress.began_at or self.opened_at
+
+    @property
+    def going(self) -> bool:
+        return not self.closed_at and self.progress.phase not in ("recovered", "superseded")
 
 
 class Event(Model):

@@ -18,18 +18,48 @@ NEW_INCIDENT_AFTER = HOUR
 _SETTLED_AFTER = 15 * MINUTE
 _FLAPS = 3
 
+Change = Literal["escalated", "relapsed"]
+
 
 def has_lapsed(incident: Incident, alerts: Sequence[Alert], new: Alert) -> bool:
-    """Whether a new alert comes too long after this incident to be part of it."""
-    progress = incident.progress
-    if (progress.phase, progress.severity, new.severity) == ("firing", "ticket", "page"):
-        return False  # an escalation, which is announced on the card that people already know
-    if is_over(incident, new.heard_at):
-        return new.starts_at > (progress.quiet_since or incident.opened_at)
+    """Whether a new alert comes too long after this incident to be part of it.
+
+    The gap is between the alerts' own times, so a story that is delivered late is still one story.
+    """
+    progress, now = incident.progress, new.heard_at
+    others = [alert for alert in alerts if alert.fingerprint != new.fingerprint]
+    if unseen(progress, others, now):
+        return False  # they arrive together, however far apart they began
+    if not new.ended_at and is_over(incident, alerts, now):
+        return True
     ends = [alert.ended_at for alert in alerts if alert.ended_at]
-    # After an hour with no alert, even errors that never quite stopped need a card that people will see.
-    last = max(ends) if ends and not firing(alerts, new.heard_at) else _last_sign(progress, alerts)
-    return new.starts_at - (last or incident.opened_at) >= NEW_INCIDENT_AFTER
+    if progress.quiet_since:
+        last = max([progress.quiet_since, *(alert.starts_at for alert in alerts)])
+    elif firing(others, now) and (progress.severity, new.severity) != ("page", "page"):
+        return False  # an escalation is announced on the card that people already know
+    elif ends and not firing(alerts, now):
+        last = max(ends)  # after an hour with no alert, even errors that never stopped need a new card
+    else:
+        last = _last_sign(progress, alerts) or incident.opened_at
+    return new.starts_at - last >= NEW_INCIDENT_AFTER
+
+
+def is_over(incident: Incident, alerts: Sequence[Alert], now: datetime) -> bool:
+    """Whether errors from now on belong to another incident, even if an alert of this one lingers."""
+    progress = incident.progress
+    if not incident.current:
+        return True
+    if not progress.quiet_since or now - progress.quiet_since < NEW_INCIDENT_AFTER:
+        return False
+    # When the recovery itself was heard of late, more of the story may be on its way.
+    just_heard = progress.phase == "recovered" and now - (progress.triaged_at or now) < _SETTLED_AFTER
+    return not just_heard and not unseen(progress, alerts, now)
+
+
+def unseen(progress: Progress, alerts: Sequence[Alert], now: datetime) -> list[Alert]:
+    """Those that are firing, and were not at that triage."""
+    seen = set(progress.live)
+    return [alert for alert in firing(alerts, now) if alert.key not in seen]
 
 
 def floor(alerts: Sequence[Alert], now: datetime) -> Severity | None:
@@ -46,31 +76,33 @@ def advance(
     incident: Incident, alerts: Sequence[Alert], bundle: Bundle | None, bundle_id: int | None, now: datetime
 ) -> Progress:
     """The incident after one more triage. There is no bundle when its alerts match no SLO."""
-    before, alerting = incident.progress, floor(alerts, now)
+    before, live = incident.progress, firing(alerts, now)
     blind = not bundle or bool(bundle.evidence.gap)
     burning = bool(bundle and bundle.evidence.burning and not blind)
-    severity = worst(bundle.verdict.computed if bundle else "unknown", alerting or "note")
+    severity = worst(bundle.verdict.computed if bundle else "unknown", floor(alerts, now) or "note")
     after = before.but(
         severity=severity,
         peak=worst(before.peak, severity),
         burning_at=now if burning else before.burning_at,
-        active_at=now if burning or (alerting and bundle and blind) else before.active_at,
-        paged_at=now if severity == "page" else before.paged_at,
+        active_at=now if burning or (live and bundle and blind) else before.active_at,
         spells=max(Counter(alert.fingerprint for alert in alerts).values(), default=0),
         triaged_at=now,
         heard=_digest(alerts, now),
+        live=tuple(alert.key for alert in live),
     )
-    after = after.but(
-        quiet_since=_quiet_since(after, alerts, bundle, now) if bundle and not (blind or burning) else None
-    )
-    after = after.but(phase=_phase(after, alerts, firing(alerts, now), burning, now))
+    # Traffic that has stopped proves no recovery, though a lull does not undo one that was seen.
+    idle = bool(bundle and has_no_traffic(bundle))
+    calm = not blind and not burning and bool(before.quiet_since or not idle)
+    after = after.but(quiet_since=_quiet_since(after, alerts, bundle, now) if bundle and calm else None)
+    after = after.but(phase=_phase(after, alerts, live, burning and not idle, now))
+    audible = after.phase in ("firing", "burning") or _pages(live, now)
+    after = after.but(paged_at=now if severity == "page" and audible else before.paged_at)
     return _with_bundle(incident, after, bundle, bundle_id) if bundle else after
 
 
-def is_over(incident: Incident, now: datetime) -> bool:
-    """Whether errors from now on belong to another incident, even if an alert of this one lingers."""
-    quiet_since = incident.progress.quiet_since
-    return not incident.current or bool(quiet_since and now - quiet_since >= NEW_INCIDENT_AFTER)
+def has_no_traffic(bundle: Bundle) -> bool:
+    budget = bundle.evidence.budget
+    return bool(budget and budget.burn_rates.get("5m", 0) is None)
 
 
 def retire(progress: Progress, now: datetime) -> Progress:
@@ -80,6 +112,8 @@ def retire(progress: Progress, now: datetime) -> Progress:
 
 def _quiet_since(progress: Progress, alerts: Sequence[Alert], calm: Bundle, now: datetime) -> datetime | None:
     live, burning_at = firing(alerts, now), progress.burning_at
+    if not alerts and not burning_at:
+        return None  # a person reported what the numbers cannot see, so they cannot see it end
     # An alert that the numbers have not borne out is not over just because they are calm.
     if live and (not burning_at or any(a.severity == "page" and a.starts_at > burning_at for a in live)):
         return None
@@ -124,17 +158,26 @@ def _with_bundle(incident: Incident, progress: Progress, bundle: Bundle, bundle_
     return progress
 
 
-def worsening(before: Progress, after: Progress, now: datetime) -> Literal["escalated", "relapsed"] | None:
+def worsening(before: Progress, after: Progress, alerts: Sequence[Alert]) -> Change | None:
     """Why people should be told again, if they should. The card itself is the first telling."""
-    if not before.triaged_at or after.phase == "silenced":
+    if not before.triaged_at or not (now := after.triaged_at):
         return None
-    if after.severity == "page" and (not before.paged_at or now - before.paged_at >= NEW_INCIDENT_AFTER):
+    new = [alert for alert in unseen(before, alerts, now) if alert.key in after.live]
+    if after.paged_at == now:
         # A bot that was down for an hour has not seen anything get worse.
-        return None if before.severity == "page" else "escalated"
-    if after.phase == "firing" and before.peak in ("note", "unknown"):
+        all_along = before.paged_at == before.triaged_at and not before.quiet_since
+        if not before.paged_at or (before.phase == "silenced" and _pages(new, now)):
+            return "escalated"
+        if now - before.paged_at >= NEW_INCIDENT_AFTER and not all_along:
+            return "escalated"
+    if after.phase != "firing":
+        return None
+    if before.peak in ("note", "unknown"):
         return "escalated"
-    had_settled = before.quiet_since and now - before.quiet_since >= _SETTLED_AFTER
-    return "relapsed" if had_settled and after.phase == "firing" and not before.relapsed else None
+    # Losing sight of the numbers also ends a quiet spell, and is no relapse.
+    back_at = max((alert.starts_at for alert in new), default=now if after.burning_at == now else None)
+    had_settled = back_at and before.quiet_since and back_at - before.quiet_since >= _SETTLED_AFTER
+    return "relapsed" if had_settled and not before.relapsed else None
 
 
 def next_look(incident: Incident) -> datetime | None:
@@ -154,8 +197,13 @@ def outline(progress: Progress) -> object:
     return progress.phase, progress.severity, progress.began_at
 
 
+def _pages(alerts: Sequence[Alert], now: datetime) -> bool:
+    return any(alert.severity == "page" and not alert.silenced(now) for alert in alerts)
+
+
 def _digest(alerts: Sequence[Alert], now: datetime) -> str:
-    standing = [(alert.key, bool(alert.ended_at), alert.silenced(now)) for alert in alerts]
+    live = {alert.key for alert in firing(alerts, now)}
+    standing = [(a.key, bool(a.ended_at), a.key in live, a.silenced(now)) for a in alerts]
     return hashlib.sha256(repr(standing).encode()).hexdigest()[:16]
 
 

@@ -13,8 +13,9 @@ SERVICES = 3
 
 def gather(incidents: Sequence[Incident]) -> dict[int, list[Incident]]:
     """Which incidents should join which storm. A storm is known by the id of its first incident."""
-    waiting = sorted((i for i in incidents if not i.storm_id), key=lambda i: (i.opened_at, i.id))
-    storms = {i.storm_id: i.opened_at for i in incidents if i.storm_id == i.id}
+    incidents = sorted(incidents, key=lambda i: (i.opened_at, i.id))
+    waiting = [i for i in incidents if not i.storm_id and i.going]
+    storms = {i.storm_id: i.opened_at for i in reversed(incidents) if i.storm_id}  # when each began
     joining: dict[int, list[Incident]] = {}
     for position, incident in enumerate(waiting):
         storm = next((id for id, at in storms.items() if abs(incident.opened_at - at) <= TOGETHER), None)

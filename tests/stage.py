@@ -85,7 +85,14 @@ class Stage:
         return self.start + minute * MINUTE
 
     def service(
-        self, name="checkout-api", errors=(), history=2 * 1440, until=12 * 60, labels=None, **settings
+        self,
+        name="checkout-api",
+        errors=(),
+        history=2 * 1440,
+        until=12 * 60,
+        labels=None,
+        traffic_until=np.inf,
+        **settings,
     ):
         """Configure a service and load its traffic. `errors` are (from, to, share of payments that fail)."""
         identity = {"__name__": "http_requests_total", "app": name, "stage": self.id} | (labels or {})
@@ -99,7 +106,8 @@ class Stage:
                 ("500", np.minimum(bad, requests)),
             ):
                 scraped = self.start.timestamp() + 60 * minutes - 1
-                series.append((identity | {"route": route, "status": status}, scraped, np.cumsum(events)))
+                counter = np.cumsum(events * (minutes <= traffic_until))
+                series.append((identity | {"route": route, "status": status}, scraped, counter))
         tsdb.write(self.prometheus, series)
         selector = f'app="{name}",stage="{self.id}"'
         sli = {

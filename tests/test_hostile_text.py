@@ -7,7 +7,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from bot.views import blocks, budget, card, incidents, markdown, storm, terminal
+from bot.config.settings import Secrets
+from bot.views import blocks, budget, card, incidents, markdown, storm, terminal, thread
 from bot.views.document import Button, Buttons, Code, Form, Line, Link, Listing, Mention, Question, Title
 from core.alert import Alert
 from core.bundle import Bundle
@@ -70,7 +71,7 @@ def documents(text, phase):
         card.card(card.Card(incident, alerts, bundle, bundle, events)),
         card.card(card.Card(incident.but(progress=Progress()), alerts, None, None)),
         card.triage(bundle),
-        card.sources(bundle, [(text, text)]),
+        thread.sources(bundle, [(text, text)]),
         storm.card([incident, incident.but(id=2, service="b")], {1: bundle, 2: bundle}),
         [*incidents.listing([incident], START), *incidents.timeline(events, START)],
         [*budget.one(standing), *budget.handover([standing], [incident], START)],
@@ -89,6 +90,7 @@ def test_in_slack_it_neither_pings_nor_links_nor_breaks_a_limit(text, phase):
         message = blocks.message(document)
         slack_rules.check(message["blocks"])
         markup = json.dumps([message["text"], [b for b in message["blocks"] if b["type"] != "actions"]])
+        assert "@here" not in message["text"] and len(message["text"].encode()) <= 4000
         assert "<" not in re.sub(r"<!date\^\d+\^\{\w+\}\|[^<>]+>", "", markup)
     slack_rules.check_view(
         blocks.modal(Form(text, "a", "1", [Line("x", text)], [Question("q", text, text, text)]), {})
@@ -120,7 +122,10 @@ SHAPED = [
     "ghp_" + "aB3" * 12,
     "github_pat_" + "aB3_" * 12,
     "sk-ant-api03-" + "aB3-" * 12,
+    "sk-svcacct-" + "aB3" * 12,
     "AKIA" + "ABCD2345" * 2,
+    "ASIA" + "ABCD2345" * 2,
+    "-----BEGIN RSA PRIVATE KEY-----\nProc-Type: 4,ENCRYPTED\n\naB3+\n-----END RSA PRIVATE KEY-----",
     "eyJhbGciOiJIUzI1NiJ9." + "eyJzdWIiOiIxIn0." + "aB3" * 8,
 ]
 
@@ -141,9 +146,33 @@ def test_ordinary_text_is_not_masked():
         "task-runner-" + "a1" * 20,
         "https://example.com:8080/a@b",
         "v2.41.0",
+        "risk-ant-fraud-detector",
+        "ASIAPACIFICSOUTHEAST1",
+        "docker://nginx:1.25@sha256:0a1b",
+        "<http://prometheus:9090|api@v2>",
         "Bearer of bad news",
         "a" * 40,
     ]
 
     assert Masker(["", "ok"])(ordinary) == ordinary
     assert Masker()("postgresql://app:hunter2@db/x") == f"postgresql://{MASK}@db/x"
+
+
+def test_a_stand_in_password_does_not_rename_things():
+    ordinary = ["burnbot/freeze/postgres-proxy/1", "proposed_by: burnbot", MASK]
+
+    for login in ("postgres:postgres", "app:burnbot", "app:secret"):
+        assert Secrets(burnbot_database_url=f"postgresql://{login}@db/x").mask(ordinary) == ordinary
+    assert Secrets(burnbot_database_url="postgresql://app:hunter2@db/x").mask("hunter2") == MASK
+
+
+def test_ordinary_names_reach_slack_as_they_are():
+    names = "/api/v1/user_profile/{id} v2.41.0-rc.1+b7 mcp__github__create_issue ci@example.com 2*3"
+
+    assert blocks.message([Line(names)])["blocks"][0]["text"]["text"] == names
+
+
+def test_what_does_not_fit_in_slack_is_said_to_be_cut():
+    *_, last = blocks.pages([Line("x" * 2000)] * 40, 4)
+
+    assert "Cut short" in json.dumps(last["blocks"][-1])

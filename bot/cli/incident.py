@@ -10,7 +10,7 @@ from bot.cli.common import DEFAULT_CONFIG, ConfigPath, open_env, parse_time, sho
 from bot.flows import incidents as flows
 from bot.flows import triage
 from bot.reads import cards
-from bot.reads.incidents import find
+from bot.reads.incidents import find, reported
 from bot.store import incidents
 from bot.views import incidents as view
 from core.errors import Refused
@@ -34,12 +34,12 @@ def open_by_hand(
     since: Annotated[str | None, Parameter(help="When it began, if that is past.")] = None,
     config: ConfigPath = DEFAULT_CONFIG,
 ) -> None:
-    """Open an incident for a service or an agent."""
+    """Open an incident for a service or an agent. The title may begin with an SLO's name."""
     env = open_env(config)
     began_at = parse_time(since, "--since") if since else None
     if began_at and began_at > env.now():
         raise Refused(f"--since {since} is in the future.")
-    opened = flows.open_by_hand(env, env.config.named(service)[0], " ".join(title), whoami(), began_at)
+    opened = flows.open_by_hand(env, *reported(env, " ".join([service, *title])), whoami(), began_at)
     show(cards.story(env, triage.update(env, opened.id)))
 
 

@@ -7,14 +7,13 @@ from datetime import timedelta
 from bot import metrics
 from bot.env import Env
 from bot.flows import storms, triage
-from bot.reads import budgets
+from bot.reads.incidents import burning_fastest
 from bot.store import alerts, incidents
 from bot.store.alerts import Unread
 from core.alert import Alert, candidates
 from core.incident import Incident, subject_key
 from core.model import Labels
 from core.phases import has_lapsed
-from core.slo import Slo
 
 Target = tuple[str, str | None, Labels]  # service, SLO and group
 _SOON = timedelta(seconds=5)  # when the sweep steps in, should this job die before it wakes each triage
@@ -44,22 +43,15 @@ def file_unread(env: Env) -> None:
             env.jobs.enqueue(f"triage:choose:{one.key}", choose_slo, one.key)
     incidents.change(env.db, [*filed], due_at=env.now() + _SOON)
     alerts.file(env.db, filed)
-    stormy = storms.form(env) if homes else []
-    for incident_id in dict.fromkeys([*filed, *stormy]):
+    for incident_id in dict.fromkeys([*filed, *storms.form(env)]):
         triage.wake(env, incident_id)
 
 
 def choose_slo(env: Env, key: str) -> None:
     """No label says which of a service's SLOs the alert is about, so take the one burning fastest."""
 
-    def speed(slo: Slo) -> float:
-        budget = budgets.standing(env, slo).budget
-        return (
-            max((budget.burn_rates.get(window) or 0 for window in ("5m", "1h")), default=0) if budget else 0
-        )
-
     if slos := candidates(alerts.get(env.db, key), env.config.slos):
-        fastest = max(slos, key=speed)
+        fastest = burning_fastest(env, slos)
         alerts.change(env.db, key, chosen_slo=[fastest.service, fastest.name])
     wake(env)
 
@@ -73,7 +65,8 @@ def _target(env: Env, one: Unread) -> Target | None:
     if len(slos) > 1:
         return None
     if not slos:
-        return alert.service, None, {}
+        of_an_agent = any(agent.service == alert.service for agent in env.config.agents)
+        return alert.service, "runs" if of_an_agent else None, {}
     return (
         slos[0].service,
         slos[0].name,
@@ -91,4 +84,4 @@ def _home(
         if not has_lapsed(incident, known, alert):
             return incident
         incidents.change(env.db, [incident.id], current=None, due_at=env.now())
-    return incidents.open(env.db, *target, at=min(alert.starts_at, alert.heard_at), due_at=None)
+    return incidents.open(env.db, *target, at=alert.starts_at, due_at=None)

@@ -10,6 +10,7 @@ from bot.reads import cards
 from bot.reads.incidents import subject_of
 from bot.store import alerts, bundles, incidents, messages, timeline
 from bot.views import card as view
+from bot.views import thread
 from bot.views.card import Card
 from bot.views.incidents import STATES
 from core import phases
@@ -42,18 +43,22 @@ def update(env: Env, incident_id: int, afresh: bool = False) -> Incident:
     before = incident.progress
     if incident.closed_at:
         pass
-    elif phases.is_over(incident, env.now()):
+    elif phases.is_over(incident, heard, env.now()):
         incidents.change(env.db, [incident_id], current=None)
         incident = incident.but(current=False, progress=phases.retire(before, env.now()))
     elif afresh or phases.needs_triage(incident, heard, env.now()):
         incident = incident.but(progress=_triage(env, incident, heard, afresh))
+    if not incident.current and (late := phases.unseen(before, heard, env.now())):
+        alerts.release(
+            env.db, incident_id, late
+        )  # filed here just as it ended, they need a card of their own
     card = cards.card(env, incident)
     _show(env, card)
     if incident.progress != before:
         # Saved last: a crash before this repeats the look, and the keys keep its messages single.
         incidents.save_progress(env.db, incident.id, _follow_up(env, card, before))
     if incident.storm_id and (
-        incident.closed_at or phases.outline(incident.progress) != phases.outline(before)
+        not incident.going or phases.outline(incident.progress) != phases.outline(before)
     ):
         storms.wake(env, incident.storm_id)
     incidents.reschedule(env.db, incident.id, retry_at, phases.next_look(incident))
@@ -92,26 +97,29 @@ def _investigate(env: Env, incident: Incident, subject: Subject, heard: Sequence
 
 def _show(env: Env, card: Card) -> None:
     incident = card.incident
+    outbox.follow_mode(env, incident)
     own = outbox.channel_of(env, incident.service)
-    storm = messages.get(env.db, f"storm-{incident.storm_id}") if incident.storm_id else None
-    alone = not storm or own != storm.channel or messages.get(env.db, incident.name)
+    storm = storms.message(env, incident.storm_id) if incident.storm_id else None
+    alone = not storm or own not in (None, storm.channel) or messages.get(env.db, incident.name)
     mentions = _mentions(env, incident) if incident.progress.phase in ("firing", "burning") else ()
     if alone:
         arrived = min((alert.heard_at for alert in card.alerts), default=None)
         outbox.put(env, own, incident.name, view.card(card, mentions), incident, edit=True, wanted_at=arrived)
     if storm:
-        detail = view.card(card, () if alone else mentions)
+        detail = view.card(card, () if alone else storms.not_yet_called(env, incident, mentions))
         outbox.put(env, storm.channel, f"{incident.name}/storm", detail, incident, storm.key, edit=True)
 
 
 def _follow_up(env: Env, card: Card, before: Progress) -> Progress:
     incident, after = card.incident, card.incident.progress
-    if change := phases.worsening(before, after, card.now):
+    if change := phases.worsening(before, after, card.alerts):
         after = after.but(notices=after.notices + 1, relapsed=after.relapsed or change == "relapsed")
-        notice = view.worse(card, change, _mentions(env, incident))
-        outbox.reply(env, incident, f"worse-{after.notices}", notice, broadcast=True)
+        mentions, broadcast = _mentions(env, incident), True
+        if incident.storm_id and not messages.get(env.db, incident.name):
+            mentions, broadcast = storms.not_just_told(env, incident.storm_id, mentions)
+        outbox.reply(env, incident, f"worse-{after.notices}", thread.worse(card, change, mentions), broadcast)
     if card.bundle and after.scored_bundle_id == after.bundle_id and messages.get(env.db, incident.name):
-        outbox.reply(env, incident, "sources", view.sources(card.bundle, cards.queries(env, card.bundle)))
+        outbox.reply(env, incident, "sources", thread.sources(card.bundle, cards.queries(env, card.bundle)))
     timeline.add(env.db, incident.id, _events(card, before))
     return after.but(explained_bundle_id=opinions.follow(env, card))
 

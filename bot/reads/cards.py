@@ -59,10 +59,9 @@ def queries(env: Env, bundle: Bundle | None) -> list[tuple[str, str]]:
 
 def _buttons(env: Env, card: Card, freeze: Buttons) -> Buttons:
     incident, id = card.incident, str(card.incident.id)
-    going = not incident.closed_at and incident.progress.phase not in ("recovered", "superseded")
     acts = not card.shadow and not incident.closed_at
     shown, more = [], []
-    if going:
+    if incident.going:
         shown.append(Button("I'm on it", "on_it", id, style="primary"))
     shown += freeze.shown
     if graph := next((url for _, url in queries(env, card.bundle)), None) or next(
@@ -81,7 +80,7 @@ def _buttons(env: Env, card: Card, freeze: Buttons) -> Buttons:
         and any(a.source == "alertmanager" and not a.silenced(card.now) for a in card.live)
     ):
         more.append(Button("Silence", "silence", id))
-    if going:
+    if incident.going:
         more.append(Button("Close incident", "close", id))
     elif not incident.closed_at:
         shown.insert(0, Button("Close incident", "close", id, style="primary"))

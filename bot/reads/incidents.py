@@ -1,12 +1,20 @@
 """Finding incidents, and what they are about."""
 
+import logging
+from collections.abc import Sequence
+from functools import partial
+
 from bot.env import Env
+from bot.reads import budgets
+from bot.reads.together import together
 from bot.store import incidents
 from core import promql
 from core.errors import Refused
 from core.incident import Incident, parse_id
 from core.slo import Slo
 from core.subject import Subject
+
+log = logging.getLogger(__name__)
 
 
 def subject_of(env: Env, incident: Incident) -> Subject | None:
@@ -19,6 +27,36 @@ def subject_of(env: Env, incident: Incident) -> Subject | None:
                 else subject
             )
     return None
+
+
+def burning_fastest(env: Env, subjects: Sequence[Subject]) -> Subject:
+    """If none burns, the one with an incident, so that a flapping alert keeps its card."""
+    if len(subjects) == 1:
+        return subjects[0]
+    current = {(incident.service, incident.slo) for incident in incidents.all_current(env.db)}
+
+    def rank(subject: Subject) -> tuple[float, bool, float]:
+        try:
+            budget = budgets.standing(env, subject).budget
+        except Exception:  # a card about the wrong SLO is better than none
+            log.exception("Could not read %s %s", subject.service, subject.name)
+            budget = None
+        speed = max(budget.burn_rates.get(window) or 0 for window in ("5m", "1h")) if budget else 0
+        return max(speed, 1), (subject.service, subject.name) in current, speed
+
+    ranks = together(partial(rank, subject) for subject in subjects)
+    return subjects[ranks.index(max(ranks))]
+
+
+def reported(env: Env, typed: str) -> tuple[Subject, str]:
+    """What `SERVICE [SLO] [what is wrong]` is about, and its title."""
+    if not (words := typed.split()):
+        raise Refused("Say which service or agent, and then what is wrong.")
+    subjects = env.config.named(words[0])
+    for subject in subjects if len(subjects) > 1 and len(words) > 1 else ():
+        if subject.name.lower() == words[1].lower().rstrip(":"):
+            return subject, " ".join(words[2:])
+    return burning_fastest(env, subjects), " ".join(words[1:])
 
 
 def find(env: Env, typed: str) -> Incident:

@@ -61,11 +61,10 @@ def store(db: Engine, alerts: Sequence[Alert]) -> None:
     if not rows:
         return
     new = insert.excluded
-    back = and_(
-        new.ended_at.is_(None), c.ended_at.is_not(None), c.heard_at < alerts[0].heard_at - _OUT_OF_ORDER
-    )
+    after_its_end = and_(new.ended_at.is_(None), c.ended_at.is_not(None))
+    back = and_(after_its_end, c.heard_at < alerts[0].heard_at - _OUT_OF_ORDER)
     changes = {
-        "heard_at": new.heard_at,
+        "heard_at": case((back, new.heard_at), (after_its_end, c.heard_at), else_=new.heard_at),
         "starts_at": case((back, new.heard_at), else_=c.starts_at),
         "ended_at": case((back, null()), else_=func.coalesce(c.ended_at, new.ended_at)),
         "incident_id": case((back, null()), else_=c.incident_id),
@@ -105,6 +104,15 @@ def change(db: Engine, key: str, **columns: Any) -> None:
         connection.execute(update(table).where(c.key == key).values(unread=c.unread + 1, **columns))
 
 
+def release(db: Engine, incident_id: int, alerts: Sequence[Alert]) -> None:
+    """Put firing alerts back in the inbox, to be filed afresh."""
+    theirs = and_(c.incident_id == incident_id, c.starts_at.in_([alert.starts_at for alert in alerts]))
+    with db.begin() as connection:
+        connection.execute(
+            update(table).where(theirs, c.ended_at.is_(None)).values(incident_id=None, unread=c.unread + 1)
+        )
+
+
 def get(db: Engine, key: str) -> Alert:
     with db.connect() as connection:
         return _alert(connection.execute(select(table).where(c.key == key)).one())
@@ -138,7 +146,8 @@ def prune(db: Engine, before: datetime, open_incidents: Sequence[int]) -> None:
 
 
 def _row(alert: Alert) -> dict[str, Any]:
-    columns = alert.model_dump(include=_CHANGING)
+    # The sender's clock may run ahead of ours. The key keeps its own time, so that repeats still match.
+    columns = alert.model_dump(include=_CHANGING) | {"starts_at": min(alert.starts_at, alert.heard_at)}
     return columns | {"key": alert.key, "body": alert.model_dump(exclude=_CHANGING), "unread": 1}
 
 

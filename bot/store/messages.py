@@ -89,6 +89,10 @@ def get(db: Engine, key: str) -> Message | None:
     return row and Message(*row)
 
 
+def any_reply(db: Engine, parent: str, *conditions: ColumnElement[bool]) -> bool:
+    return _count(db, c.parent == parent, *conditions) > 0
+
+
 def next_due(db: Engine, channel: str, now: datetime) -> Message | None:
     """Posts before edits, and what notifies people before what only fills a thread."""
     parents = table.alias()
@@ -155,6 +159,12 @@ def move(db: Engine, key: str, channel: str) -> None:
     """Send a message that was never posted, and its thread, somewhere else."""
     with db.begin() as connection:
         connection.execute(update(table).where(or_(c.key == key, c.parent == key)).values(channel=channel))
+
+
+def forget(db: Engine, key: str) -> None:
+    """Stop keeping a message and its thread up to date."""
+    with db.begin() as connection:
+        connection.execute(delete(table).where(or_(c.key == key, c.parent == key)))
 
 
 def prune(db: Engine, before: datetime, open_incidents: Sequence[int]) -> None:

@@ -12,6 +12,7 @@ from core.agent import Agent
 from core.evidence import Budget, Evidence, Loss
 from core.incident import Incident
 from core.model import DAY
+from core.slo import Severity, worst
 from core.subject import Subject
 from core.verdict import Verdict
 
@@ -27,6 +28,12 @@ class Standing:
     @property
     def open_incidents(self) -> list[Incident]:
         return [incident for incident in self.incidents if not incident.closed_at]
+
+    @property
+    def severity(self) -> Severity:
+        """An alert that is firing is the floor here too."""
+        firing = [i.progress.severity for i in self.open_incidents if i.progress.phase == "firing"]
+        return worst(self.verdict.severity, *firing)
 
     def behind(self, loss: Loss) -> Incident | None:
         for incident in self.incidents:
@@ -104,9 +111,9 @@ def _row(standing: Standing) -> Line:
 
 def _sign(standing: Standing) -> str:
     verdict = standing.verdict
-    if verdict.severity == "note" and (standing.frozen_until or verdict.freeze_recommended):
+    if standing.severity == "note" and (standing.frozen_until or verdict.freeze_recommended):
         return "🧊" if standing.frozen_until else evidence.SIGNS["ticket"]
-    return evidence.SIGNS[verdict.severity]
+    return evidence.SIGNS[standing.severity]
 
 
 def _frozen(standing: Standing) -> str:
@@ -119,6 +126,8 @@ def _advice(standing: Standing) -> str:
         return _frozen(standing)
     if verdict.freeze_recommended:
         return f"freeze recommended, because {verdict.freeze_reason}"
+    if verdict.severity == "note" != standing.severity:
+        return "an alert is firing, though the budget will last"
     return {"note": "OK to ship", "unknown": "cannot tell"}.get(verdict.severity, verdict.reason)
 
 

@@ -10,6 +10,7 @@ from bot.views.numbers import count, lasting, percent, plural
 from core.alert import Alert, firing
 from core.bundle import Bundle
 from core.incident import Event, Incident
+from core.phases import has_no_traffic
 from core.slo import Severity, worst
 
 
@@ -41,16 +42,14 @@ class Card:
 
 def card(card: Card, mentions: Sequence[str] = ()) -> Document:
     incident, bundle = card.incident, card.bundle
-    over = bool(incident.closed_at or incident.progress.phase in ("recovered", "superseded"))
     name = Link(incident.name, card.url) if card.url else incident.name
     return [
         Title(*headline(card)),
         *([Line(*joined(map(Mention, mentions), " "))] if mentions else []),
-        *_doubts(card),
-        *_body(card),
+        *_paragraphs([*_doubts(card), *_body(card)]),
         *card.notes,
         *_people(card),
-        *([] if over or not bundle else evidence.chart(bundle.evidence.cause)),
+        *(evidence.chart(bundle) if bundle and incident.going else []),
         card.buttons,
         Footer(name, " · shadow mode" if card.shadow else "", " · data as of ", card.now),
     ]
@@ -65,7 +64,7 @@ def triage(bundle: Bundle) -> Document:
         *([Line(verdict.reason, label="Because")] if summary != verdict.reason and not found.gap else []),
         *evidence.lines(bundle),
         *([evidence.freeze_advice(bundle)] if found.budget else []),
-        *evidence.chart(found.cause),
+        *evidence.chart(bundle),
         Footer("data as of ", found.at),
     ]
 
@@ -81,7 +80,7 @@ def headline(card: Card) -> list[Part]:
         ]
     match progress.phase:
         case "firing":
-            return [verdict, _firing(card)]
+            return [verdict, *_firing(card)]
         case "easing":
             return [
                 f"🟡 {card.name}: errors back to normal since ",
@@ -129,18 +128,23 @@ def _verdict(severity: Severity, name: str) -> str:
     return f"{evidence.SIGNS[severity]} {severity.upper()} {name}: "
 
 
-def _firing(card: Card) -> str:
-    bundle, severity = card.bundle, card.incident.progress.severity
+def _firing(card: Card) -> list[Part]:
+    bundle, progress = card.bundle, card.incident.progress
     if not bundle:
-        return "alert firing, but it matches no SLO that I know. Treat it as real."
+        return ["alert firing, but it matches no SLO that I know. Treat it as real."]
     if gap := bundle.evidence.gap:
-        return f"alert firing, but I have no data. {gap.rstrip('.')}. Treat the {severity} as real."
+        stopped = None if bundle.readings.problem else bundle.evidence.last_data_at
+        why: list[Part] = (
+            [" since ", *evidence.when(stopped, card.now)] if stopped else [f". {gap.rstrip('.')}"]
+        )
+        return ["alert firing, but I have no data", *why, f". Treat the {progress.severity} as real."]
     if bundle.evidence.burning:
-        spells = card.incident.progress.spells
-        return _symptom(bundle) + (f" (fired {spells} times)" if spells > 1 else "")
+        return [_symptom(bundle), f" (fired {progress.spells} times)" if progress.spells > 1 else ""]
+    if has_no_traffic(bundle):
+        return [f"alert firing, and no requests are arriving. Treat the {progress.severity} as real."]
     if all(alert.about_missing_data for alert in card.live):
-        return "the alert says that data is missing, but I can see it, and the SLO is not burning."
-    return "alert firing, but the SLO is not burning."
+        return ["the alert says that data is missing, but I can see it, and the SLO is not burning."]
+    return ["alert firing, but the SLO is not burning."]
 
 
 def _symptom(bundle: Bundle) -> str:
@@ -153,14 +157,19 @@ def _symptom(bundle: Bundle) -> str:
 def _blindness(bundle: Bundle | None) -> list[Part]:
     if not bundle:
         return ["I have no SLO to check it against"]
-    if stopped := bundle.evidence.last_data_at:
+    if bundle.evidence.runs:
+        return ["no run has ended in its window"]
+    if not bundle.evidence.gap and has_no_traffic(bundle):
+        return ["no requests are arriving"]
+    if not bundle.readings.problem and (stopped := bundle.evidence.last_data_at):
         return ["metrics stopped at ", stopped]
     return [f"I have no data. {(bundle.evidence.gap or '').rstrip('.')}"]
 
 
 def _cost(card: Card) -> str:
     failed, budget = card.incident.progress.failed, card.bundle and card.bundle.evidence.budget
-    if not (failed and budget and budget.allowed):
+    # An agent's misses can be taken back, and its budget line counts them.
+    if not (failed and budget and budget.allowed) or (card.bundle and card.bundle.evidence.runs):
         return ""
     return f" {count(failed)} failed, {percent(failed / budget.allowed)} of the budget."
 
@@ -169,7 +178,11 @@ def _doubts(card: Card) -> Document:
     """Where the numbers cannot speak, or disagree with the alert."""
     bundle, progress = card.bundle, card.incident.progress
     found: Document = []
-    if card.incident.title and progress.phase != "reported":
+    if progress.phase == "reported":
+        seen = "I have no data." if not bundle or bundle.evidence.gap else "The numbers show nothing wrong."
+        who = card.incident.opened_by if not card.shadow else None
+        found.append(Line("by ", Mention(who) if who else "hand", f". {seen}", label="Reported"))
+    elif card.incident.title:
         found.append(Line(card.incident.title, label="Reported"))
     if not bundle or bundle.evidence.gap or (progress.phase == "firing" and not bundle.evidence.burning):
         for alert in [*{alert.name: alert for alert in card.live or card.alerts}.values()][-3:]:
@@ -205,15 +218,31 @@ def _body(card: Card) -> Document:
         company = (
             f"{plural(others, 'other service')} alerting." if others else "No other service is alerting."
         )
-        return evidence.lines(bundle, company)
+        was = earlier.blame if earlier and not bundle.evidence.cause else None
+        blamed = [Line(evidence.version(was.deploy), ". ", was.why, label="Why")] if was else []
+        return [*blamed, *evidence.lines(bundle, company)]
     found: Document = []
+    lost_sight = card.incident.going and bool(
+        bundle.evidence.gap or card.incident.progress.phase == "unconfirmed"
+    )
+    if lost_sight and card.alerts and not bundle.readings.problem:
+        found.append(Line("check that it is up, getting traffic and being scraped", label="Do now"))
+    elif lost_sight and earlier and card.live:
+        found += evidence.advice(earlier)
     if earlier:
-        found += [evidence.why(earlier, card.now), *evidence.where(earlier)]
-        found += [Line(evidence.version(earlier.blame.deploy), label="Deploy")] if earlier.blame else []
+        found += [evidence.why(earlier, card.now, named=True), *evidence.where(earlier)]
     if budget := bundle.evidence.budget:
         found.append(evidence.budget(bundle.subject, budget))
-        found += [] if card.incident.closed_at else evidence.burn(budget)
+        found += evidence.burn(budget) if card.incident.going and not lost_sight else []
     return found
+
+
+def _paragraphs(lines: Document) -> Document:
+    """A blank line between what is wrong and what it costs, or on a phone they are a wall of text."""
+    for place, line in enumerate(lines):
+        if isinstance(line, Line) and line.label in ("Impact", "Budget"):
+            return [*lines[:place], Line(), *lines[place:]] if place > 1 else lines
+    return lines
 
 
 def _people(card: Card) -> Document:
@@ -234,25 +263,3 @@ def _people(card: Card) -> Document:
 def happening(event: Event) -> list[Part]:
     who: list[Part] = [Mention(event.who), " "] if event.who else []
     return [*who, Link(event.text, event.url) if event.url else event.text]
-
-
-def worse(card: Card, change: str, mentions: Sequence[str]) -> Document:
-    """The thread reply that tells people again."""
-    lead = "It is back. " if change == "relapsed" else "Worse. "
-    cause = card.bundle and card.bundle.evidence.cause
-    called = [" ", *joined(map(Mention, mentions), " ")] if mentions else []
-    return [Line(lead, *headline(card), *called), *(evidence.advice(cause) if cause else [])]
-
-
-def sources(bundle: Bundle, queries: Sequence[tuple[str, str]]) -> Document:
-    """The thread reply with the working: the reason, each query, and every deploy ruled out."""
-    cause, budget = bundle.evidence.cause, bundle.evidence.budget
-    return [
-        Line(f"{bundle.verdict.computed}: {bundle.verdict.reason}", label="By the numbers"),
-        *(evidence.burn(budget, tuple(budget.burn_rates)) if budget else []),
-        *(
-            Line(evidence.version(one.deploy), ". ", one.why, label="Ruled out")
-            for one in (cause.ruled_out[:8] if cause else ())
-        ),
-        *(Line(Link(title, url), label="Query") for title, url in queries),
-    ]

@@ -54,14 +54,25 @@ def _of_agent(agent: Agent, evidence: Evidence) -> Document:
     found: Document = []
     if cause := evidence.cause:
         apart = any(part.labels for part in cause.slices)
-        found += advice(cause) if cause.blame or apart else []
+        read = Line("read the missed runs before more are started", label="Do now")
+        found += advice(cause) if cause.blame or apart else [read]
         found += misses.why(cause, standing)
         found += where(cause.but(statuses=()), "misses") if apart else []
     return found + misses.budget(agent, standing)
 
 
 def advice(cause: Cause) -> Document:
-    if blame := cause.blame:
+    if (blame := cause.blame) and blame.replaced_by:
+        return [
+            Line(
+                "watch ",
+                Code(blame.replaced_by),
+                ", which has replaced ",
+                version(blame.deploy),
+                label="Do now",
+            )
+        ]
+    if blame:
         back: list[Part] = [" to ", Code(blame.roll_back_to)] if blame.roll_back_to else []
         return [Line("roll back ", version(blame.deploy), *back, label="Do now")]
     if cause.slices and cause.slices[0].labels:

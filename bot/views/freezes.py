@@ -49,7 +49,13 @@ def card_line(state: FreezeState, card: Card) -> Line | None:
     elif pending and pending.kind == "freeze":
         said = _waiting(pending)
     elif outcome and kind == "freeze_declined":
-        said = ["declined. ", *happening(outcome)]
+        reason = outcome.text.partition(": ")[2]
+        said = [
+            "declined by ",
+            Mention(outcome.who or "someone"),
+            ": ",
+            Link(reason, outcome.url) if outcome.url else reason,
+        ]
     elif outcome and kind == "freeze_refused":
         said = ["⚠️ ", *happening(outcome)]
     elif entry or kind == "freeze_expired":
@@ -136,9 +142,10 @@ def file_trouble(trouble: str) -> Document:
 def reminder(entry: Freeze, bundle: Bundle | None, can_extend: bool) -> Document:
     confirm = f"Open a pull request that extends the freeze on {entry.app}?"
     extend = Button("Extend", "freeze_extend", f"{entry.until} {entry.app}", confirm=confirm)
-    advice = [evidence.freeze_advice(bundle)] if bundle and bundle.evidence.budget else []
+    known = bundle and (bundle.verdict.freeze_recommended or not bundle.evidence.gap)
+    advice = [evidence.freeze_advice(bundle)] if bundle and known else []
     return [
-        Title(f"🧊 {entry.app}: the freeze ends with {_day(entry.until)} (UTC)"),
+        Title(f"🧊 {entry.app}: the freeze ends after {_day(entry.until)} (UTC)"),
         *freeze_pull.numbers(bundle),
         *advice,
         Buttons([extend] if can_extend else []),

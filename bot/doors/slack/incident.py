@@ -7,8 +7,9 @@ from bot.env import Env
 from bot.flows import alerts as alert_flows
 from bot.flows import incidents as flows
 from bot.reads import cards
-from bot.reads.incidents import find
+from bot.reads.incidents import find, reported
 from bot.store import incidents
+from bot.views import evidence
 from bot.views import incidents as view
 from bot.views.document import Form, Line, Question
 from core.errors import Refused, Unavailable
@@ -28,13 +29,11 @@ def show(env: Env, ask: Ask) -> Answer:
     return cards.story(env, find(env, ask.value))
 
 
-@command("incident open", "SERVICE [what is wrong]  Open one by hand")
+@command("incident open", "SERVICE [SLO] [what is wrong]  Open one by hand")
 def open_by_hand(env: Env, ask: Ask) -> Answer:
-    if not ask.value:
-        raise Refused("Say which service or agent, and then what is wrong.")
-    service, *title = ask.value.split(maxsplit=1)
-    incident = flows.open_by_hand(env, env.config.named(service)[0], "".join(title), ask.user)
-    return [Line(f"{incident.name} is open for {incident.service}.")]
+    subject, title = reported(env, ask.value)
+    incident = flows.open_by_hand(env, subject, title, ask.user)
+    return [Line(f"{incident.name} is open for {evidence.name(subject)}.")]
 
 
 @command("incident note", "[INC-1] TEXT  Add to its timeline")
