@@ -13,19 +13,12 @@ from bot.reads.together import together
 from core import promql
 from core.counters import LONGEST_SCRAPE_SECONDS, Points, Rows, believable_births, bridged, scraped, watched
 from core.errors import Refused
-from core.readings import Breakdown, Counts, Floats
+from core.readings import Counts, Floats
 from core.slo import Sli, Term
 
 SERIES_LIMIT = 20_000  # of one selector at one time; past it, Prometheus sums its own estimates
 # How far back a series that appears is looked for: among others that never paused, and after all did.
 _OWN_GAP_SECONDS, _SHARED_GAP_SECONDS = 86_400, 7 * 86_400
-
-
-def read_events(env: Env, sli: Sli, edges: Floats) -> Breakdown:
-    """The whole service as one row, with gaps spread."""
-    counts = read_counts(env, sli, edges, size_of(env, sli, edges[-1]))
-    total, bad = bridged(edges, np.array([counts.total, counts.bad]))[:, None]
-    return Breakdown(edges=edges, labels=({},), total=total, bad=bad)
 
 
 def read_terms(env: Env, sli: Sli, edges: Floats, by: Sequence[str] | None = ()) -> dict[Term, Rows]:

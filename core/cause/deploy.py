@@ -6,8 +6,9 @@ from typing import Literal
 
 from core.cause.comparison import Comparison, Trouble
 from core.cause.onset import Onset
-from core.cause.rollout import Rollout, find_rollout, same_version
+from core.cause.rollout import Rollout, find_rollout
 from core.deploy import Deploy
+from core.deploys.history import same_version
 from core.evidence import Blame, RuledOut
 
 SOON = 20 * 60  # errors that begin this soon after a rollout line up with it

@@ -8,9 +8,9 @@ from core.cause.deploy import blame_deploy
 from core.cause.likelihood import ratio
 from core.cause.locate import Located, locate
 from core.cause.onset import find_onset
-from core.cause.rollout import same_version
 from core.cause.slices import SETTINGS, Settings
 from core.cause.traffic import Traffic
+from core.deploys.history import same_version
 from core.evidence import Cause, Slice
 from core.model import moment
 from core.readings import Breakdown, Counts, Readings

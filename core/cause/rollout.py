@@ -8,7 +8,7 @@ import numpy as np
 from core.cause.likelihood import Floats, Mask, ratio
 from core.cause.traffic import Traffic
 from core.deploy import Deploy
-from core.deploys import history
+from core.deploys.history import same_version
 
 LONGEST_ROLLOUT = 30 * 60  # pods born further than this from a deploy's stamp are not taken for its own
 _MISSED_EVENTS = 30  # a value that was absent for fewer of the service's events was only idle
@@ -30,11 +30,6 @@ def find_rollout(traffic: Traffic, deploy: Deploy, deploys: Sequence[Deploy]) ->
         return rollout
     turned = filter(None, (_by_turnover(traffic, label, deploy, deploys) for label in traffic.table.telling))
     return max(turned, key=lambda rollout: (rollout.new @ traffic.total).sum(), default=None)
-
-
-def same_version(value: str, version: str) -> bool:
-    """A label may also hold the version as the tag of an image."""
-    return bool(value) and history.same_version(value.rpartition(":")[2], version.rpartition(":")[2])
 
 
 def _by_version(traffic: Traffic, label: str, deploy: Deploy, deploys: Sequence[Deploy]) -> Rollout | None:

@@ -9,10 +9,10 @@ import pytest
 from benchmarks.offline import NOW
 from bot.demo import tsdb
 from bot.reads.breakdown import read_breakdown
-from bot.reads.counts import SERIES_LIMIT, read_events
+from bot.reads.counts import SERIES_LIMIT, read_counts, size_of
 from core.cause import find_cause
 from core.model import MINUTE
-from core.readings import Counts, Readings
+from core.readings import Readings
 from core.slo import Maintenance, Sli, Slo, Term
 from tests.backends import env_for
 
@@ -41,8 +41,7 @@ def explain(prometheus):
         )
         tsdb.write(prometheus, counters)
         sli = Sli(total=(term(total),), bad=(term(bad),) if bad else (term(total), term(good, -1)))
-        whole = read_events(env, sli, EDGES)
-        counts = Counts(edges=EDGES, total=whole.total[0], bad=whole.bad[0])
+        counts = read_counts(env, sli, EDGES, size_of(env, sli, EDGES[-1]))
         breakdown = read_breakdown(env, Slo(service="shop", objective=99.9, sli=sli, **more), counts, NOW)
         return find_cause(Readings(at=NOW, counts=counts, breakdown=breakdown))
 
