@@ -17,7 +17,7 @@ from core.slo import Slo
 Entry = tuple[Stretch, Counts]
 # One request's size: the points that it returns, the samples that it has Prometheus read, and its length.
 _MOST_POINTS, _MOST_SERIES_HOURS, _MOST_HOURS = 100_000, 40_000, 240
-_FEWEST_CELLS = 12
+_FEWEST_CELLS, _FEWEST_OLDER_MINUTES = 12, 90
 _IN_FLIGHT = 15  # seconds from a scrape until all its samples can be read
 
 
@@ -37,6 +37,8 @@ def entries(env: Env, account: Account, due: Sequence[Stretch], so_far: bool = F
             series = size.series or 1
             hours = min(most_hours, _MOST_SERIES_HOURS / series)
             cells = max(_FEWEST_CELLS, int(min(_MOST_POINTS / series, hours * HOUR / width)))
+            if width < HOUR and not so_far:  # each piece has a fixed cost for every series
+                cells = max(cells, _FEWEST_OLDER_MINUTES)
             piece = Stretch(width, max(first, last - cells), last)
             edges = np.r_[piece.edges, account.now] if so_far and account.now > last * width else piece.edges
             try:
