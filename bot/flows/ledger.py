@@ -63,7 +63,7 @@ def keep_current(env: Env, patience: float = _ROUND_SECONDS) -> None:
 
     def present(account: Account) -> None:
         problem = attempt(account, [account.due_minutes(trust=inf)], so_far=True)
-        standings.save(env.db, budgets.summary(account, problem))
+        standings.save(env.db, budgets.summary(account, problem, env))
         if not problem:
             answering.append(account)
 
@@ -73,7 +73,7 @@ def keep_current(env: Env, patience: float = _ROUND_SECONDS) -> None:
             due.append(minutes)
         if due:
             attempt(account, due)
-            standings.save(env.db, budgets.summary(account))
+            standings.save(env.db, budgets.summary(account, env=env))
 
     answering: list[Account] = []
     in_turn((partial(present, account) for account in accounts), _AT_ONCE, _TURN_SECONDS)

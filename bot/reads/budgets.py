@@ -1,4 +1,4 @@
-"""How budgets stand, without the search for a cause."""
+"""How budgets stand, with a cause only where the freeze advice depends on it."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
@@ -10,9 +10,10 @@ from bot.store.standings import Summary
 from core import promql
 from core.agent import Agent
 from core.budget import BurnDown, History
-from core.decide import measure
+from core.decide import decide, measure
 from core.evidence import Evidence
 from core.ledger import Account
+from core.readings import Readings
 from core.runs import findings
 from core.slo import SEVERITIES, Slo
 from core.subject import Subject
@@ -27,7 +28,7 @@ def standing(env: Env, subject: Subject) -> Evidence:
     if isinstance(subject, Agent):
         return findings.evidence(subject, runs.readings(env, subject, cause=False))
     [account] = ledger.accounts(env, [subject])
-    return measure(subject, gather.top_up(env, account, _HISTORY_PATIENCE))
+    return _evidence(env, subject, gather.top_up(env, account, _HISTORY_PATIENCE))
 
 
 def standings(env: Env) -> list[tuple[Subject, Evidence]]:
@@ -44,6 +45,17 @@ def overview(env: Env) -> list[tuple[Subject, Evidence, BurnDown | None]]:
     return sorted(found, key=lambda row: _urgency(*row[:2]))
 
 
+def last_read(env: Env, slos: Sequence[Slo]) -> list[Summary]:
+    """As the server stored them, with no arithmetic. One that is not fresh keeps only its burn-down."""
+    known, now = stored.by_slo(env.db), env.now()
+    unread = Evidence(at=now, gap="burnbot has not read it lately. It does so every minute while it runs.")
+    return [
+        one if abs(now - one.evidence.at) <= _FRESH else one.but(evidence=unread)
+        for slo in slos
+        for one in _of(slo, known[slo.service, slo.name]) or [Summary(slo=slo, evidence=unread)]
+    ]
+
+
 def spent_between(env: Env, subject: Subject, start: datetime, end: datetime) -> float | None:
     """The share of the present window's budget that went in this period, if the ledger knows."""
     if isinstance(subject, Agent):
@@ -56,10 +68,20 @@ def spent_between(env: Env, subject: Subject, start: datetime, end: datetime) ->
     return float(history.bad(start.timestamp(), end.timestamp())) / allowed if allowed else None
 
 
-def summary(account: Account, problem: str | None = None) -> Summary:
+def summary(account: Account, problem: str | None = None, env: Env | None = None) -> Summary:
+    """Without `env`, Prometheus is not asked for a cause."""
     slo, readings = account.slo, gather.as_it_stands(account, problem)
     chart = readings.counts and History(slo, readings.counts).burn_down(account.now)
-    return Summary(slo=slo, evidence=measure(slo, readings), burn_down=chart)
+    evidence = _evidence(env, slo, readings) if env else measure(slo, readings)
+    return Summary(slo=slo, evidence=evidence, burn_down=chart)
+
+
+def _evidence(env: Env, slo: Slo, readings: Readings) -> Evidence:
+    """A budget that is running out calls for a freeze if a deploy is to blame."""
+    evidence = measure(slo, readings)
+    if not (evidence.budget and evidence.budget.days_to_exhaustion):
+        return evidence
+    return decide(slo, gather.with_clues(env, slo, readings, hurry=True)).evidence
 
 
 def _summaries(env: Env) -> list[Summary]:

@@ -41,8 +41,12 @@ def examine(env: Env, subject: Subject, floor: Severity | None = None, *, hurry:
 
 def gather(env: Env, account: Account, hurry: bool) -> Readings:
     """Leaves the account topped up, for the caller to save or not."""
-    slo = account.slo
     readings = top_up(env, account, _HISTORY_PATIENCE if hurry else None)
+    return with_clues(env, account.slo, readings, hurry)
+
+
+def with_clues(env: Env, slo: Slo, readings: Readings, hurry: bool) -> Readings:
+    """Add the breakdown and the deploys, if there is a cause to find."""
     if not (readings.counts and needs_cause(slo, readings, measure(slo, readings))):
         return readings
     deploys = begin(partial(recent_deploys, env, slo, readings.at))

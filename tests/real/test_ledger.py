@@ -13,9 +13,12 @@ from bot.demo import tsdb
 from bot.flows import ledger
 from bot.reads import budgets, gather
 from bot.reads.together import begin
+from bot.store import deploys
 from bot.store.ledger import ledger as table
+from core.deploy import Deploy
 from core.model import DAY, HOUR, MINUTE
 from core.slo import Maintenance, Sli, Slo, Term
+from core.verdict import judge
 from tests.backends import Proxy, env_for
 from tests.running import eventually
 
@@ -225,6 +228,15 @@ def test_standings_are_worst_first_and_never_healthy_when_stale(shop):
         ("calm", None),
     ]
     assert all(evidence.gap and evidence.budget for _, evidence in budgets.standings(shop.at(10)))
+
+
+def test_standings_advise_the_freeze_that_a_triage_does(shop):
+    shop.load((-30, 0, 40))
+    deploys.save(shop.env.db, [Deploy(service="shop", version="v2", deployed_at=NOW - 31 * MINUTE)])
+    ledger.keep_current(shop.env)
+    assert shop.triage().verdict.freeze_recommended
+    assert judge(shop.slo, budgets.standing(shop.env, shop.slo)).freeze_recommended
+    assert judge(*budgets.standings(shop.env)[0]).freeze_recommended
 
 
 def test_each_group_has_a_budget_of_its_own(shop):
