@@ -102,6 +102,7 @@ def _schedule(env: Env, queue: Queue) -> BackgroundScheduler:
     scheduler.add_job(upkeep.sweep, args=[env], seconds=1, **at_once)
     scheduler.add_job(queue.beat, seconds=3, **at_once)
     scheduler.add_job(queue.prune, "interval", minutes=5)
+    scheduler.add_job(dashboard.warm, args=[env])
     scheduler.start()
     return scheduler
 

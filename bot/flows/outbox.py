@@ -7,10 +7,10 @@ from datetime import datetime, timedelta
 from bot import metrics
 from bot.clients.slack import Slack, SlackRefused
 from bot.env import Env
-from bot.store import messages
+from bot.store import incidents, messages
 from bot.store.messages import Message
 from bot.views import blocks
-from bot.views.document import Document
+from bot.views.document import Document, without_mentions
 from core.errors import Unavailable
 from core.incident import Incident
 from core.model import MINUTE
@@ -31,14 +31,23 @@ def channel_of(env: Env, service: str | None) -> str | None:
 
 def announce(env: Env, service: str | None, key: str, document: Document) -> None:
     """Post in the service's channel, once for each key."""
-    put(env, channel_of(env, service), key, document)
+    put(env, channel_of(env, service), key, _fit_for(env, service, document))
+
+
+def follow_mode(env: Env, incident: Incident) -> None:
+    """When its service has changed mode, a card is left behind, so that a new one is posted."""
+    card, own = messages.get(env.db, incident.name), channel_of(env, incident.service)
+    if card and card.channel != own:
+        gone_live = incident.going and card.channel == env.config.slack.shadow_channel
+        if gone_live or _in_shadow(env, incident.service):
+            messages.forget(env.db, card.key)
 
 
 def reply(env: Env, incident: Incident, key: str, document: Document, broadcast: bool = False) -> None:
     """Post in the incident's thread, once for each key."""
     key = f"{incident.name}/{key}"
     parent = messages.get(env.db, incident.name) or messages.get(env.db, f"storm-{incident.storm_id}")
-    if parent:
+    if parent and _may_go_to(env, incident.service, parent.channel):
         put(env, parent.channel, key, document, incident, parent.key, broadcast)
     else:
         put(env, channel_of(env, incident.service), key, document, incident)
@@ -58,7 +67,9 @@ def put(
 ) -> None:
     if not channel or not env.secrets.slack_bot_token:
         return
-    content = json.dumps(blocks.message(document))
+    if incident and not _may_go_to(env, incident.service, channel):
+        return  # a thread from when it was live
+    content = json.dumps(blocks.message(_fit_for(env, incident.service, document) if incident else document))
     message = Message(
         key, channel, content, wanted_at or env.now(), incident and incident.id, parent, broadcast
     )
@@ -88,6 +99,18 @@ def deliver(env: Env, channel: str) -> None:
             except SlackRefused as refusal:
                 _refused(env, message, refusal)
     return None
+
+
+def _in_shadow(env: Env, service: str | None) -> bool:
+    return env.config.team(service or "").mode == "shadow"
+
+
+def _may_go_to(env: Env, service: str, channel: str) -> bool:
+    return not _in_shadow(env, service) or channel == env.config.slack.shadow_channel
+
+
+def _fit_for(env: Env, service: str | None, document: Document) -> Document:
+    return without_mentions(document) if _in_shadow(env, service) else document
 
 
 def _too_soon(env: Env, message: Message, now: datetime) -> bool:
@@ -139,7 +162,7 @@ def _wait_for_slack(env: Env, message: Message, error: Unavailable) -> None:
 def _refused(env: Env, message: Message, refusal: SlackRefused) -> None:
     log.error("%s (%s, in %s)", refusal, message.key, message.channel)
     metrics.SLACK_REFUSALS.inc()
-    fallback = env.config.slack.channel
+    fallback = _fallback(env, message)
     if refusal.code == "message_not_found":  # someone deleted it
         messages.sent(env.db, message, message.version)
     elif (
@@ -152,3 +175,14 @@ def _refused(env: Env, message: Message, refusal: SlackRefused) -> None:
     else:
         wait = min(5 * _SECOND * 2 ** min(message.failures, 10), 5 * MINUTE)
         messages.change(env.db, message.key, failures=message.failures + 1, due_at=env.now() + wait)
+
+
+def _fallback(env: Env, message: Message) -> str | None:
+    """The default channel, if it is surely live: it could be for a shadow channel that was mistyped."""
+    if message.incident_id:
+        live = not _in_shadow(env, incidents.get(env.db, message.incident_id).service)
+    else:
+        live = any(
+            (team.mode, team.channel) == ("live", message.channel) for team in env.config.teams.values()
+        )
+    return env.config.slack.channel if live else env.config.slack.shadow_channel

@@ -9,6 +9,7 @@ from sqlalchemy import Column, Engine, Integer, LargeBinary, Table, Text, delete
 
 from bot.store.schema import Utc, metadata
 from core.bundle import Bundle
+from core.call import Calls, calls_of
 from core.errors import Refused
 
 table = Table(
@@ -17,11 +18,13 @@ table = Table(
     Column("id", Integer, primary_key=True),
     Column("incident_id", Integer, nullable=False, index=True),
     Column("at", Utc, nullable=False, index=True),
+    Column("calls", Text, nullable=False),  # a scorecard reads thousands, and needs no more than this
     Column("decided", Text, nullable=False),
     Column("readings", LargeBinary, nullable=False),
     sqlite_autoincrement=True,  # an id is never reused after pruning
 )
 c = table.c
+_IDS_A_QUERY = 10_000
 
 
 def add(db: Engine, incident_id: int, bundle: Bundle) -> int:
@@ -29,7 +32,7 @@ def add(db: Engine, incident_id: int, bundle: Bundle) -> int:
     row = {
         "incident_id": incident_id,
         "at": bundle.evidence.at,
-        "decided": _decided(bundle),
+        **_decided(bundle),
         "readings": readings,
     }
     with db.begin() as connection:
@@ -39,7 +42,7 @@ def add(db: Engine, incident_id: int, bundle: Bundle) -> int:
 def revise(db: Engine, id: int, bundle: Bundle) -> None:
     """Keep what was added to a bundle afterwards, such as Claude's opinion."""
     with db.begin() as connection:
-        connection.execute(update(table).where(c.id == id).values(decided=_decided(bundle)))
+        connection.execute(update(table).where(c.id == id).values(_decided(bundle)))
 
 
 def get(db: Engine, id: int) -> Bundle:
@@ -53,7 +56,7 @@ def get(db: Engine, id: int) -> Bundle:
 
 
 def decided(db: Engine, ids: Iterable[int | None]) -> dict[int, Bundle]:
-    """Bundles with their counts left out: enough to show or to score, not to replay."""
+    """Bundles with their counts left out: enough to show, not to replay."""
     with db.connect() as connection:
         rows = connection.execute(select(c.id, c.decided).where(c.id.in_({id for id in ids if id})))
         return {id: Bundle.model_validate_json(body) for id, body in rows}
@@ -64,11 +67,25 @@ def ids(db: Engine, incident_id: int) -> list[int]:
         return list(connection.scalars(select(c.id).where(c.incident_id == incident_id).order_by(c.id)))
 
 
+def calls(db: Engine, ids: Sequence[int]) -> dict[int, Calls]:
+    with db.connect() as connection:
+        return {
+            id: Calls.model_validate_json(body)
+            for start in range(0, len(ids), _IDS_A_QUERY)
+            for id, body in connection.execute(
+                select(c.id, c.calls).where(c.id.in_(ids[start : start + _IDS_A_QUERY]))
+            ).all()
+        }
+
+
 def prune(db: Engine, before: datetime, kept_incidents: Sequence[int]) -> None:
     with db.begin() as connection:
         connection.execute(delete(table).where(c.at < before, c.incident_id.not_in(kept_incidents)))
 
 
-def _decided(bundle: Bundle) -> str:
+def _decided(bundle: Bundle) -> dict[str, str]:
     brief = type(bundle.readings)(**bundle.readings.model_dump(include={"at", "problem", "partial"}))
-    return bundle.but(readings=brief).model_dump_json()
+    return {
+        "calls": calls_of(bundle).model_dump_json(),
+        "decided": bundle.but(readings=brief).model_dump_json(),
+    }

@@ -1,23 +1,20 @@
 """Open the database and bring its schema up to date."""
 
-import importlib
-import pkgutil
+import sqlite3
+from contextlib import suppress
 from typing import Any
 
 from sqlalchemy import Engine, create_engine, event, make_url
 from sqlalchemy.exc import ArgumentError, DatabaseError
 
-import bot.store
-from bot.store.schema import metadata
+from bot.store import migrations
 from core.errors import Refused, Unavailable
 
 
 def connect(address: str) -> Engine:
     db = _engine(address)
     try:
-        for module in pkgutil.iter_modules(bot.store.__path__):
-            importlib.import_module(f"bot.store.{module.name}")
-        metadata.create_all(db)
+        migrations.upgrade(db)
     except DatabaseError as error:
         raise Unavailable(f"Cannot open the database at {db.url}: {error.orig}") from None
     return db
@@ -41,4 +38,6 @@ def _engine(address: str) -> Engine:
 
 
 def _use_wal(connection: Any, _: object) -> None:
-    connection.execute("PRAGMA journal_mode=WAL")
+    # Switching takes a lock that SQLite does not wait for. Whoever holds it is making the same switch.
+    with suppress(sqlite3.OperationalError):
+        connection.execute("PRAGMA journal_mode=WAL")

@@ -1,0 +1,13 @@
+"""Write the next migration: whatever the tables have that the earlier ones do not make."""
+
+import sys
+
+from alembic import command
+from sqlalchemy import create_engine
+
+from bot.store.migrations import REVISIONS, alembic_config
+
+with create_engine("sqlite://").begin() as connection:
+    config = alembic_config(connection)
+    command.upgrade(config, "head")
+    command.revision(config, " ".join(sys.argv[1:]), autogenerate=True, rev_id=f"{len(REVISIONS) + 1:04}")

@@ -1,0 +1,17 @@
+"""Alembic runs this, on the connection that it is handed."""
+
+from typing import Literal
+
+from alembic import context
+
+from bot.store.migrations import every_table
+from bot.store.schema import Utc
+
+
+def _render(kind: str, item: object, _: object) -> str | Literal[False]:
+    return "sa.DateTime()" if kind == "type" and isinstance(item, Utc) else False
+
+
+context.configure(context.config.attributes["connection"], target_metadata=every_table(), render_item=_render)
+with context.begin_transaction():
+    context.run_migrations()
