@@ -93,6 +93,7 @@ def open_pull(env: Env, key: str) -> None:
         return
     noun = view.NOUNS[proposal.kind]
     try:
+        require_live(env, proposal.service, _ACTS[proposal.kind])  # a job can outlive the mode
         proposal = _open(env, proposal)
     except Unavailable as error:
         proposals.change(env.db, proposal, trouble=str(error))

@@ -1,11 +1,13 @@
 """A deploy that went through the gate in spite of a freeze."""
 
 import uuid
+from contextlib import suppress
 
 from pydantic import Field, ValidationError
 
 from bot.env import Env
 from bot.flows import freeze_log
+from core.errors import Refused
 from core.model import Model, refusal
 
 
@@ -23,6 +25,8 @@ def receive(env: Env, body: bytes) -> int:
     except ValidationError as error:
         raise refusal(error, "POST /overrides") from None
     service, who, url = env.secrets.mask([told.service, told.who, told.url or ""])
+    with suppress(Refused):  # its mode and channel go by the name in the config
+        service = env.config.named(service)[0].service
     said = f"overrode the freeze and shipped: {told.reason}"
     # The suffix keeps a name that looks like a Slack id from notifying anyone.
     key, who = f"override/{told.id}", f"{who} (gate)"

@@ -92,6 +92,13 @@ def joined(groups: Iterable[Part | Sequence[Part]], separator: str = ", ") -> li
     return parts[1:]
 
 
+def without_mentions(document: Document) -> Document:
+    def quiet(line: Line) -> Line:
+        return type(line)(*(p.who if isinstance(p, Mention) else p for p in line.parts), label=line.label)
+
+    return [quiet(block) if isinstance(block, Line) else block for block in document]
+
+
 @dataclass(frozen=True)
 class Question:
     name: str
