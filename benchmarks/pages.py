@@ -13,35 +13,41 @@ import numpy as np
 from cyclopts import run
 from mcp import Client
 
-from benchmarks.speed import MONTH, new_stage, say, serving, timed
+from benchmarks.speed import new_stage, say, serving, timed
 from bot.demo import servers
 from bot.flows import ledger, runs
+from bot.reads.ledger import accounts
 from bot.store import bundles, closures, deploys, incidents
+from bot.store import ledger as stored
 from core.deploy import Deploy
 from core.incident import Progress
+from core.ledger import key
 from core.model import DAY, HOUR
+from core.readings import Counts
 from core.rulebook.rule import Closure, Rule
 from tests.fakes.slack import FakeSlack
 from tests.reading import mcp_command
+from tests.stage import ROUTES
 
 PAGES = (
     "/", "/services/svc-000", "/agents/reporter", "/run?kind=reporter&id=run-7",
-    "/incidents", "/incidents/1", "/rulebook", "/scorecard",
+    "/incidents", "/incidents/{burning}", "/rulebook", "/scorecard",
 )  # fmt: skip
 TOOLS = ("get_burn_state", "burn_breakdown", "recent_deploys", "triage")
 DEPLOYS_EACH, INCIDENTS_EACH, RUNS = 60, 5, 100_000
+SCRAPED = 8 * 60  # minutes in Prometheus. No page reads it, so the rest goes straight into the ledger.
 
 
 def main(*, services: int = 200, trials: int = 20):
     with tempfile.TemporaryDirectory() as home, servers.prometheus(Path(home)) as url, FakeSlack() as slack:
         stage = new_stage(Path(home), url, slack)
-        populate(stage, services)
+        loading = timed(partial(populate, stage, services))
         print(
             f"{services} services, {services * DEPLOYS_EACH:,} deploys, "
-            f"{services * INCIDENTS_EACH:,} incidents, {RUNS:,} runs"
+            f"{services * INCIDENTS_EACH:,} incidents, {RUNS:,} runs, loaded in {loading:.0f} s"
         )
         with serving(stage) as bot:
-            for path in PAGES:
+            for path in (page.format(burning=services * INCIDENTS_EACH + 1) for page in PAGES):
                 load = partial(fetch, bot, path)
                 first = timed(load)
                 say(
@@ -55,7 +61,7 @@ def populate(stage, services):
     """The first service is burning. Each has had incidents, closed with a rule one time in five."""
     names, rng = [f"svc-{number:03}" for number in range(services)], np.random.default_rng(1)
     for name in names:
-        stage.service(name, [(-23, 60, 0.4)] if name == names[0] else [], history=MONTH, until=60)
+        stage.service(name, [(-23, 60, 0.4)] if name == names[0] else [], history=SCRAPED, until=60)
     stage.config["agents"] = [
         {"name": "reporter", "objective": 95, "window": "30d", "plan": ["read", "send"]}
     ]
@@ -78,14 +84,23 @@ def populate(stage, services):
         for n, end in enumerate(ends)
     )
     runs.receive(env, "\n".join(map(json.dumps, records)).encode())
-    ledger.keep_current(env, inf)
-    stage.fire(names[0])
+    for account in accounts(env, env.config.slos):
+        past_month(env, account, rng)
     bundle = ledger.investigate(env, env.config.slos[0])
     for name in names:
-        for number, age in enumerate(rng.uniform(2, 30, INCIDENTS_EACH)):
+        for number, age in enumerate(np.sort(rng.uniform(2, 30, INCIDENTS_EACH))[::-1]):
             past_incident(env, name, now - age * DAY, bundle, with_rule=not number)
+    stage.fire(names[0])
     stage.now = datetime.now(UTC)
     ledger.keep_current(env, inf)
+
+
+def past_month(env, account, rng):
+    hours = account.hours
+    total = np.full(hours.last - hours.first, 60.0 * sum(ROUTES.values()))
+    bad = rng.poisson(rng.uniform(10, 100), len(total)) + 20_000.0 * (rng.random(len(total)) < 0.004)
+    account.enter(hours, Counts(edges=hours.edges, total=total, bad=bad))
+    stored.save(env.db, key(account.slo), account.pages)
 
 
 def past_incident(env, service, at, bundle, with_rule):

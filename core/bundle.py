@@ -1,10 +1,11 @@
 """The record of one triage: enough to decide it again with no network."""
 
 import json
-from typing import Literal
+from typing import Annotated, Literal
 
-from pydantic import ValidationError
+from pydantic import Discriminator, Tag, ValidationError
 
+from core.agent import Agent
 from core.call import Known
 from core.errors import Refused
 from core.evidence import Evidence
@@ -12,17 +13,21 @@ from core.masking import Masker
 from core.model import Model, refusal
 from core.opinion import Opinion
 from core.readings import Readings
-from core.slo import Severity
-from core.subject import Subject
+from core.slo import Severity, Slo
 from core.verdict import Verdict
 
 FORMAT = 1
 
 
+def _kind(subject: object) -> str:
+    """So that a fault in an agent is not reported as all the ways in which it is no SLO."""
+    return "slo" if isinstance(subject, Slo) or (isinstance(subject, dict) and "sli" in subject) else "agent"
+
+
 class Bundle(Model):
     format: Literal[1] = 1
     known: Known | None = None  # the right answer, in a file
-    subject: Subject
+    subject: Annotated[Annotated[Slo, Tag("slo")] | Annotated[Agent, Tag("agent")], Discriminator(_kind)]
     floor: Severity | None = None  # the alert's own severity
     verdict: Verdict
     opinion: Opinion | None = None

@@ -26,6 +26,13 @@ class Call(Model):
     deploy: str | Literal[False] = False
 
 
+class Calls(Model):
+    """All of a bundle that is scored."""
+
+    code: Call
+    claude: Call | None
+
+
 def _listed(words: object) -> object:
     return [words.lower()] if isinstance(words, str) else words
 
@@ -39,7 +46,10 @@ class Known(Model):
     deploy: str | Literal[False] | None = None  # false: no deploy was the cause
 
     def updated(self, later: "Known") -> "Known":
-        return self.but(**{about: value for about, value in later if value is not None})
+        return self.but(**{about: value for about, value in vars(later).items() if value is not None})
+
+    def __bool__(self) -> bool:
+        return any(value is not None for value in vars(self).values())
 
 
 class Check(NamedTuple):
@@ -63,6 +73,10 @@ def claudes_call(bundle: "Bundle") -> Call | None:
     """It is shown the cause, so only its severity and freeze are its own."""
     opinion = bundle.opinion
     return Call(severity=opinion.severity, freeze=opinion.freeze_recommended) if opinion else None
+
+
+def calls_of(bundle: "Bundle") -> Calls:
+    return Calls(code=call_of(bundle), claude=claudes_call(bundle))
 
 
 def in_order(slices: Sequence[Labels]) -> tuple[Labels, ...]:

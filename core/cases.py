@@ -4,8 +4,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
-from core.bundle import Bundle
-from core.call import Call, call_of, claudes_call, faults
+from core.call import Call, Calls, faults
 from core.incident import Incident
 from core.judgement import Judgement
 from core.model import DAY, HOUR
@@ -15,22 +14,21 @@ from core.slo import SEVERITIES, worst
 _NEAR, _FREEZE_FOLLOWS_WITHIN = HOUR, DAY
 
 
-def case_of(incident: Incident, turns: Mapping[int, Bundle]) -> Case:
+def case_of(incident: Incident, turns: Mapping[int, Calls]) -> Case:
     """Its worst severity, the last cause given at that severity, and whether it ever advised a freeze."""
-    case = Case(service=incident.service, at=incident.opened_at, incident=incident.name)
     if not turns:
-        return case
-    calls = {id: call_of(bundle) for id, bundle in turns.items()}
+        return Case(incident.service, incident.opened_at, incident.name)
+    calls = {id: turn.code for id, turn in turns.items()}
     chosen = max(calls, key=lambda id: (SEVERITIES.index(calls[id].severity), bool(calls[id].slices), id))
-    claudes = [call for bundle in turns.values() if (call := claudes_call(bundle))]
-    return case.but(
-        bundle_id=chosen,
-        code=calls[chosen].but(freeze=any(call.freeze for call in calls.values())),
-        # If it gave no answer at the worst moment, its earlier ones would be scored as misses.
-        claude=Call(severity=worst(*(c.severity for c in claudes)), freeze=any(c.freeze for c in claudes))
-        if turns[chosen].opinion
-        else None,
-    )
+    code, claude = calls[chosen], turns[chosen].claude
+    if not code.freeze and any(call.freeze for call in calls.values()):
+        code = code.but(freeze=True)
+    if claude:  # if it gave no answer at the worst moment, its earlier ones would be scored as misses
+        own = [turn.claude for turn in turns.values() if turn.claude]
+        claude = Call(
+            severity=worst(*(call.severity for call in own)), freeze=any(call.freeze for call in own)
+        )
+    return Case(incident.service, incident.opened_at, incident.name, chosen, code, claude)
 
 
 def judged(
@@ -55,7 +53,8 @@ def judged(
 
 
 def _told(case: Case, one: Judgement) -> Case:
-    return case.but(known=case.known.updated(one.known), note=one.note or case.note, url=case.url or one.url)
+    known = case.known.updated(one.known) if case.known else one.known
+    return case._replace(known=known, note=one.note or case.note, url=case.url or one.url)
 
 
 def _incident_at(one: Judgement, incidents: Sequence[Incident], now: datetime) -> int | None:

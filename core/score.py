@@ -5,27 +5,27 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from core.call import ABOUTS, ESCALATED, About, Call, Check, Known, compare
-from core.model import DAY, Model, Moment
+from core.model import DAY
 
 CLAUDES_PART: tuple[About, ...] = ("severity", "freeze")
 _DAYS, _JUDGED, _ESCALATIONS, _RIGHT = 14, 10, 3, 0.8
 
 
-class Case(Model):
+class Case(NamedTuple):
     """An incident, or something that people did and burnbot never saw."""
 
     service: str
-    at: Moment
+    at: datetime
     incident: str | None = None
-    url: str | None = None
     bundle_id: int | None = None
     code: Call | None = None
     claude: Call | None = None
     known: Known = Known()
     note: str | None = None
+    url: str | None = None
 
 
-class Wrong(Model):
+class Wrong(NamedTuple):
     case: Case
     check: Check
 
@@ -35,7 +35,7 @@ class Marks(NamedTuple):
     judged: int
 
 
-class Record(Model):
+class Record(NamedTuple):
     """How the code did, or Claude. A case is right when all that is known of it is."""
 
     cases: Marks
@@ -45,10 +45,10 @@ class Record(Model):
     wrong_causes: tuple[Wrong, ...]
 
 
-class Scorecard(Model):
+class Scorecard(NamedTuple):
     service: str | None
-    since: Moment
-    at: Moment
+    since: datetime
+    at: datetime
     verdicts: int
     unjudged: int
     code: Record
@@ -62,7 +62,7 @@ class Scorecard(Model):
 
 def score(cases: Sequence[Case], service: str | None, since: datetime, now: datetime) -> Scorecard:
     verdicts = [case for case in cases if case.code]
-    unjudged = sum(not compare(case.code, case.known) for case in verdicts)
+    unjudged = sum(not case.known for case in verdicts)
     code = _record([(case, compare(case.code, case.known)) for case in cases])
     watched = now - min((case.at for case in verdicts), default=now)
     return Scorecard(

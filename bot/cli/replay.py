@@ -89,15 +89,8 @@ def export(incident: str, file: Path | None = None, *, config: ConfigPath = DEFA
 
 def _files(paths: Sequence[Path]) -> Iterator[tuple[str, Bundle]]:
     for path in paths:
-        if not (
-            files := sorted(
-                path.rglob(
-                    "*.json",
-                )
-            )
-            if path.is_dir()
-            else [path]
-        ):
+        files = sorted(path.rglob("*.json")) if path.is_dir() else [path]
+        if not files:
             raise Refused(f"{path} holds no .json bundles.")
         for file in files:
             yield str(file), bundle_files.read(read_bytes(file), str(file))

@@ -1,6 +1,7 @@
 """The dashboard. It answers GET alone, and imports nothing that changes anything."""
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 from sqlalchemy.exc import OperationalError
@@ -52,6 +53,15 @@ def routes(env: Env) -> list[Route]:
         page("/rulebook", "rulebook", lambda r: pages.rules(env, _page(r))),
         page("/scorecard", "scorecard", lambda _: pages.scores(env)),
     ]
+
+
+def warm(env: Env) -> None:
+    """Compiling templates, queries and validators takes longer than a page does, so no visitor should."""
+    frame = {"root": "./", "now": env.now()}
+    site.compile_all(env.secrets.mask)
+    with suppress(Refused, Unavailable, OperationalError):
+        site.render("budgets", frame | pages.overview(env), env.secrets.mask)
+        site.render("scorecard", frame | pages.scores(env), env.secrets.mask)
 
 
 def not_found(env: Env, request: Request, reason: str = "There is no page at this address.") -> Response:

@@ -66,7 +66,9 @@ def _notice_file(env: Env, before: Seen, text: str | None, merged: Mapping[str, 
         kind = "freeze_lifted"
         said = "The freeze was taken out of the file, by hand or by a revert. Deploys may ship."
         if app in new:
-            kind = "frozen" if before.version else "freeze_found"  # what the first look finds is not news
+            # A file seen for the first time, as when GitHub is added to the config, holds old decisions.
+            fresh = before.text is not None or (before.version and reads.going_on(env, app))
+            kind = "frozen" if fresh else "freeze_found"
             said = f"The freeze file has it frozen through {new[app].until}. {new[app].reason}"
         ours = any(subject.service == app for subject in env.config.subjects)
         key = f"file/{before.version}/{kind}"

@@ -1,7 +1,6 @@
 """Budgets with what their burn-down charts show: the window's spending, deploys and incidents."""
 
 from collections import defaultdict
-from datetime import datetime
 
 import numpy as np
 
@@ -10,38 +9,48 @@ from bot.reads import budgets, freezes
 from bot.reads.runs import window
 from bot.store import browsing, incidents
 from bot.views.budget import Standing
+from bot.views.pages import states
 from bot.views.pages.charts import History
 from core.agent import Agent
 from core.budget import BurnDown
+from core.evidence import Evidence
 from core.incident import Incident
 from core.model import DAY
 from core.runs.budget import Standing as Runs
+from core.slo import Slo
+from core.subject import Subject
 from core.verdict import judge
 
 _AGENT_POINTS = 120
 
 
 def histories(env: Env, service: str | None = None) -> list[History]:
-    """From the database alone, so that a page is as quick when Prometheus is down."""
-    since = env.now() - max((subject.window for subject in env.config.subjects), default=DAY)
+    """Worst first, from the database alone, so that a page is as quick when Prometheus is down."""
+    config, now = env.config, env.now()
+    subjects = [subject for subject in config.subjects if service in (None, subject.service)]
+    since = now - max((subject.window for subject in subjects), default=DAY)
     frozen = {freeze.app: freeze.until for freeze in freezes.current(env)}
+    deploys, spans = browsing.deploy_times(env.db, since, service), browsing.spans(env.db, since, service)
+    # Only a page of its own says more of a closed incident than when it was.
+    listed = [one for one in incidents.unclosed(env.db) if not service or one.opened_at < since]
+    listed += incidents.since(env.db, since, service) if service else []
     known: dict[tuple[str, str | None], list[Incident]] = defaultdict(list)
-    for incident in _open_or_since(env, since, service):
+    for incident in listed:
         known[incident.service, incident.slo].append(incident)
-    deploys, found = browsing.deploy_times(env.db, since, service), []
-    for subject, evidence, burn_down in budgets.overview(env):
-        if service not in (None, subject.service):
-            continue
-        own = [one for one in known[subject.service, subject.name] if subject.group in ({}, one.group)]
+
+    def history(subject: Subject, evidence: Evidence, spending: BurnDown | None) -> History:
+        key = subject.service, subject.name
+        own = [one for one in known[key] if subject.group in ({}, one.group)]
         standing = Standing(subject, evidence, judge(subject, evidence), frozen.get(subject.service), own)
-        spending = _of_agent(env, subject, evidence.runs) if isinstance(subject, Agent) else burn_down
-        found.append(History(standing, spending, deploys[subject.service], env.now()))
-    return found
+        marked = [span for group, span in spans[key] if subject.group in ({}, group)]
+        return History(standing, spending, deploys[subject.service], marked, now)
 
-
-def _open_or_since(env: Env, since: datetime, service: str | None) -> list[Incident]:
-    older = [incident for incident in incidents.unclosed(env.db) if incident.opened_at < since]
-    return [*older, *incidents.since(env.db, since, service)]
+    slos = [subject for subject in subjects if isinstance(subject, Slo)]
+    found = [history(one.slo, one.evidence, one.burn_down) for one in budgets.last_read(env, slos)]
+    for agent in (subject for subject in subjects if isinstance(subject, Agent)):
+        evidence = budgets.standing(env, agent)
+        found.append(history(agent, evidence, _of_agent(env, agent, evidence.runs)))
+    return sorted(found, key=lambda one: states.rank(one.standing))
 
 
 def _of_agent(env: Env, agent: Agent, runs: Runs | None) -> BurnDown | None:

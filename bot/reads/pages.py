@@ -13,7 +13,7 @@ from bot.reads.score import unlinked
 from bot.store import browsing, bundles, closures, incidents, rulebook
 from bot.store import runs as stored_runs
 from bot.views import rulebook as rulebook_view
-from bot.views.pages import charts, states
+from bot.views.pages import charts
 from core.bundle import Bundle
 from core.errors import Refused
 from core.incident import parse_id
@@ -25,11 +25,11 @@ _ROWS, _STEPS, _WRONGS = 50, 500, 10
 
 
 def overview(env: Env) -> Values:
-    found = histories(env)
     return {
-        "histories": sorted(found, key=lambda one: states.WORST_FIRST.index(states.of_budget(one.standing))),
+        "histories": histories(env),
         "unmatched": [one for one in incidents.unclosed(env.db) if not subject_of(env, one)],
         "skipped": env.config.skipped,
+        "caveats": env.config.caveats,
     }
 
 
@@ -47,7 +47,7 @@ def service(env: Env, typed: str) -> Values:
 def agent(env: Env, typed: str, only: str, page: int) -> Values:
     found = runs.named(env, typed)
     [history] = histories(env, found.service)
-    releases = [(one.version, one.deployed_at) for one in runs.releases(env, found) or ()]
+    releases = [(one.version, one.deployed_at.timestamp()) for one in runs.releases(env, found) or ()]
     trace = stored_runs.c.trace
     filters = {
         "misses": stored_runs.missed(found),

@@ -13,8 +13,6 @@ from core.incident import Incident
 from core.judgement import DEEDS, Judgement
 from core.score import CLAUDES_PART, Case, Scorecard, score
 
-_IDS_A_QUERY = 10_000
-
 
 def scorecard(env: Env, service: str | None = None, since: datetime | None = None) -> Scorecard:
     """By default, of all that is still kept."""
@@ -36,12 +34,9 @@ def unlinked(env: Env, since: datetime, service: str | None = None) -> list[Case
         for incident in found
         if incident.opened_at >= since
     }
-    wanted = [id for own in ids.values() for id in own]
-    decided: dict[int, Bundle] = {}
-    for start in range(0, len(wanted), _IDS_A_QUERY):
-        decided |= bundles.decided(env.db, wanted[start : start + _IDS_A_QUERY])
+    calls = bundles.calls(env.db, [id for own in ids.values() for id in own])
     seen = [
-        (one, case_of(one, {id: decided[id] for id in ids.get(one.id, ()) if id in decided})) for one in found
+        (one, case_of(one, {id: calls[id] for id in ids.get(one.id, ()) if id in calls})) for one in found
     ]
     said = [
         one
@@ -61,7 +56,7 @@ def with_answer(env: Env, case: Case) -> Bundle:
     bundle, known = bundles.get(env.db, case.bundle_id), case.known
     if call_of(bundle).freeze != case.code.freeze:
         known = known.but(freeze=None)  # the advice that people judged came at another time
-    return bundle.but(known=known if known != Known() else None)
+    return bundle.but(known=known or None)
 
 
 def _scored(incident: Incident, turned: list[int]) -> list[int]:
@@ -98,10 +93,10 @@ def _linked(env: Env, case: Case) -> Case:
     if not case.incident or not (faults(case.code, case.known) or claude_wrong):
         return case
     if dashboard := env.config.public_url:
-        return case.but(url=f"{dashboard.rstrip('/')}/incidents/{case.incident.removeprefix('INC-')}")
+        return case._replace(url=f"{dashboard.rstrip('/')}/incidents/{case.incident.removeprefix('INC-')}")
     card = messages.get(env.db, case.incident) or messages.get(env.db, f"{case.incident}/storm")
     if card and card.ts:
-        return case.but(
+        return case._replace(
             url=f"https://slack.com/archives/{card.channel_id or card.channel}/p{card.ts.replace('.', '')}"
         )
     return case

@@ -4,22 +4,43 @@ from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, Engine, func, select
+from sqlalchemy import ColumnElement, Double, Engine, cast, extract, func, select
 
 from bot.store import deploys, incidents, runs
 from core.agent import Agent
+from core.deploys.history import same_version
 from core.incident import Incident
+from core.model import Labels
 from core.runs.run import Run
 
+Key = tuple[str, str | None]
+Span = tuple[int, datetime, datetime | None]  # an incident's id, its start, and its end if it has one
 
-def deploy_times(db: Engine, since: datetime, service: str | None) -> dict[str, list[tuple[str, datetime]]]:
-    """Each version and its time, by service."""
-    c, found = deploys.c, defaultdict(list)
-    query = select(c.service, c.version, c.deployed_at).where(c.deployed_at >= since)
-    query = query.where(c.service == service) if service else query
+
+def deploy_times(db: Engine, since: datetime, service: str | None) -> dict[str, list[tuple[str, float]]]:
+    """Each change of version and its time in epoch seconds, by service. Two sources may tell of one."""
+    c, found = deploys.c, defaultdict[str, list[tuple[str, float]]](list)
+    query = select(c.service, c.version, cast(extract("epoch", c.deployed_at), Double))
+    query = query.where(c.deployed_at >= since, *([c.service == service] if service else []))
     with db.connect() as connection:
-        for name, version, at in connection.execute(query).all():
-            found[name].append((version, at))
+        for name, version, at in connection.execute(query.order_by(c.service, c.deployed_at)).all():
+            if not (found[name] and same_version(found[name][-1][0], version)):
+                found[name].append((version, at))
+    return found
+
+
+def spans(db: Engine, since: datetime, service: str | None) -> dict[Key, list[tuple[Labels, Span]]]:
+    """The group and span of each incident that is open or was opened since then, by service and SLO."""
+    c, found = incidents.c, defaultdict(list)
+    times = (c.progress[name].as_string() for name in ("began_at", "quiet_since"))
+    query = select(c.id, c.service, c.slo, c.group, c.opened_at, c.closed_at, *times)
+    query = query.where(
+        (c.opened_at >= since) | c.closed_at.is_(None), *([c.service == service] if service else [])
+    )
+    with db.connect() as connection:
+        for id, name, slo, group, opened, closed, began, quiet in connection.execute(query).all():
+            start = datetime.fromisoformat(began) if began else opened
+            found[name, slo].append((group, (id, start, datetime.fromisoformat(quiet) if quiet else closed)))
     return found
 
 

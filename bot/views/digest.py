@@ -16,7 +16,7 @@ from core.incident import Event, Incident
 from core.score import Case, score
 from core.subject import Subject
 
-_LISTED = 10
+_LISTED, _WRONGS = 10, 4
 
 
 class Spending(NamedTuple):
@@ -52,7 +52,7 @@ def digest(week: Week, services: Collection[str]) -> Document:
     return [
         Title("The week from ", Day(week.since), " to ", Day(week.now)),
         *_section("Budget spent", [_spending(one) for one in spending]),
-        *_section("Wrong verdicts", score_view.wrongs(card.code)),
+        *_section("Wrong verdicts", score_view.wrongs(card.code, _WRONGS), 3 * (_WRONGS + 1)),
         Line(verdicts, label="Verdicts"),
         *_section("Freeze overrides", [*overrides]),
         *_section("Freezes that end within a week", [*ending]),
@@ -60,11 +60,11 @@ def digest(week: Week, services: Collection[str]) -> Document:
     ]
 
 
-def _section(title: str, lines: Document) -> Document:
+def _section(title: str, lines: Document, most: int = _LISTED) -> Document:
     if not lines:
         return [Line("none", label=title)]
-    more = len(lines[_LISTED:])
-    return [Title(title), *lines[:_LISTED], *([Line(f"and {more:,} more")] if more else [])]
+    more = len(lines[most:])
+    return [Title(title), *lines[:most], *([Line(f"and {more:,} more")] if more else [])]
 
 
 def _spent(one: Spending) -> float:

@@ -3,6 +3,8 @@
 from collections.abc import Sequence
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from bot.views.document import Day, Document, Footer, Line, Link, Title
 from bot.views.numbers import plural
 from core.score import Record, Scorecard, Wrong
@@ -27,9 +29,9 @@ def scorecard(card: Scorecard) -> Document:
 
 
 def report(card: Scorecard) -> dict[str, Any]:
-    def listed(wrongs: Sequence[Wrong]) -> list[dict[str, Any]]:
-        shown = {"service", "at", "incident", "url", "note"}
-        return [one.case.model_dump(mode="json", include=shown) | one.check._asdict() for one in wrongs]
+    def listed(found: Sequence[Wrong]) -> list[dict[str, Any]]:
+        shown = ("service", "at", "incident", "url", "note")
+        return [{name: getattr(case, name) for name in shown} | check._asdict() for case, check in found]
 
     def record(own: Record) -> dict[str, Any]:
         return own.cases._asdict() | {
@@ -40,15 +42,16 @@ def report(card: Scorecard) -> dict[str, Any]:
         }
 
     records = {"ready": card.ready, "code": record(card.code), "claude": record(card.claude)}
-    return card.model_dump(mode="json", exclude={"code", "claude"}) | records
+    return dict(to_jsonable_python(card._asdict() | records))
 
 
-def wrongs(record: Record) -> Document:
+def wrongs(record: Record, most: int = _LISTED) -> Document:
+    """The latest few of each kind."""
     found: Document = []
     kinds = {"Miss": record.misses, "False alarm": record.false_alarms, "Wrong cause": record.wrong_causes}
     for label, own in kinds.items():
-        found += [_wrong(one, label) for one in own[:_LISTED]]
-        if more := len(own[_LISTED:]):
+        found += [_wrong(one, label) for one in own[:most]]
+        if more := len(own[most:]):
             found.append(Line(f"{more:,} more, in burnbot score --json", label=label))
     return found
 

@@ -41,6 +41,7 @@ class BurnState(About):
     spent: float | None = Field(description="The share of the budget that is surely spent.")
     budget: Budget | None
     runs: Runs | None = Field(description="An agent's runs and misses.")
+    freeze_recommended: bool
     frozen_until: date | None
     open_incidents: dict[str, str] = Field(description="The state of each, by name.")
 
@@ -89,6 +90,7 @@ def burn_state(standing: Standing) -> BurnState:
         spent=found.budget and found.budget.spent,
         budget=found.budget,
         runs=found.runs,
+        freeze_recommended=standing.verdict.freeze_recommended,
         frozen_until=standing.frozen_until,
         open_incidents={one.name: incidents.state(one) for one in standing.open_incidents},
     )

@@ -5,10 +5,14 @@ import json
 import pytest
 
 from bot.demo.servers import free_port
+from bot.doors import dashboard
 from bot.flows import closing, drills, freeze_sync, ledger, rulebook
 from bot.reads import closing as drafts
+from bot.reads import tools
 from bot.reads.drills import one
-from bot.store import incidents
+from bot.store import deploys, incidents
+from bot.store.schema import metadata
+from core.deploy import Deploy
 from core.model import DAY, HOUR
 from tests.fakes.github_repo import FREEZE_FILE
 from tests.reading import HOSTILE, Page, busy_day, crawl, every_row
@@ -21,6 +25,15 @@ def see(stage, path, status=200):
     answer = stage.http.get(path, headers=BROWSER)
     assert answer.status_code == status, Page(answer.text).text
     return Page(answer.text)
+
+
+def test_a_deploy_that_two_sources_tell_of_is_marked_once(stage):
+    stage.bad_deploy(until=60)
+    seen = Deploy(service="checkout-api", version="2.41.0", deployed_at=stage.at(-24), source="version label")
+    deploys.save(stage.env.db, [seen])
+    ledger.keep_current(stage.env)
+
+    assert see(stage, "/").text.count("2.41.0, deployed") == 1
 
 
 def test_a_busy_day_is_all_there_and_looking_changes_nothing(stage, github):
@@ -72,6 +85,27 @@ def test_a_budget_that_is_no_longer_read_stops_looking_healthy(stage):
     for path in ("/", "/services/checkout-api"):
         page = see(stage, path)
         assert "No data" in page.text and "OK to ship" not in page.text and "% left" not in page.text
+
+
+def test_a_freeze_advised_for_a_deploy_is_on_the_first_page(stage):
+    stage.bad_deploy(until=60, history=30 * 1440)
+    stage.fire()
+    stage.wait(1, ledger.keep_current)
+
+    assert "A freeze is recommended" in see(stage, "/").text
+    [state] = tools.burn_states(stage.env, "checkout-api", None).budgets
+    assert state.freeze_recommended and state.spent < 0.9
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_when_the_database_fails_every_page_says_that_it_cannot_tell(stage):
+    stage.config["agents"] = [{"name": "x", "budget": 3}]
+    metadata.drop_all(stage.env.db)
+
+    dashboard.warm(stage.env)
+
+    for path in PATHS:
+        assert "cannot tell just now" in see(stage, f"{path}?id=1", 503).text
 
 
 def test_each_group_has_its_chart_and_no_page_waits_for_prometheus(stage):

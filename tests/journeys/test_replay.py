@@ -45,6 +45,10 @@ def test_a_wrong_answer_fails_and_cannot_be_accepted(replay):
     assert "wrong: severity is page, should be note" in said
 
 
+def test_an_empty_answer_is_not_counted_as_right(replay):
+    assert "0 right, 0 wrong, 1 with no known" in replay(edited(lambda bundle: bundle.update(known={})))[1]
+
+
 def test_a_changed_answer_fails_until_it_is_accepted(replay):
     file = edited(lambda bundle: bundle["verdict"].update(freeze_recommended=False))
 
@@ -69,6 +73,7 @@ def test_a_policy_can_be_tried(replay):
     [
         (lambda bundle: bundle.update(format=2, novelty=1), "bundle format 2"),
         (lambda bundle: bundle.clear(), "not a bundle"),
+        (lambda bundle: bundle["subject"].update(window="soon"), "subject.slo.window: [^;]*$"),
         (lambda bundle: bundle["known"].update(severity="loud"), "known.severity"),
         (lambda bundle: bundle["readings"]["counts"].update(bad={}), "must be numbers"),
         (lambda bundle: bundle["readings"]["counts"].update(bad=[1, 2]), "cannot be decided"),

@@ -7,6 +7,7 @@ from bot.reads.score import scorecard
 from bot.views.score import report
 from core.errors import Refused
 from tests.fakes.claude import BAD_DEPLOY
+from tests.fakes.github_repo import FREEZE_FILE
 from tests.person import CHANNEL, SHADOW_CHANNEL
 
 
@@ -114,12 +115,29 @@ def test_a_freeze_merged_by_hand_is_a_judgement_and_its_extension_is_not(stage, 
 
     for days in (5, 9):
         until = stage.at(days * 1440).date()
-        github.commit({".deploy-policy/freeze.yaml": f"frozen:\n- app: checkout-api\n  until: {until}\n"})
+        github.commit({FREEZE_FILE: f"frozen:\n- app: checkout-api\n  until: {until}\n"})
         freeze_sync.sync(stage.env)
         stage.now = stage.at(3 * 1440)
         stage.fire(ended=30)
 
     assert scored(stage)["code"]["parts"]["freeze"] == {"right": 1, "judged": 1}
+
+
+@pytest.mark.parametrize("github_comes_later", [False, True])
+def test_a_freeze_that_was_there_before_the_first_look_is_no_miss(stage, github, github_comes_later):
+    stage.service(history=10, until=10)
+    github.commit({FREEZE_FILE: f"frozen:\n- app: checkout-api\n  until: {stage.at(9000).date()}\n"})
+    if github_comes_later:
+        settings = stage.config.pop("github")
+        stage.restart()
+        stage.wait(1, freeze_sync.sync)
+        stage.config["github"] = settings
+        stage.restart()
+
+    stage.wait(2, freeze_sync.sync)
+
+    assert "checkout-api" in stage.command("/freeze list").text
+    assert scored(stage)["code"]["judged"] == 0
 
 
 def test_an_escalation_that_burnbot_never_saw_is_a_miss(stage):

@@ -2,9 +2,8 @@
 
 import math
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
-from functools import cached_property
 
 import numpy as np
 
@@ -27,38 +26,50 @@ class History:
 
     standing: Standing
     spending: BurnDown | None
-    deploys: Sequence[tuple[str, datetime]]
+    deploys: Sequence[tuple[str, float]]  # version, epoch seconds
+    incidents: Sequence[tuple[int, datetime, datetime | None]]  # id, start, end
     now: datetime
 
-    @cached_property
-    def burn_down(self) -> Plot:
+    @property
+    def line(self) -> Plot:
+        """With no marks: a list of hundreds draws those as bare ticks."""
         times, left = (self.spending.times, self.spending.left) if self.spending else np.empty((2, 0))
-        lowest = np.nanmin(left, initial=0)
+        lowest = float(np.fmin.reduce(left, initial=0))
         step = round_step((1 - lowest) / 4)
-        return Plot(
-            self.now - self.standing.subject.window,
-            self.now,
-            [Series("budget left", times, left)],
-            low=math.floor(lowest / step) * step,
-            high=1,
-            marks=[*_deploys(self.deploys), *(_incident(one, self.now) for one in self.standing.incidents)],
-        )
+        start, series = self.now - self.standing.subject.window, Series("budget left", times, left)
+        return Plot(start, self.now, [series], low=math.floor(lowest / step) * step, high=1)
+
+    @property
+    def burn_down(self) -> Plot:
+        spans = (_incident(id, start, end or self.now) for id, start, end in self.incidents)
+        return replace(self.line, marks=[*_deploys(self.deploys), *spans])
+
+    @property
+    def deploy_times(self) -> list[float]:
+        return [at for _, at in self.deploys]
+
+    @property
+    def incident_times(self) -> list[float]:
+        return [start.timestamp() for _, start, _ in self.incidents]
 
 
 def errors(incident: Incident, bundle: Bundle | None, deploys: Sequence[Deploy]) -> Plot | None:
     """The whole service, from before the incident until after it, or until its latest triage."""
     if not (bundle and (counts := bundle.readings.counts) and isinstance(bundle.subject, Slo)):
         return None
-    span = _incident(incident, bundle.readings.at)
-    margin = max(HOUR / 2, (span.end - span.start) / 2)
-    start, end = span.start - 2 * margin, min(bundle.readings.at, span.end + margin)
+    began, ended = (
+        incident.began_at,
+        incident.progress.quiet_since or incident.closed_at or bundle.readings.at,
+    )
+    margin = max(HOUR / 2, (ended - began) / 2)
+    start, end = began - 2 * margin, min(bundle.readings.at, ended + margin)
     shown = (counts.edges[1:] > start.timestamp()) & (counts.edges[:-1] < end.timestamp())
     if not shown.any():
         return None
     ratios = np.divide(counts.bad, counts.total, np.full(len(shown), np.nan), where=counts.total > 0)[shown]
     steps = np.column_stack([counts.edges[:-1], counts.edges[1:]])[shown].ravel()
     series = Series(evidence.failing(bundle.subject), steps, ratios.repeat(2))
-    marks = _deploys((one.version, one.deployed_at) for one in deploys)
+    marks = _deploys((one.version, one.deployed_at.timestamp()) for one in deploys)
     allowed = bundle.subject.allowance
     top = _top(np.nanmax(ratios, initial=allowed * 1.5))
     return Plot(start, end, [series], 0, top, marks, allowed)
@@ -66,7 +77,7 @@ def errors(incident: Incident, bundle: Bundle | None, deploys: Sequence[Deploy])
 
 def slices(bundle: Bundle | None) -> Plot | None:
     """The card's own chart, which sets what fails apart from the rest."""
-    match evidence.chart(bundle.evidence.cause if bundle else None):
+    match evidence.chart(bundle) if bundle else []:
         case [Chart(times=times, series=percents)]:
             seconds = np.array([at.timestamp() for at in times])
             series = [Series(name, seconds, np.array(values) / 100) for name, values in percents.items()]
@@ -81,10 +92,9 @@ def _top(highest: float) -> float:
     return math.ceil(highest / step) * step
 
 
-def _deploys(deploys: Iterable[tuple[str, datetime]]) -> list[Mark]:
-    return [Mark("deploy", version, at, at) for version, at in deploys]
+def _deploys(deploys: Iterable[tuple[str, float]]) -> list[Mark]:
+    return [Mark("deploy", version, moment(at), moment(at)) for version, at in deploys]
 
 
-def _incident(incident: Incident, now: datetime) -> Mark:
-    end = incident.progress.quiet_since or incident.closed_at or now
-    return Mark("incident", incident.name, incident.began_at, end, addresses.of_incident(incident.id))
+def _incident(id: int, start: datetime, end: datetime) -> Mark:
+    return Mark("incident", f"INC-{id}", start, end, addresses.of_incident(id))

@@ -80,10 +80,11 @@ class Plot:
                     free = x - _LABEL_ROOM
         return found
 
-    def ticks(self, kind: str, stroke: str) -> str:
-        """One path for all the marks of a kind, for a chart too small to tell them apart."""
-        places = self._across(np.array([mark.start.timestamp() for mark in self.marks if mark.kind == kind]))
-        return "".join(stroke.format(x) for x in places.round(1).tolist() if 0 <= x <= 100)
+    def ticks(self, times: Sequence[float], stroke: str) -> str:
+        """One path that draws `stroke` at each time, for a chart too small to tell marks apart."""
+        places = self._across(np.array(times))
+        shown = sorted(set(places[(places >= 0) & (places <= 100)].round().astype(int).tolist()))
+        return f"M%d {stroke}" * len(shown) % tuple(shown)
 
     def y_ticks(self) -> list[tuple[float, str]]:
         step = round_step((self.high - self.low) / 4)

@@ -10,7 +10,7 @@ from importlib.resources import files
 from jinja2 import Environment, PackageLoader, StrictUndefined
 from markupsafe import Markup
 
-from bot.views import budget, card, evidence, numbers, runs
+from bot.views import budget, card, evidence, numbers, runs, thread
 from bot.views.document import Link, Title
 from bot.views.pages import addresses, charts, html, states
 from core.masking import Masker
@@ -25,6 +25,12 @@ POLICY = (
 
 def render(template: str, values: Mapping[str, object], mask: Masker) -> str:
     return _templates(mask).get_template(f"{template}.html").render(values)
+
+
+def compile_all(mask: Masker) -> None:
+    site = _templates(mask)
+    for name in site.list_templates():
+        site.get_template(name)
 
 
 @lru_cache(maxsize=1)
@@ -46,7 +52,7 @@ def _templates(mask: Masker) -> Environment:
         "link": lambda text, url: html.phrase([Link(text, url)], mask),
         "charts": charts,
         "states": states,
-        "say": {"budget": budget, "card": card, "evidence": evidence, "runs": runs},
+        "say": {"budget": budget, "card": card, "evidence": evidence, "runs": runs, "thread": thread},
     }
     site.filters |= {
         "document": partial(html.render, mask=mask),

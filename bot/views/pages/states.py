@@ -41,7 +41,13 @@ STEPS: dict[Mark, State] = {
 }
 OK, FROZEN = State("OK to ship", "good"), State("Frozen", "frozen")
 _ADVISED, _INCIDENT = State("Freeze advised", "warn"), State("In an incident", "warn")
-WORST_FIRST = (*(SEVERITIES[word] for word in ("page", "ticket", "unknown")), _INCIDENT, _ADVISED, FROZEN, OK)
+_WORST_FIRST = (
+    *(SEVERITIES[word] for word in ("page", "ticket", "unknown")),
+    _INCIDENT,
+    _ADVISED,
+    FROZEN,
+    OK,
+)
 
 
 def of_budget(standing: Standing) -> State:
@@ -52,6 +58,11 @@ def of_budget(standing: Standing) -> State:
     if standing.frozen_until:
         return FROZEN
     return _ADVISED if standing.verdict.freeze_recommended else OK
+
+
+def rank(standing: Standing) -> tuple[int, float, str]:
+    budget = standing.evidence.budget
+    return _WORST_FIRST.index(of_budget(standing)), -budget.spent if budget else 0, standing.subject.service
 
 
 def tally(standings: Iterable[Standing]) -> Counter[State]:
