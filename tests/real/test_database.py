@@ -19,7 +19,7 @@ def test_the_migrations_make_the_tables_that_the_code_declares(db):
 
 
 def test_replicas_may_migrate_at_the_same_moment(database_url):
-    script = "import sys, alembic.command, bot.store.database as d; print(flush=True); input(); d.connect(sys.argv[1])"
+    script = "import sys, bot.store.database as d; print(flush=True); input(); d.connect(sys.argv[1])"
     pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE, "text": True}
     replicas = [subprocess.Popen([sys.executable, "-c", script, database_url], **pipes) for _ in range(3)]
     for replica in replicas:

@@ -3,12 +3,16 @@
 from typing import Literal
 
 from alembic import context
+from sqlalchemy import False_
 
 from bot.store.migrations import every_table
 from bot.store.schema import Utc
 
 
 def _render(kind: str, item: object, _: object) -> str | Literal[False]:
+    """Spellings that both databases take, whichever one a migration is written against."""
+    if kind == "server_default" and isinstance(getattr(item, "arg", None), False_):
+        return "sa.false()"
     return "sa.DateTime()" if kind == "type" and isinstance(item, Utc) else False
 
 

@@ -238,7 +238,7 @@ def upgrade() -> None:
         sa.Column("model", sa.String(), nullable=True),
         sa.Column("tool", sa.String(), nullable=True),
         sa.Column("error", sa.String(), nullable=True),
-        sa.Column("announced", sa.Boolean(), server_default=sa.text("0"), nullable=False),
+        sa.Column("announced", sa.Boolean(), server_default=sa.false(), nullable=False),
         sa.PrimaryKeyConstraint("id", "kind"),
     )
     op.create_index(
