@@ -19,7 +19,7 @@ from core.written import Written
 
 
 class Secrets(BaseSettings):
-    model_config = SettingsConfigDict(env_ignore_empty=True)
+    model_config = SettingsConfigDict(env_ignore_empty=True, str_strip_whitespace=True)
 
     slack_bot_token: SecretStr | None = None
     slack_app_token: SecretStr | None = None
@@ -40,7 +40,9 @@ class Secrets(BaseSettings):
         values = [value.get_secret_value() for _, value in self if isinstance(value, SecretStr)]
         database = self.burnbot_database_url.get_secret_value()
         values.remove(database)
-        return Masker([*values, unquote(urlsplit(database).password or "")])
+        url = urlsplit(database)
+        # postgres:postgres is no secret, and masking it would rename services and labels.
+        return Masker([*values, *{unquote(url.password or "")} - {url.username, url.path[1:]}])
 
 
 class Backend(Written):
