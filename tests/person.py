@@ -25,12 +25,21 @@ def command(slack, typed, user=USER):
 
 
 def click(slack, message, label, user=USER):
-    place = {"channel": {"id": message.channel or CHANNEL}, "response_url": slack.response_url()}
-    return (
-        _interaction("block_actions", user)
-        | place
-        | {"actions": [message.buttons[label] | {"block_id": "b"}]}
-    )
+    channel, private = message.channel or CHANNEL, not message.ts
+    action = {key: value for key, value in message.buttons[label].items() if key not in ("url", "confirm")}
+    return _interaction("block_actions", user) | {
+        "container": {
+            "type": "message",
+            "message_ts": message.ts,
+            "channel_id": channel,
+            "is_ephemeral": private,
+        },
+        "channel": {"id": channel, "name": "alerts"},
+        **({} if private else {"message": message.body | {"type": "message", "ts": message.ts}}),
+        "state": {"values": {}},
+        "response_url": slack.response_url(),
+        "actions": [action | {"block_id": "b", "action_ts": f"{time.time():.6f}"}],
+    }
 
 
 def submit(form, answers, user=USER):
@@ -71,7 +80,9 @@ def signed(payload, secret=SIGNING_SECRET):
 def _interaction(kind, user):
     return {
         "type": kind,
-        "user": {"id": user, "username": user[1:].lower()},
-        "team": {"id": "TACME"},
+        "user": {"id": user, "username": user[1:].lower(), "name": user[1:].lower(), "team_id": "TACME"},
+        "team": {"id": "TACME", "domain": "acme"},
+        "enterprise": None,
+        "is_enterprise_install": False,
         "trigger_id": uuid.uuid4().hex,
     }

@@ -32,6 +32,8 @@ _PASSING = {
     "rate_limited",
 }
 _BROKEN = (OSError, http.client.HTTPException, SlackClientError, ValueError)
+_BAD_BLOCKS = ("invalid_blocks", "invalid_blocks_format", "msg_blocks_too_long")
+_QUIET = {"unfurl_links": False, "unfurl_media": False}
 _ADVICE = {
     "not_in_channel": "Invite burnbot to the channel.",
     "channel_not_found": "Check the channel's id, and invite burnbot to it.",
@@ -48,7 +50,7 @@ class SlackRefused(Refused):
 
 class Slack:
     def __init__(self, settings: SlackSettings, secrets: Secrets) -> None:
-        token = secrets.slack_bot_token and secrets.slack_bot_token.get_secret_value()
+        token = secrets.slack_bot_token.get_secret_value() if secrets.slack_bot_token else None
         self._web = WebClient(token, settings.api_url, timeout=_TIMEOUT, retry_handlers=[])
         self._mask = secrets.mask
         self._groups: dict[str, tuple[float, set[str]]] = {}
@@ -58,8 +60,7 @@ class Slack:
     ) -> tuple[str, str]:
         """The channel's id and the message's ts."""
         place = {"channel": channel} | ({"thread_ts": thread, "reply_broadcast": broadcast} if thread else {})
-        quiet = {"unfurl_links": False, "unfurl_media": False}
-        answer = self._write("chat.postMessage", content | place | quiet | _marked(key))
+        answer = self._write("chat.postMessage", content | place | _QUIET | _marked(key))
         if not answer.get("ts"):
             raise Unavailable("Slack did not say what became of a post.")
         return answer.get("channel", channel), answer["ts"]
@@ -79,9 +80,9 @@ class Slack:
         for _ in range(_HISTORY_PAGES):
             answer = self._call(method, params=ask)
             for message in answer.get("messages", []):
-                if message.get("metadata") == _marked(key)["metadata"]:
+                if ((message.get("metadata") or {}).get("event_payload") or {}).get("key") == self._mask(key):
                     return str(message["ts"])
-            if not (cursor := answer.get("response_metadata", {}).get("next_cursor")):
+            if not (cursor := (answer.get("response_metadata") or {}).get("next_cursor")):
                 break
             ask["cursor"] = cursor
         return None
@@ -90,7 +91,7 @@ class Slack:
         kind = {"response_type": "in_channel" if public else "ephemeral", "replace_original": False}
         try:
             answer = WebhookClient(url, timeout=_TIMEOUT, retry_handlers=[]).send_dict(
-                self._mask(content) | kind
+                self._mask(content) | kind | _QUIET
             )
         except _BROKEN as error:
             raise Unavailable(f"Slack did not answer: {error}") from None
@@ -124,12 +125,10 @@ class Slack:
         try:
             return self._call(method, json=self._mask(body))
         except SlackRefused as refusal:
-            if refusal.code not in ("invalid_blocks", "msg_blocks_too_long"):
+            if refusal.code not in _BAD_BLOCKS or not body["blocks"]:
                 raise
             # A card without its chart, Slack's newest block, beats no card. So does its first line alone.
             blocks = [block for block in body["blocks"] if block["type"] != "data_visualization"]
-            if not body["blocks"]:
-                raise
             return self._write(method, body | {"blocks": blocks if blocks != body["blocks"] else []})
 
     def _call(self, method: str, **arguments: Any) -> Json:

@@ -30,24 +30,24 @@ from bot.views.terminal import plain
 
 Json = dict[str, Any]
 _SECTION, _BLOCKS, _URL = 3000, 50, 2500
+_NOTIFICATION = 1000  # an edit is refused when its `text` is over 4,000 bytes
 _PAGE = 11_000  # Slack refuses a message whose blocks hold much more text than this
 _USER, _GROUP = re.compile(r"[UW][A-Z0-9]{2,20}"), re.compile(r"S[A-Z0-9]{2,20}")
 # Slack has no escape for its formatting marks, but ignores one that follows a joiner and starts no word.
-_MARKS = re.compile(r"(?<![^\W_])([*_~`])|`")
+# A notification's text cannot be marked verbatim, so a bare @channel is broken up in the same way.
+_MARKS = re.compile(r"(?<![^\W_])[*~]|(?<!\w)_|`|@(?=(?i:here|channel|everyone)\b)")
 
 
 def message(document: Document) -> Json:
-    """The arguments of a post. What does not fit in one is cut, and says so."""
-    first, *rest = pages(document)
-    if rest:
-        first["blocks"].append(_context("Cut short: the rest does not fit in one message."))
-    return first
+    """The arguments of a post."""
+    return pages(document, 1)[0]
 
 
-def pages(document: Document) -> list[Json]:
-    """As many messages as it takes. The first line is the notification."""
+def pages(document: Document, most: int) -> list[Json]:
+    """Messages, with the first line as their notification. What does not fit is cut, and they say so."""
     lead = next((block for block in document if isinstance(block, Line)), Line("burnbot"))
-    text = _line(Line(*(p if isinstance(p, Mention) else plain(p) for p in lead.parts), label=lead.label))
+    parts = (part if isinstance(part, Mention) else plain(part) for part in lead.parts)
+    text = _line(Line(*parts, label=lead.label), _NOTIFICATION)
     found: list[list[Json]] = [[]]
     size = 0
     for block in _blocks(document):
@@ -57,11 +57,13 @@ def pages(document: Document) -> list[Json]:
             size = 0
         found[-1].append(block)
         size += length
-    return [{"text": text, "blocks": blocks} for blocks in found]
+    if found[most:]:
+        found[most - 1].append(_context("Cut short: the rest does not fit in Slack."))
+    return [{"text": text, "blocks": blocks} for blocks in found[:most]]
 
 
 def modal(form: Form, remembered: Json) -> Json:
-    intro = [block for block in form.intro if not isinstance(block, Chart | Buttons)]
+    intro: Document = [block for block in form.intro if not isinstance(block, Chart | Buttons)]
     return {
         "type": "modal",
         "callback_id": form.action,
@@ -113,10 +115,10 @@ def _sections(lines: list[str], fence: str = "") -> Iterator[Json]:
         yield {"type": "section", "text": _mrkdwn(fence + text.rstrip() + fence)}
 
 
-def _line(line: Line) -> str:
+def _line(line: Line, limit: int = _SECTION) -> str:
     text = f"*{_escape(_cut(line.label, 100))}:* " if line.label else ""
     for part in line.parts:
-        room = _SECTION - 10 - len(text)
+        room = limit - 10 - len(text)
         if len(written := _part(part)) > room:
             # Escaping makes a character five long at most.
             return text + _escape(plain(part)[: room // 5]) + "…"

@@ -15,7 +15,7 @@ def render(document: Document) -> str:
 
 
 def sentence(line: Line) -> str:
-    return (f"{line.label}: " if line.label else "") + "".join(map(plain, line.parts))
+    return (f"{plain(line.label)}: " if line.label else "") + "".join(map(plain, line.parts))
 
 
 def plain(part: Part) -> str:

@@ -1,20 +1,20 @@
 """Every command, click and form is stored as a job and acknowledged. The job does the work and answers."""
 
-import html
 import importlib
 import json
 import logging
 import pkgutil
 import re
-import uuid
+from hashlib import sha256
 from typing import Any
+from xml.sax.saxutils import unescape
 
 from slack_bolt import Ack, App
 from slack_bolt.authorization import AuthorizeResult
 from slack_sdk import WebClient
 
 import bot.doors.slack
-from bot.clients.slack import Slack, SlackRefused
+from bot.clients.slack import Slack
 from bot.doors.slack.asks import ROUTES, Answer, Ask, Public
 from bot.env import Env
 from bot.views import blocks
@@ -24,6 +24,7 @@ from core.errors import Refused, Unavailable
 log = logging.getLogger(__name__)
 Json = dict[str, Any]
 _REPLIES = 4  # a response URL takes five
+_MARKUP = re.compile(r"<(https?://|mailto:|tel:|[@#!])([^<>|\s]+)(?:\|([^<>]*))?>")
 
 for module in pkgutil.iter_modules(bot.doors.slack.__path__):
     importlib.import_module(f"bot.doors.slack.{module.name}")
@@ -84,10 +85,10 @@ def _send(slack: Slack, ask: Ask, result: Answer) -> None:
             result = [Line(f"⚠️ The form did not open. Please try again. {error}")]
     public = isinstance(result, Public)
     document = result.document if isinstance(result, Public) else result
-    for page in blocks.pages(document)[:_REPLIES] if document else ():
+    for page in blocks.pages(document, _REPLIES) if document else ():
         try:
             slack.respond(ask.response_url or "", page, public)
-        except SlackRefused:  # it lasts half an hour, and a form can be open for longer
+        except (Refused, Unavailable):  # it lasts half an hour, and may answer 500 to a block it dislikes
             slack.whisper(ask.channel or ask.user, ask.user, page)
     return None
 
@@ -106,15 +107,16 @@ def _help(env: Env) -> Document:
 
 
 def _read(body: Json, names: dict[str, str]) -> Json:
-    common = {"id": body.get("trigger_id") or uuid.uuid4().hex, "trigger_id": body.get("trigger_id")}
+    common = {"id": sha256(json.dumps(body).encode()).hexdigest()[:32], "trigger_id": body.get("trigger_id")}
     if "command" in body:
-        name, text = names.get(body["command"], ""), html.unescape(body.get("text") or "").strip()
+        name, text = names.get(body["command"], ""), _as_typed(body.get("text") or "")
         word, *rest = text.split(maxsplit=1) or [""]
         action, value = (
             (f"{name} {word.lower()}", "".join(rest))
             if ("command", f"{name} {word.lower()}") in ROUTES
             else (name, text)
         )
+        value = re.sub(r"^([`*])(\S+)\1(?!\S)", r"\2", value)  # a name pasted with its formatting
         who = {"user": body["user_id"], "name": body.get("user_name") or body["user_id"]}
         place = {"channel": body.get("channel_id"), "response_url": body.get("response_url")}
         return common | who | place | {"kind": "command", "action": action, "value": value}
@@ -126,11 +128,8 @@ def _read(body: Json, names: dict[str, str]) -> Json:
         answers = {
             name: (one.get("selected_option") or one).get("value") or "" for name, one in inputs.items()
         }
-        return (
-            common
-            | json.loads(view["private_metadata"])
-            | {"kind": "submit", "action": view["callback_id"], "answers": answers}
-        )
+        remembered: Json = json.loads(view["private_metadata"])
+        return common | remembered | {"kind": "submit", "action": view["callback_id"], "answers": answers}
     clicked = body["actions"][0]
     if chosen := clicked.get("selected_option"):
         action, _, value = chosen["value"].partition(":")
@@ -138,3 +137,17 @@ def _read(body: Json, names: dict[str, str]) -> Json:
         action, value = clicked["action_id"].partition(":")[0], clicked.get("value", "")
     place = {"channel": (body.get("channel") or {}).get("id"), "response_url": body.get("response_url")}
     return common | place | {"kind": "click", "action": action, "value": value}
+
+
+def _as_typed(text: str) -> str:
+    """Without Slack's markup for links and mentions, or the joiners in text copied from a card."""
+
+    def shown(markup: re.Match[str]) -> str:
+        kind, target, label = markup.groups()
+        if kind in "@#!":
+            return ("#" if kind == "#" else "@") + (label or target).removeprefix("@")
+        if not label or label == kind + target:
+            return kind + target
+        return label if label == target else f"{label} ({kind}{target})"
+
+    return unescape(_MARKUP.sub(shown, text)).replace("\u2060", "").strip()

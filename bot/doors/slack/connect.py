@@ -1,6 +1,7 @@
 """The two ways that Slack reaches burnbot: signed HTTP requests, or a socket that burnbot opens."""
 
 import logging
+import re
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -16,16 +17,20 @@ from starlette.routing import Route
 from bot.doors.ingest import read_body
 
 log = logging.getLogger(__name__)
+_SIGNED_WITH = ("request-timestamp", "signature")
 
 
 def http_route(app: App) -> Route:
     async def events(request: Request) -> Response:
         body = await read_body(request, 2**20)
+        stamp, signature = (request.headers.get(f"x-slack-{name}", "0") for name in _SIGNED_WITH)
+        if not re.fullmatch(r"[0-9]{1,12}", stamp) or not signature.isascii():  # Bolt would answer 500
+            raise HTTPException(401, "This is not a signature from Slack.")
         try:
             asked = BoltRequest(body=body.decode(), headers=dict(request.headers))
             # Bolt's own Starlette adapter would block the event loop.
             answer = await run_in_threadpool(app.dispatch, asked)
-        except (ValueError, AttributeError, TypeError, RecursionError):
+        except (ValueError, LookupError, AttributeError, TypeError, RecursionError):
             raise HTTPException(400, "This is not a request from Slack.") from None
         return Response(answer.body, answer.status, answer.first_headers())
 
