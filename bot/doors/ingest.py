@@ -16,31 +16,37 @@ from bot.env import Env
 from bot.flows import alerts, deploys, overrides, runs, traces
 
 MAX_BODY = 16 * 2**20
+# Parsed, a JSON value takes 100 bytes or more, however short it is. So their number has a limit too.
+MAX_VALUES, MAX_RUN_VALUES, MAX_OVERRIDE_VALUES = 500_000, 2_000_000, 10_000
 
 
 def routes(env: Env) -> list[Route]:
-    def storing(flow: Callable[[Env, bytes], int]) -> Callable[[Request], Awaitable[Response]]:
+    async def read(request: Request, most_values: int) -> bytes:
+        require_token(env, request)
+        body = await read_body(request)
+        if sum(map(body.count, b",[{")) > most_values:
+            raise HTTPException(413, f"The body is over the limit of {most_values:,} values. Split it up.")
+        return body
+
+    def storing(flow: Callable[[Env, bytes], int], most: int) -> Callable[[Request], Awaitable[Response]]:
         async def endpoint(request: Request) -> Response:
-            require_token(env, request)
-            return JSONResponse({"stored": await run_in_threadpool(flow, env, await read_body(request))})
+            return JSONResponse({"stored": await run_in_threadpool(flow, env, await read(request, most))})
 
         return endpoint
 
     async def take_runs(request: Request) -> Response:
-        require_token(env, request)
-        receipt = await run_in_threadpool(runs.receive, env, await read_body(request))
+        receipt = await run_in_threadpool(runs.receive, env, await read(request, MAX_RUN_VALUES))
         return JSONResponse(env.secrets.mask(receipt.model_dump()))
 
     async def take_traces(request: Request) -> Response:
-        require_token(env, request)
-        content_type = request.headers.get("content-type", "")
-        reply = await run_in_threadpool(traces.receive, env, await read_body(request), content_type)
+        body = await read(request, MAX_RUN_VALUES)
+        reply = await run_in_threadpool(traces.receive, env, body, request.headers.get("content-type", ""))
         return Response(reply.body, reply.status, media_type=reply.content_type)
 
     return [
-        Route("/alerts", storing(alerts.receive), methods=["POST"]),
-        Route("/deploys", storing(deploys.record), methods=["POST"]),
-        Route("/overrides", storing(overrides.receive), methods=["POST"]),
+        Route("/alerts", storing(alerts.receive, MAX_VALUES), methods=["POST"]),
+        Route("/deploys", storing(deploys.record, MAX_VALUES), methods=["POST"]),
+        Route("/overrides", storing(overrides.receive, MAX_OVERRIDE_VALUES), methods=["POST"]),
         Route("/runs", take_runs, methods=["POST"]),
         Route("/v1/traces", take_traces, methods=["POST"]),
     ]

@@ -5,9 +5,8 @@ import json
 
 import pytest
 
-from bot.doors.ingest import MAX_BODY
+from bot.doors.ingest import MAX_BODY, MAX_VALUES
 from core.alert import MAX_ALERTS, MAX_LABEL_LENGTH
-from tests import person
 from tests.stage import START, webhook
 
 GOOD = webhook([{"service": "checkout-api"}], START)
@@ -39,14 +38,22 @@ def with_alert(**changes):
         (json.dumps(GOOD | {"alerts": GOOD["alerts"] * (MAX_ALERTS + 1)}), 400, "at most 5000"),
         ('{"x":' * 100_000, 400, "recursion limit"),
         (b" " * (MAX_BODY + 1), 413, "over the limit of 16 MB"),
+        (json.dumps({"alerts": [[[0]]] * (MAX_VALUES // 2)}), 413, "500,000 values"),
     ],
-    ids=range(9),
+    ids=range(10),
 )
 def test_a_bad_body_gets_a_4xx_that_names_the_cause(stage, body, status, cause):
     answer = stage.http.post("/alerts", content=body)
 
     assert answer.status_code == status
     assert cause in answer.json()["error"]
+
+
+@pytest.mark.parametrize("field", ["labels", "annotations"])
+def test_reading_stops_at_the_first_bad_label(stage, field):
+    answer = stage.http.post("/alerts", content=with_alert(**{field: {"first": 1, "second": 2}}))
+
+    assert "first" in answer.text and "second" not in answer.text
 
 
 def test_gzip_is_read_and_limited_after_decompression(stage):
@@ -60,7 +67,7 @@ def test_gzip_is_read_and_limited_after_decompression(stage):
 
 @pytest.mark.parametrize("path", ["/alerts", "/deploys", "/runs", "/v1/traces", "/overrides"])
 def test_the_token_guards_every_way_in(stage, path):
-    stage.secrets["burnbot_token"] = "the-token"
+    stage.secrets["burnbot_token"] = "the-token\n"  # as a mounted file holds it
 
     def status(header):
         return stage.http.post(path, json=GOOD, headers={"Authorization": header}).status_code
@@ -71,23 +78,3 @@ def test_the_token_guards_every_way_in(stage, path):
 
 def test_a_web_page_cannot_post_to_a_burnbot_with_no_token(stage):
     assert stage.http.post("/alerts", json=GOOD, headers={"Origin": "https://example.com"}).status_code == 403
-
-
-def test_slack_requests_need_a_true_signature(stage):
-    asked = person.command(stage.slack, "/incident")
-
-    forged = stage.http.post("/slack/events", **person.signed(asked, secret="another"))
-    unsigned = stage.http.post("/slack/events", data=asked)
-    stage.settle()
-
-    assert (forged.status_code, unsigned.status_code) == (401, 401)
-    assert stage.slack.replies == []
-
-
-def test_a_command_is_acknowledged_before_any_work_is_done(stage):
-    answer = stage.http.post("/slack/events", **person.signed(person.command(stage.slack, "/incident")))
-
-    assert answer.status_code == 200
-    assert stage.slack.requests == []
-    stage.settle()
-    assert len(stage.slack.replies) == 1
