@@ -43,7 +43,9 @@ def _tend(env: Env, proposal: Proposal) -> None:
 def _keep_mergeable(env: Env, proposal: Proposal, number: int) -> None:
     repo, path, service = reads.repo(env), reads.path(env), proposal.service
     seen = store.seen(env.db)
-    if proposal.mergeable_with == seen.version or not (pull := repo.pull(number)).open:
+    if proposal.mergeable_with == seen.version:
+        return
+    if not ((pull := repo.find_pull(number, proposal.branch)) and pull.open):
         return
     # GitHub's `mergeable` can be missing, or older than the file, so the file decides.
     if (base := repo.read(path, repo.fork_point(pull))) == seen.text:

@@ -102,8 +102,31 @@ def test_a_token_that_only_reads_is_found_out_without_a_write(github):
     assert {request.method for request in github.requests} == {"GET"}
 
 
-def test_a_rate_limit_says_how_long_to_wait(github):
-    github.fail(Reply({"message": "You have exceeded a secondary rate limit"}, 403, {"Retry-After": "17"}))
+def test_a_repository_that_has_moved_is_found_out(github):
+    github.fail(Reply({"default_branch": "main", "full_name": "acme/renamed"}))
+    with pytest.raises(Refused, match="Call it acme/renamed"):
+        connect(github).check_access()
+
+
+def test_branches_that_cannot_be_compared_are_not_a_conflict(github):
+    repo = connect(github)
+    pull = repo.propose("burnbot/x", "Title", "", EDITS)
+    github.fail(404, on="/compare/")
+
+    assert repo.fork_point(pull) == "main"
+
+
+def test_pull_requests_from_forks_are_left_out(github):
+    heads = [{"repo": {"full_name": "other/fork"}}, {"repo": None}, {"repo": {"full_name": github.repo}}, {}]
+    pull = {"html_url": "https://github.example/pull", "state": "open"}
+    github.fail(Reply([pull | {"number": n, "head": {"ref": "b"} | head} for n, head in enumerate(heads)]))
+
+    assert [pull.number for pull in connect(github).open_pulls()] == [2, 3]
+
+
+@pytest.mark.parametrize("message", ["You have exceeded a secondary rate limit", "Slow down"])
+def test_a_rate_limit_says_how_long_to_wait(github, message):
+    github.fail(Reply({"message": message}, 403, {"Retry-After": "17"}))
     with pytest.raises(Unavailable) as raised:
         connect(github).default_branch()
     assert (raised.value.retry_after, len(github.requests)) == (17, 1)

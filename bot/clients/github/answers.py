@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import AliasPath, ConfigDict, Field, RootModel
+from pydantic import AliasChoices, AliasPath, ConfigDict, Field, RootModel
 
 from core.model import Model, Moment
 
@@ -22,6 +22,7 @@ class Installation(Answer):
 
 class Repository(Answer):
     default_branch: str
+    full_name: str | None = None
     archived: bool = False
     permissions: dict[str, bool] = {}
 
@@ -45,7 +46,7 @@ class Commit(Answer):
 
 class File(Answer):
     sha: str
-    encoding: str
+    encoding: str = "base64"
     content: str
 
 
@@ -69,11 +70,10 @@ class Issue(Answer):
 
 
 class Pull(Issue):
-    title: str
     state: str
     branch: str = _at("head", "ref")
-    head: str = _at("head", "sha")
-    head_repo: str | None = _at("head", "repo", "full_name", default=None)
+    head: str = Field(validation_alias=AliasChoices(AliasPath("head", "sha"), AliasPath("head", "ref")))
+    source: dict[str, Any] | None = _at("head", "repo", default={})  # null for a fork that was deleted
     updated_at: str = ""
     merged_at: Moment | None = None
     # A listing leaves these out. GitHub works `mergeable` out after it is first asked.
@@ -84,6 +84,9 @@ class Pull(Issue):
     @property
     def open(self) -> bool:
         return self.state == "open"
+
+    def comes_from(self, repo: str) -> bool:
+        return self.source is not None and str(self.source.get("full_name", repo)).lower() == repo.lower()
 
 
 class Closing(Answer):

@@ -77,7 +77,7 @@ class Api:
     def _auth(self) -> Auth.Auth:
         token, key = self._secrets.github_token, self._secrets.github_app_private_key
         if token:
-            return Auth.Token(token.get_secret_value().strip())
+            return Auth.Token(token.get_secret_value())
         if not (key and self._secrets.github_app_id):
             raise Refused("Set GITHUB_TOKEN, or both GITHUB_APP_ID and GITHUB_APP_PRIVATE_KEY.")
         # Many secret stores hold a key on one line, with its breaks spelled out.
@@ -99,7 +99,8 @@ class Api:
 
     def _failure(self, error: GithubException) -> Exception:
         headers = error.headers or {}
-        if error.status == 429 or isinstance(error, RateLimitExceededException):
+        throttled = error.status == 403 and ("retry-after" in headers or _spent(headers))
+        if error.status == 429 or throttled or isinstance(error, RateLimitExceededException):
             return Unavailable("GitHub is rate limiting burnbot.", _wait(headers))
         if error.status >= 500 or error.status == 408:
             return Unavailable(f"GitHub failed with {error.status}.")
@@ -107,18 +108,19 @@ class Api:
             vars(self._local).clear()  # the App may be given new permissions, or installed afresh
         data = error.data if isinstance(error.data, dict) else {}
         details = [
-            e.get("message") or e.get("code") if isinstance(e, dict) else e for e in data.get("errors", [])
+            e.get("message") or e.get("code") if isinstance(e, dict) else e for e in data.get("errors") or []
         ]
         said = ": ".join(str(part) for part in [data.get("message", "no reason given"), *details] if part)
         return GitHubRefused(self.repo, error.status, " ".join(self.mask(said).split())[:300].rstrip("."))
 
 
+def _spent(headers: dict[str, str]) -> bool:
+    return headers.get("x-ratelimit-remaining") == "0"
+
+
 def _wait(headers: dict[str, str]) -> float:
     if (after := headers.get("retry-after", "")).isdigit():
         return int(after)
-    if (
-        headers.get("x-ratelimit-remaining") == "0"
-        and (reset := headers.get("x-ratelimit-reset", "")).isdigit()
-    ):
+    if _spent(headers) and (reset := headers.get("x-ratelimit-reset", "")).isdigit():
         return max(1, int(reset) - time.time())
     return 60

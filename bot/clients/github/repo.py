@@ -28,6 +28,8 @@ class Repo:
 
     def check_access(self) -> None:
         about = self._api.get(answers.Repository, "")
+        if (about.full_name or self.name).lower() != self.name.lower():  # only reads follow a move
+            raise Refused(f"{self.name} has moved. Call it {about.full_name} in the config.")
         if about.archived:
             raise Refused(f"{self.name} is archived, so it takes no pull requests.")
         # For an App every one of these is false, whatever it may do.
@@ -47,7 +49,7 @@ class Repo:
             return pull
         base, title = self.default_branch(), title[:_LONGEST_TITLE]
         try:
-            self._fill(branch, self._tip(base), title, edits)
+            self._fill(branch, base, title, edits)
             return self._api.send(
                 Pull, "POST", "/pulls", base=base, head=branch, title=title, body=body[:_LONGEST_BODY]
             )
@@ -77,7 +79,7 @@ class Repo:
     def open_pulls(self) -> list[Pull]:
         """Those from the repository's own branches. Anyone can give a fork's branch any name."""
         pulls = self._api.pages(list[Pull], "/pulls", state="open")
-        return [pull for pull in pulls if (pull.head_repo or "").lower() == self.name.lower()]
+        return [pull for pull in pulls if pull.comes_from(self.name)]
 
     def why_closed(self, pull: Pull) -> tuple[str | None, str | None]:
         """Who closed it, and the last thing that a person said on it."""
@@ -90,7 +92,13 @@ class Repo:
 
     def fork_point(self, pull: Pull) -> str:
         """The latest commit of the default branch that the pull request has."""
-        return self._compare(self.default_branch(), pull.head).merge_base
+        base = self.default_branch()
+        try:
+            return self._compare(base, pull.head).merge_base
+        except GitHubRefused as refusal:
+            if refusal.status != 404:
+                raise
+            return base  # they cannot be compared, which is no sign of a conflict
 
     def close(self, pull: Pull) -> None:
         self._api.send(Pull, "PATCH", f"/pulls/{pull.number}", state="closed")
@@ -163,15 +171,16 @@ class Repo:
                 found.append(deployment.but(succeeded_at=first.created_at, url=first.log_url or None))
         return found
 
-    def _fill(self, branch: str, tip: str, message: str, edits: Mapping[str, Edit]) -> None:
+    def _fill(self, branch: str, base: str, message: str, edits: Mapping[str, Edit]) -> None:
         """Make the branch if an earlier try has not, and write whichever edits it lacks."""
-        files = {path: self._file(path, tip) for path in edits}
+        # If a file changes before the branch is cut, its sha is stale, and GitHub has us try again.
+        files = {path: self._file(path, base) for path in edits}
         before = {path: self._text(path, file) for path, file in files.items()}
         after = {path: self._masked(before[path], edit(before[path])) for path, edit in edits.items()}
         if after == before:
             raise Refused(f"There is nothing to change in {self.name}.")
         try:
-            self._api.send(answers.Ref, "POST", "/git/refs", ref=f"refs/heads/{branch}", sha=tip)
+            self._api.send(answers.Ref, "POST", "/git/refs", ref=f"refs/heads/{branch}", sha=self._tip(base))
         except GitHubRefused as refusal:
             if "already exists" not in str(refusal):
                 raise
