@@ -59,7 +59,7 @@ def plain(text: str) -> str:
     """One spelling, so that wide digits, invisible characters and emphasis hide nothing."""
     text = "".join(c for c in unicodedata.normalize("NFKC", text) if unicodedata.category(c) != "Cf")
     text = text.lower().translate(str.maketrans("×\u2010\u2215\u2044", "x-//", "*`"))
-    return re.sub(r"\.{2,}|\s+|(?<!\w)_+|_+(?!\w)", " ", text)
+    return re.sub(r"\.{2,}|[-=]>|\s+|(?<!\w)_+|_+(?!\w)", " ", text)
 
 
 def claims(text: str) -> Iterator[Claim]:
@@ -105,7 +105,10 @@ def _in_digits(text: str) -> str:
     text = re.sub(r"\bhalf(?: an |[ -])hour\b", "30 min", text)
     text = re.sub(r"\btwice\b", "2x", text)
     text = re.sub(r"\b(?:the|these|those) two\b(?![ -](?:hundred|thousand|min|hour|day))", "both", text)
+    text = re.sub(r"\btwo (?=(?:[a-z-]+ ){0,2}(?:windows|thresholds|conditions)\b)", "both ", text)
+    text = re.sub(r"(?<![^ ])\(?[1-5]\) (?=[a-z])", "", text) if re.search(r"\b1\) .*\b2\) ", text) else text
     text = _SPELLED.sub(_spelled, text)
+    text = re.sub(r"\b(?:one|1) in (?:every )?([1-9]\d{0,5})\b(?![,.]\d| (?:min|hour|day))", _one_in, text)
     text = re.sub(r"\ban? (?=thousand|million|billion)", "1 ", text)
     text = re.sub(rf"\b(?:(\d)[ -]|an? )?({'|'.join(_FRACTIONS)})s? (?=of|the|its)", _fraction, text)
     text = re.sub(r"(?<=\d) and a half\b", ".5", text)
@@ -133,6 +136,10 @@ def _spelled(match: re.Match[str]) -> str:
 
 def _fraction(match: re.Match[str]) -> str:
     return f"about {100 * int(match[1] or 1) / _FRACTIONS[match[2]]:.0f}% "
+
+
+def _one_in(match: re.Match[str]) -> str:
+    return f"about {100 / int(match[1]):.4f}%"
 
 
 def _minutes(match: re.Match[str]) -> str:

@@ -15,19 +15,9 @@ _COULD_MEAN: dict[Kind, tuple[Kind, ...]] = {
 _TERMS = {"4xx", "5xx", "and/or", "n/a"}
 _CALLED = re.compile(r"\bthe ([a-z]+)(?<!ing)(?<!ed)(?<!st)(?<!y)(?<!al)(?<!ic) (?:route|endpoint)\b")
 _ADJECTIVES = {
-    "same",
-    "other",
-    "one",
-    "single",
-    "bad",
-    "broken",
-    "main",
-    "new",
-    "top",
-    "whole",
-    "entire",
-    "slow",
-}
+    "same", "other", "one", "single", "bad", "broken", "main", "new", "top", "whole", "entire", "slow", "hot",
+    "culprit", "problem", "suspect", "dominant", "relevant", "responsible", "sole", "lone", "exact", "http",
+}  # fmt: skip
 
 
 def unsupported(prose: str, evidence: str) -> tuple[str, ...]:
@@ -74,9 +64,9 @@ def _rounds(value: float, claim: Claim) -> bool:
 
 def _named(name: str, shown: str) -> bool:
     """Whole parts of a name will do: v2.41 for v2.41.0, /payment for /api/v1/payment, or a short hash."""
-    if "=" in name:
-        return all(part in shown and _named(part, shown) for part in name.split("=") if part)
-    if re.fullmatch(r"[a-z]+/[a-z]+", name):  # "page/ticket"
+    if len(parts := re.split(r"[=@]|:(?=/\w)", name)) > 1:  # "status=500", "checkout-api@v2.41.0"
+        return all(_named(part, shown) or f'"{part}"' in shown or f"status {part}" in shown for part in parts)
+    if re.fullmatch(r"[a-z-]+/[a-z-]+", name):  # "page/ticket"
         return all(word in shown for word in name.split("/"))
     if re.fullmatch(r"[0-9a-f]{7,}", name):
         return name in shown

@@ -15,6 +15,7 @@ from core.errors import Refused, Unavailable
 
 if TYPE_CHECKING:
     from anthropic import AsyncAnthropic
+    from anthropic.types import Message
 
 T = TypeVar("T")
 Shape = TypeVar("Shape", bound=BaseModel)
@@ -40,15 +41,21 @@ class Claude:
         from anthropic import transform_schema
 
         began, model = time.monotonic(), self._settings.model
-        message = self._call(
-            lambda client: client.messages.create(
-                model=model,
-                max_tokens=_MAX_TOKENS,
-                system=self._mask(system),
-                messages=[{"role": "user", "content": self._mask(prompt)}],
-                output_config={"format": {"type": "json_schema", "schema": transform_schema(shape)}},
-            )
-        )
+
+        async def request(client: AsyncAnthropic) -> Message:
+            for _ in range(2):  # the one stop that asking again can cure
+                message = await client.messages.create(
+                    model=model,
+                    max_tokens=_MAX_TOKENS,
+                    system=self._mask(system),
+                    messages=[{"role": "user", "content": self._mask(prompt)}],
+                    output_config={"format": {"type": "json_schema", "schema": transform_schema(shape)}},
+                )
+                if getattr(message, "stop_reason", None) != "schema_enforcement_failed":
+                    break
+            return message
+
+        message = self._call(request)
         try:
             if message.stop_reason != "end_turn":
                 raise Unavailable(f"Claude gave no answer: {message.stop_reason}.")

@@ -9,7 +9,7 @@ Now: 2026-11-03 14:47 UTC. Objective: 99.9% over 30 days, so 0.1% may fail.
 Page over 14.4x on 1h and 5m, or 6x on 6h and 30m, with 10 failed events, or if gone in 3 days. Else ticket.
 Burn: 38.1x (5m), 14.7x (1h), 2.61x (6h). Error ratio: 3.81%. Spent: 62.3%, left: 37.7%. Gone in 7.2 hours.
 Onset: 2026-11-03 14:22 UTC, 25 minutes ago, 5,214 failed since. The pace has held for 83 minutes.
-Slice: route=/api/v1/payment region=eu-west-2, 96.2% of the new errors. Statuses: HTTP 500, HTTP 503.
+Slice: route=/api/v1/payment region=eu-west-2, 96.2% of the new errors. Statuses: status 500, status 503.
 Deploy: version v2.41.0 at 14:20 UTC, 2 minutes before the onset. Roll back to version v2.40.3.
 Ruled out: version 9f3c2ab41d7e. Route /orders/{id}.
 """
@@ -34,6 +34,8 @@ Ruled out: version 9f3c2ab41d7e. Route /orders/{id}.
         "The payment endpoint is the failing route, and the same route (route=/api/v1/payment) as before.",
         "Commit 9f3c2ab is ruled out, as is /orders/{id}; page and/or ticket, it may be one thing.",
         "Twenty-five minutes in, it is a page/ticket call.",
+        "v2.41.0 -> 500s on the culprit route (route:/api/v1/payment@v2.41.0, status=500).",
+        "Two burn windows agree that one in 26 requests fails. (1) Roll back. (2) Freeze.",
     ],
 )
 def test_faithful_prose_passes(prose):
@@ -53,6 +55,9 @@ def test_faithful_prose_passes(prose):
         ("It will be gone in nine hours.", "9 hours"),
         ("Seventy-one percent is spent.", "71 percent"),
         ("Half of the requests fail.", "about 50%"),
+        ("One in ten requests fails.", "about 10.0000%"),
+        ("It has status=502.", "status=502"),
+        ("It is /api/v1/payment@v2.42.0.", "/api/v1/payment@v2.42.0"),
         ("A dozen customers complained.", "12"),
         ("52,140 requests failed.", "52,140"),
         ("5.2 million requests failed.", "5.2 million"),

@@ -107,6 +107,21 @@ def test_the_card_is_whole_without_claude(stage, claude, fault):
     assert not stage.env.jobs.failed
 
 
+def test_an_answer_that_missed_the_schema_is_asked_for_once_more(stage, claude):
+    claude.fail(Reply({"type": "message", "content": [], "stop_reason": "schema_enforcement_failed"}))
+
+    assert BAD_DEPLOY["explanation"] in explained(stage).text
+    assert len(claude.requests) == 2
+
+
+def test_the_address_may_come_from_the_environment(claude, monkeypatch):
+    monkeypatch.setenv("ANTHROPIC_BASE_URL", claude.url)
+
+    Claude(ClaudeSettings(), Secrets(anthropic_api_key=KEY)).check()
+
+    assert len(claude.requests) == 1
+
+
 def test_an_agent_gets_an_opinion_too(stage, claude):
     stage.config["agents"] = [{"name": AGENT.service, "budget": 3}]
     claude.says = BAD_DEPLOY | {
