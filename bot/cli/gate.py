@@ -4,6 +4,7 @@ import getpass
 import os
 import sys
 import uuid
+from contextlib import suppress
 from datetime import UTC, datetime
 from pathlib import Path
 from typing import Annotated
@@ -100,7 +101,8 @@ def _say(document: Document) -> None:
 def _report(document: Document) -> None:
     _say(document)
     if summary := os.environ.get("GITHUB_STEP_SUMMARY"):
-        with Path(summary).open("a", encoding="utf-8", errors="replace") as file:
+        # Inside a container the file may be out of reach, which must not change the exit code either.
+        with suppress(OSError), Path(summary).open("a", encoding="utf-8", errors="replace") as file:
             file.write(markdown.render(document))
 
 

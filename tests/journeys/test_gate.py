@@ -35,6 +35,12 @@ def gate(tmp_path):
     return run
 
 
+def test_a_job_summary_that_is_out_of_reach_does_not_stop_a_rollback(gate):
+    assert (
+        gate("checkout-api", "--override", "rollback", GITHUB_STEP_SUMMARY="absent/summary").returncode == 0
+    )
+
+
 @pytest.mark.parametrize(
     ("arguments", "text", "code", "said"),
     [
