@@ -7,8 +7,9 @@ from contextlib import chdir
 from pathlib import Path
 
 from bot import logs
+from bot.cli.common import DEFAULT_CONFIG
 from bot.config.file import load
-from bot.config.settings import Config
+from bot.config.settings import Config, Secrets
 from bot.demo import recorded, scenes, servers
 from bot.demo.screen import Screen
 from bot.env import Env
@@ -22,13 +23,16 @@ def demo(*, channel: str | None = None, config: Path | None = None) -> None:
     Parameters
     ----------
     channel
-        Post the card to this Slack channel too. It needs SLACK_BOT_TOKEN.
+        With SLACK_BOT_TOKEN, post the card here, not in the config's shadow channel or channel.
     config
-        Take the Slack and Claude settings from this file. Nothing else in it is used.
+        Take the Slack and Claude settings, and nothing else, from this file. By default, burnbot.yaml.
     """
+    secrets = Secrets()
+    if (secrets.slack_bot_token or secrets.anthropic_api_key) and DEFAULT_CONFIG.exists():
+        config = config or DEFAULT_CONFIG
     settings = load(config) if config else Config()
     slack = settings.slack.but(channel=channel or settings.slack.shadow_channel or settings.slack.channel)
-    own, screen = Env(Config(slack=slack, claude=settings.claude)), Screen()
+    own, screen = Env(Config(slack=slack, claude=settings.claude), secrets), Screen()
     if channel and not own.slack:
         raise Refused("Set SLACK_BOT_TOKEN to post in --channel.")
     logs.configure(own.secrets.mask)

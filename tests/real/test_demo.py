@@ -50,13 +50,13 @@ def test_without_prometheus_it_says_so_and_still_uses_the_tokens_it_has(demo, sl
     with FakeClaude() as claude:
         config = {
             "agents": [{"name": "theirs", "budget": 1}],
-            "slack": {"api_url": slack.api_url},
+            "slack": {"api_url": slack.api_url, "channel": CHANNEL},
             "claude": {"api_url": claude.url},
         }
         (tmp_path / "burnbot.yaml").write_text(json.dumps(config))
         tokens = {"SLACK_BOT_TOKEN": fake_slack.TOKEN, "ANTHROPIC_API_KEY": KEY}
 
-        said = demo("--config", "burnbot.yaml", "--channel", CHANNEL, PATH=str(tmp_path), **tokens)
+        said = demo(PATH=str(tmp_path), **tokens)
 
     [posted] = slack.messages
     assert "a recorded bundle is triaged instead" in said
