@@ -53,7 +53,6 @@ def speed(home: Path) -> None:
     print(f"triage, with its cause: {1000 * _seconds(lambda: ledger.investigate(env, agent), 5):.0f} ms")
     print(f"its bundle: {len(ledger.investigate(env, agent).model_dump_json()) / 1000:.0f} kB")
     print(f"after a change of plan: {_seconds(lambda: reads.standing(env, agent.but(plan=()))):.1f} s")
-    reads.standing(env, agent)
 
     with server:
         for number, (name, encode) in enumerate([("x-protobuf", spans.protobuf), ("json", _json)], 1):

@@ -109,7 +109,8 @@ def _cause(cause: Cause, now: datetime) -> Json:
         "deploy history is available": cause.deploys_known,
         "deploy that is the cause": blame
         and deploy(blame.deploy, blame.why)
-        | {"evidence": blame.basis, "roll back to": blame.roll_back_to and f"version {blame.roll_back_to}"},
+        | {"evidence": blame.basis, "roll back to": blame.roll_back_to and f"version {blame.roll_back_to}"}
+        | ({"already replaced by": f"version {blame.replaced_by}"} if blame.replaced_by else {}),
         "deploys ruled out": [deploy(one.deploy, one.why) for one in cause.ruled_out[:_LISTED]],
     }
 

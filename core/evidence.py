@@ -53,6 +53,7 @@ class Blame(Model):
     basis: Literal["versions", "timing"]
     why: str  # a sentence with no clock times, which each view writes in its own way
     roll_back_to: str | None = None
+    replaced_by: str | None = None  # it no longer runs, so there is nothing to roll back
 
 
 class RuledOut(Model):

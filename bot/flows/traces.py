@@ -13,7 +13,7 @@ from sqlalchemy import Connection
 from bot.env import Env
 from bot.flows import agents
 from bot.reads.runs import configured
-from bot.store import runs, traces
+from bot.store import drills, runs, traces
 from bot.store.batches import writing
 from bot.store.traces import BATCH, Trace
 from core.errors import Refused
@@ -92,6 +92,7 @@ def _make_runs(
         moved = None
         if was and was != key and (moved := known.pop(was, None)):  # the root has named the run
             runs.remove(connection, *was)
+            drills.follow(connection, was, moved.but(id=key[0], kind=key[1]))
         made[key] = known[key] = update.onto(known.get(key) or moved)
         kind_of[key[0]] = key[1]
         grown[id] = grown[id]._replace(run=key)

@@ -37,7 +37,7 @@ def unseen(env: Env, kind: str | None = None) -> Drill:
     kinds = _kinds(env, kind)
     if run := drills.unseen(env.db, kinds):
         return _drill(env, run)
-    if not tallies.kinds(env.db).keys() & kinds:
+    if set(kinds).isdisjoint(tallies.kind_names(env.db)):
         raise Refused("There are no runs to look at yet.")
     raise Refused("Someone has looked at every run. Name one to see it again.")
 
@@ -49,7 +49,7 @@ def last_seen_by(env: Env, who: str, kind: str | None = None) -> Drill:
 
 
 def _kinds(env: Env, kind: str | None) -> list[str]:
-    return [kind] if kind else [*(configured(env) | tallies.kinds(env.db))]
+    return [kind] if kind else [*dict.fromkeys([*configured(env), *tallies.kind_names(env.db)])]
 
 
 def _drill(env: Env, run: Run) -> Drill:

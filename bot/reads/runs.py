@@ -41,7 +41,7 @@ def named(env: Env, typed: str) -> Agent:
 
 
 def any_kind(env: Env, typed: str) -> Agent:
-    if kind := kind_named(typed, configured(env)) or kind_named(typed, tallies.kinds(env.db)):
+    if kind := kind_named(typed, configured(env)) or kind_named(typed, tallies.kind_names(env.db)):
         return agent_of(env, kind)
     service = env.config.named(typed)[0].service  # or it refuses, with a suggestion
     raise Refused(f"{service} is a service, not a kind of agent run.")
@@ -138,7 +138,7 @@ def require_whole_window(env: Env, agent: Agent, today: datetime) -> None:
     edge = tallies.first_stored_before(env.db, agent.service, kept_from) if now < kept_from else None
     if edge and now - agent.window < edge <= now:
         raise Refused(
-            f"Runs of {agent.service} from before {edge:%F} may have been pruned, so that window is not whole. "
+            f"Runs of {agent.service} from before {edge:%F} may have been pruned from that window. "
             "Ask about a time within the `retention`, or import the runs again."
         )
 

@@ -4,15 +4,21 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import datetime
 
-from sqlalchemy import Engine, StaticPool, create_engine
+from sqlalchemy import Connection, Engine, StaticPool, create_engine
 
-from bot.store import runs, traces
+from bot.store import drills, runs, tallies, traces
+from bot.store.batches import writing
 from core.agent import Agent
+from core.runs.run import Run, kind_named
 
 
 def catch_up(db: Engine, agents: runs.Agents, agent: Agent, now: datetime) -> None:
     """Bring the agent's rows up to date. It is quick when nothing has changed."""
     traces.adopt(db, agents, now)
+    strays = _spelled_otherwise(db, agents, agent)
+    for start in range(0, len(strays), traces.BATCH):
+        with writing(db) as connection:
+            _rename(connection, agents, strays[start : start + traces.BATCH], agent.service, now)
     runs.recheck(db, agent)
 
 
@@ -20,6 +26,7 @@ def catch_up(db: Engine, agents: runs.Agents, agent: Agent, now: datetime) -> No
 def reading(db: Engine, agents: runs.Agents, agent: Agent, now: datetime) -> Iterator[Engine]:
     """Where to ask about the agent's window. Until a writer has caught up, that is a copy in memory."""
     adopted = [run for run in traces.adoptable(db, agents) if run.kind == agent.service]
+    adopted += [run.but(kind=agent.service) for run in _spelled_otherwise(db, agents, agent)]
     if not (adopted or any(runs.unchecked(db, agent))):
         yield db
         return
@@ -27,8 +34,25 @@ def reading(db: Engine, agents: runs.Agents, agent: Agent, now: datetime) -> Ite
     try:
         with copy.begin() as connection:
             runs.table.create(connection)
-            found = [*runs.where(db, runs.in_window(agent, now)), *adopted]
+            found = [*adopted, *runs.where(db, runs.in_window(agent, now))]
             runs.replace(connection, {agent.service: agent}, found, now)
         yield copy
     finally:
         copy.dispose()
+
+
+def _spelled_otherwise(db: Engine, agents: runs.Agents, agent: Agent) -> list[Run]:
+    """Runs that came as `Nightly_Report` before `nightly-report` was in the config."""
+    names = [name for name in tallies.kind_names(db) if name not in agents]
+    names = [name for name in names if kind_named(name, agents) == agent.service]
+    return runs.where(db, runs.c.kind.in_(names)) if names else []
+
+
+def _rename(connection: Connection, agents: runs.Agents, strays: list[Run], kind: str, now: datetime) -> None:
+    known = runs.with_ids(connection, [run.id for run in strays])
+    for run in strays:
+        runs.remove(connection, run.id, run.kind)
+        drills.follow(connection, (run.id, run.kind), run.but(kind=kind))
+    runs.replace(
+        connection, agents, [run.but(kind=kind) for run in strays if (run.id, kind) not in known], now
+    )

@@ -54,5 +54,11 @@ def last_seen_by(db: Engine, who: str, kinds: Collection[str]) -> Run | None:
     return Run.model_validate_json(body) if body else None
 
 
+def follow(connection: Connection, was: tuple[str, str], run: Run) -> None:
+    """A run that gets another id or kind keeps its reviews."""
+    rows = connection.execute(delete(table).where(c.run_id == was[0], c.kind == was[1]).returning(table))
+    write(connection, table, [row._asdict() | {"run_id": run.id, "kind": run.kind} for row in rows])
+
+
 def prune(connection: Connection) -> None:
     connection.execute(delete(table).where(~select(runs.c.id).where(*_OF_RUN).exists()))

@@ -1,10 +1,12 @@
 """Agent runs. Each row also holds its trace check, so that SQL can count misses without reading runs."""
 
+import json
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from datetime import datetime
 from typing import Any
 
 from sqlalchemy import (
+    ARRAY,
     Boolean,
     Column,
     ColumnElement,
@@ -16,9 +18,12 @@ from sqlalchemy import (
     Table,
     Text,
     and_,
-    bindparam,
+    any_,
+    column,
     delete,
     false,
+    func,
+    literal,
     or_,
     select,
     text,
@@ -88,10 +93,12 @@ def remove(connection: Connection, id: str, kind: str) -> None:
 
 
 def with_ids(connection: Connection, ids: Sequence[str]) -> dict[tuple[str, str], Run]:
-    batches = (ids[start : start + BATCH] for start in range(0, len(ids), BATCH))
-    query = select(c.body).where(c.id.in_(bindparam("ids", expanding=True)))
-    bodies = (body for batch in batches for body in connection.scalars(query, {"ids": batch}))
-    return {(run.id, run.kind): run for run in map(Run.model_validate_json, bodies)}
+    # The ids go as one value, since binding each takes longer than looking it up.
+    if connection.dialect.name == "postgresql":
+        wanted = c.id == any_(literal(ids, ARRAY(String)))
+    else:
+        wanted = c.id.in_(select(column("value")).select_from(func.json_each(json.dumps(ids))))
+    return {(run.id, run.kind): run for run in _runs(connection, wanted)}
 
 
 def find(db: Engine, ids: Sequence[str]) -> list[Run]:

@@ -1,5 +1,6 @@
 """Questions about many runs, which the database answers without handing the runs over."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from sqlalchemy import Engine, func, select
@@ -80,6 +81,15 @@ def open_misses(db: Engine, agent: Agent, now: datetime) -> int:
             kind == agent.service and now - agent.window < moment(at) <= now
             for kind, at in connection.execute(query)
         )
+
+
+def kind_names(db: Engine) -> Sequence[str]:
+    """It hops from one kind to the next in the index, where DISTINCT would read every run."""
+    hops = select(func.min(c.kind).label("kind")).cte(recursive=True)
+    following = select(func.min(c.kind)).where(c.kind > hops.c.kind).scalar_subquery()
+    hops = hops.union_all(select(following).where(hops.c.kind.is_not(None)))
+    with db.connect() as connection:
+        return connection.scalars(select(hops.c.kind).where(hops.c.kind.is_not(None))).all()
 
 
 def kinds(db: Engine) -> dict[str, int]:

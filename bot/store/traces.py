@@ -7,7 +7,7 @@ from typing import NamedTuple
 from pydantic_core import from_json, to_json
 from sqlalchemy import Column, Connection, Engine, String, Table, Text, and_, delete, or_, select
 
-from bot.store import runs
+from bot.store import drills, runs
 from bot.store.batches import digest, stale, write, writing
 from bot.store.schema import Utc, metadata
 from core.runs.assemble import assemble
@@ -70,6 +70,7 @@ def adopt(db: Engine, agents: runs.Agents, now: datetime) -> None:
             for id, run, kind in _claimed(connection, agents, traces):
                 runs.remove(connection, run.id, run.kind)
                 runs.replace(connection, agents, [run.but(kind=kind)], now)
+                drills.follow(connection, (run.id, run.kind), run.but(kind=kind))
                 traces[id] = traces[id]._replace(run=(run.id, kind))
             save(connection, agents, traces)
 

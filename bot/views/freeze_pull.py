@@ -75,6 +75,7 @@ def reason(bundle: Bundle | None, note: str) -> str:
     sentences = [note]
     if bundle and isinstance(bundle.subject, Agent):
         sentences += [runs.summary(standing)] if (standing := bundle.evidence.runs) else []
+        sentences += [cause.blame.why] if (cause := bundle.evidence.cause) and cause.blame else []
     elif bundle and (budget := bundle.evidence.budget):
         least = "" if budget.coverage >= 0.98 else "At least "
         days = budget.days_to_exhaustion

@@ -2,23 +2,21 @@
 
 from collections import Counter
 from collections.abc import Sequence
-from itertools import product
 from typing import NamedTuple
 
 import numpy as np
 
 from core.cause import find_cause
-from core.cause.rollout import same_version
 from core.cause.slices import find_slices
 from core.deploy import Deploy
-from core.evidence import Blame, Cause
+from core.evidence import Cause
 from core.model import Labels, moment
 from core.readings import Breakdown, Counts, Readings
+from core.runs import versions
 from core.runs.budget import Shared
 
-_VERSIONS = ("version", "prompt_version")
 # Every run has these. Only a miss has a tool at fault or an error, so those two would win any search.
-SETUP = (*_VERSIONS, "model")
+SETUP = (*versions.LABELS, "model")
 _MOST_ROWS = 40
 
 
@@ -57,7 +55,7 @@ def deploys(kind: str, cells: Sequence[Cell], logged: Sequence[Deploy] | None) -
     """The first run on a new agent or prompt version is a deploy, unless the deploy log has it already."""
     known = [*(logged or ())]
     cells = sorted(cells, key=lambda cell: cell.first_at)
-    for column in range(len(_VERSIONS)):
+    for column in range(len(versions.LABELS)):
         first_seen: dict[str, float] = {}
         for cell in cells:
             if version := cell.setup[column]:
@@ -68,7 +66,7 @@ def deploys(kind: str, cells: Sequence[Cell], logged: Sequence[Deploy] | None) -
             for version, at in [*first_seen.items()][1:][-_MOST_ROWS:]
             if version not in in_log
         ]
-    if logged is None and not any(any(cell.setup[: len(_VERSIONS)]) for cell in cells):
+    if logged is None and not any(any(cell.setup[: len(versions.LABELS)]) for cell in cells):
         return None
     return tuple(sorted(known, key=lambda deploy: deploy.deployed_at))
 
@@ -87,30 +85,9 @@ def explain(readings: Readings) -> Cause:
     errors = [one.value for one in _fault_shares(readings) if one.label == "error"]
     whole = [part for part in cause.slices if not part.labels]
     cause = cause.but(slices=tuple(slices or whole), statuses=tuple(errors[:3]))
-    return cause if cause.blame or not slices else _blaming_version(cause, readings)
-
-
-def _blaming_version(cause: Cause, readings: Readings) -> Cause:
-    """A handful of runs shows no onset for a deploy to line up with. The slice itself may name one."""
-    assert readings.breakdown
-    rows, labels = readings.breakdown, cause.slices[0].labels
-    for label, deploy in product(_VERSIONS, reversed(readings.deploys or ())):
-        if label in labels and same_version(labels[label], deploy.version):
-            new = np.array([row.get(label) == labels[label] for row in rows.labels])
-            first = (new @ rows.total > 0).argmax()
-            earlier = rows.total[:, : first + 1] * ~new[:, None]
-            if not earlier.any():
-                continue
-            replaced = rows.labels[earlier[:, np.flatnonzero(earlier.sum(axis=0))[-1]].argmax()].get(label)
-            on, off = (
-                f"{rows.bad[side].sum():,.0f} of {rows.total[side].sum():,.0f}" for side in (new, ~new)
-            )
-            why = f"{on} runs on {deploy.version} missed, against {off} on other versions."
-            return cause.but(
-                blame=Blame(deploy=deploy, basis="versions", why=why, roll_back_to=replaced),
-                ruled_out=tuple(one for one in cause.ruled_out if one.deploy != deploy),
-            )
-    return cause
+    blame = versions.blame(cause, readings)
+    cleared = [one for one in cause.ruled_out if not blame or one.deploy != blame.deploy]
+    return cause.but(blame=blame, ruled_out=tuple(cleared))
 
 
 def shared(readings: Readings) -> tuple[Shared, ...]:

@@ -19,6 +19,7 @@ Outcome = Literal[Ending, "RECONCILED", "RUNNING"]
 ENDINGS: tuple[Ending, ...] = get_args(Ending)
 MISSES: tuple[Outcome, ...] = ("FAILED", "RETRIED", "TIMED_OUT")
 
+_NO = ("", "false", "no", "0", "none", "null")
 _UNSTORABLE = re.compile("[\x00\ud800-\udfff]")
 
 
@@ -91,7 +92,7 @@ def _call(step: object) -> Call:
         return step
     if not isinstance(step, dict) or "tool" not in step:
         raise ValueError('expected a tool\'s name, or {"tool": "send", "error": true}')
-    return Call(parse_name(step["tool"]), str(step.get("error") or "").strip().lower() not in ("", "false"))
+    return Call(parse_name(step["tool"]), str(step.get("error") or "").strip().lower() not in _NO)
 
 
 def _time(value: object) -> datetime:

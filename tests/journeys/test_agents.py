@@ -106,6 +106,31 @@ def test_a_new_version_is_blamed_and_the_bundle_replays(stage):
     assert decide(saved.subject, saved.readings).evidence == saved.evidence
     assert saved.evidence.cause.statuses == ("ReadTimeout",)
 
+    stage.post("/runs", json={"id": "run-28", "reconciled": "DONE"})
+
+    assert "Why: 1.5.0. 3 of 5 runs on 1.5.0 missed" in card.text
+    assert "100% of the budget" not in card.text
+
+
+@pytest.mark.parametrize(
+    ("versions", "advice"),
+    [
+        ("aaaBBB", "roll back b to a"),
+        ("aaaaaaaaaaaaaBaBaBaBa", "roll back b to a"),
+        ("aaaaaaaaaaaaBBBBCCCC", "roll back b to a"),
+        ("aaaaaaaaaaaaBBBBaaa", "watch a, which has replaced b"),
+        ("aaaaaaaaaaaaBBBBcccc", "watch c, which has replaced b"),
+        ("aabBCcD", "read the missed runs"),
+    ],
+)
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+def test_a_rollback_is_advised_only_on_good_evidence_and_while_it_would_help(stage, versions, advice):
+    """Each letter is a run on that version. Capitals missed."""
+    send(stage, *({"version": v.lower(), "end": "FAILED" if v.isupper() else "DONE"} for v in versions))
+
+    [card] = stage.slack.cards
+    assert f"Do now: {advice}" in card.text
+
 
 @pytest.mark.parametrize("label", ["model", "prompt_version", "tool"])
 def test_the_slice_behind_the_misses_is_found(stage, label):
@@ -156,7 +181,7 @@ def test_reading_under_a_changed_config_is_right_and_writes_nothing(stage):
     assert "run-2" in stage.http.get(f"/agents/{KIND}?only=UNKNOWN").text
     assert reads.suggest(stage.env, stage.env.config.agents[0]).misses == 0
 
-    assert set(statements) == {"SELECT"}
+    assert set(statements) == {"SELECT", "WITH"}
 
 
 def test_batches_and_records_sent_at_once_lose_nothing(stage):
@@ -247,12 +272,16 @@ def test_an_unconfigured_kind_is_reported_kept_and_counted_once_it_is_configured
     answer = send_spans(stage, agent("writer", 1, began=stage.at(-5)), service="billing")
     assert "'writer'" in answer["partialSuccess"]["errorMessage"]
 
+    send(stage, {"kind": "Billing"})
+    for run in (TRACE, "run-0"):
+        stage.submit(stage.click(stage.command(f"/budget trace {run}"), "Record a finding"), finding="Odd.")
+
     configure(stage, name="billing")
 
-    assert report(stage)["decision"] == "SHIP"
-    assert tallies.kinds(stage.env.db) == {"writer": 1}
+    assert len(report(stage)["runs"]) == 2
     stage.wait(1, agents.sweep)
-    assert tallies.kinds(stage.env.db) == {"billing": 1}
+    assert tallies.kinds(stage.env.db) == {"billing": 2}
+    assert all("Odd." in stage.command(f"/budget trace {run}").text for run in (TRACE, "run-0"))
 
 
 def test_pruning_keeps_what_is_newly_stored_and_every_window_within_the_retention(stage):

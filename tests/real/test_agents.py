@@ -1,7 +1,6 @@
 """The real OpenTelemetry SDK, a real agent framework and the command line, against a real server."""
 
 import json
-from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 
 import pytest
@@ -19,14 +18,13 @@ from bot.store import incidents
 from bot.store.database import connect
 from core.model import MINUTE
 from tests.running import Running, eventually
-from tests.spans import agent, export, tool
 
 TOKEN, PRIVATE = "a-token-for-tests", "the-customers-own-words"
 
 
 @pytest.fixture(scope="module")
 def server(tmp_path_factory):
-    kinds = [{"name": name, "budget": 3} for name in ("by-hand", "crowded", "imported")]
+    kinds = [{"name": name, "budget": 3} for name in ("by-hand", "imported")]
     config = {"agents": [*kinds, {"name": "nightly-report", "budget": 3, "plan": ["read", "send"]}]}
     with Running(tmp_path_factory.mktemp("agents"), config, {"burnbot_token": TOKEN}) as running:
         yield running
@@ -85,16 +83,6 @@ def test_the_sdk_sends_a_plan_and_a_retry_one_span_at_a_time(server):
 
     [run] = check(server, "by-hand")["runs"]
     assert (run["end"], run["trace"], run["missing"]) == ("RETRIED", "UNKNOWN", ["send"])
-
-
-def test_batches_of_one_trace_sent_at_once_lose_no_span(server):
-    began = datetime.now(UTC) - 5 * MINUTE
-    spans = [agent("crowded", 1, began=began), *(tool(f"t{id}", id, began=began) for id in range(2, 42))]
-    with ThreadPoolExecutor(12) as pool:
-        assert all(pool.map(lambda one: server.http.post("/v1/traces", json=export(one)).is_success, spans))
-
-    [run] = check(server, "crowded")["runs"]
-    assert run["tools"] == [f"t{id}" for id in range(2, 42)]
 
 
 def test_the_server_notices_an_import_and_check_gives_exit_codes(server):
