@@ -40,13 +40,18 @@ def main():
         with Running(scratch, stage.config, stage.secrets) as bot:
             time.sleep(30)  # the ledger fills
             print(f"Memory at rest: {megabytes(bot)} MB")
-            storm(stage, bot, names)
+            card = storm(stage, bot, names)
             print(f"Memory after the storm: {megabytes(bot)} MB")
             for round in range(5):
                 rate = burst(stage, bot, names, range(2000 * round, 2000 * (round + 1)))
                 eventually(lambda: not alerts.any_unread(stage.env.db), 300)
                 time.sleep(20)
                 print(f"2,000 webhooks at {rate:.0f}/s; {megabytes(bot)} MB after {2000 * (round + 1):,}")
+            eventually(lambda: len(slack.thread(card)) >= len(names), 600, pause=1)
+            filled = slack.thread(card)[len(names) - 1].posted_at - card.posted_at
+            print(
+                f"The storm's thread was full after {filled:.0f} s; {slack.rate_limited} posts rate limited"
+            )
             print(f"Peak memory: {megabytes(bot, 'VmHWM')} MB")
 
 
@@ -69,8 +74,7 @@ def storm(stage, bot, names):
     )
     eventually(lambda: all(i.progress.triaged_at for i in incidents.unclosed(stage.env.db)), 300, pause=0.5)
     print(f"All triaged after {time.time() - began:.0f} s")
-    eventually(lambda: len(slack.thread(card)) >= len(names), 600, pause=1)
-    print(f"All in the thread after {time.time() - began:.0f} s; {slack.rate_limited} posts rate limited")
+    return card
 
 
 def burst(stage, bot, names, numbers):

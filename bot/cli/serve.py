@@ -1,6 +1,7 @@
 """`burnbot serve`."""
 
 import gc
+import importlib
 import logging
 import signal
 import socket
@@ -33,6 +34,8 @@ def serve(*, host: str = "127.0.0.1", port: int = 8080, config: ConfigPath = DEF
     logs.configure(env.secrets.mask)
     for gap in server.missing(env):
         log.warning(gap)
+    if env.claude:
+        importlib.import_module("anthropic")  # it takes seconds, which would otherwise slow an early card
     # Bound before any job starts, so that a second copy fails without touching the first one's work.
     listener = socket.create_server(
         (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048

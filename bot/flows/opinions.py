@@ -64,7 +64,7 @@ def _is_news(bundle: Bundle, last: Bundle) -> bool:
 
 
 def _let_the_card_go_first(env: Env, incident: Incident) -> None:
-    """The first call imports a library, which would slow a post that is still on its way."""
+    """Nothing competes with a post that is still on its way."""
     until = env.now() + _CARD_FIRST
     while env.now() < until and (card := messages.get(env.db, incident.name)) and not card.ts:
         env.sleep(0.05)
