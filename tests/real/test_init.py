@@ -276,7 +276,7 @@ def test_a_guarded_backend_goes_from_init_to_a_verdict(
 ):
     with Gateway(url, authorization, tmp_path) as gateway:
         init = ["init", gateway.url, "--header", "X-Scope-OrgID: payments", *flags, *AT]
-        with pytest.raises(Unavailable, match="CERTIFICATE_VERIFY_FAILED"):
+        with pytest.raises(Unavailable, match="--ca-file"):
             burnbot(*init)
         with pytest.raises(Refused, match=secret):
             burnbot(*init, "--ca-file", "ca.pem")
