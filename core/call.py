@@ -34,7 +34,8 @@ class Calls(Model):
 
 
 def _listed(words: object) -> object:
-    return [words.lower()] if isinstance(words, str) else words
+    listed = [words] if isinstance(words, str) else words
+    return [str(word).strip().lower() for word in listed] if isinstance(listed, list) else listed
 
 
 class Known(Model):

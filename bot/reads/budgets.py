@@ -47,6 +47,8 @@ def overview(env: Env) -> list[tuple[Subject, Evidence, BurnDown | None]]:
 
 def last_read(env: Env, slos: Sequence[Slo]) -> list[Summary]:
     """As the server stored them, with no arithmetic. One that is not fresh keeps only its burn-down."""
+    if not slos:
+        return []
     known, now = stored.by_slo(env.db), env.now()
     unread = Evidence(at=now, gap="burnbot has not read it lately. It does so every minute while it runs.")
     return [

@@ -1,16 +1,17 @@
 """Questions that only the dashboard asks: a page of rows, or the bare times to mark on a chart."""
 
+import json
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime
 
-from sqlalchemy import ColumnElement, Double, Engine, cast, extract, func, select
+from sqlalchemy import ColumnElement, Double, Engine, Text, cast, extract, func, select
 
 from bot.store import deploys, incidents, runs
+from bot.store.schema import in_one_row
 from core.agent import Agent
-from core.deploys.history import same_version
 from core.incident import Incident
-from core.model import Labels
+from core.model import Labels, moment
 from core.runs.run import Run
 
 Key = tuple[str, str | None]
@@ -18,14 +19,13 @@ Span = tuple[int, datetime, datetime | None]  # an incident's id, its start, and
 
 
 def deploy_times(db: Engine, since: datetime, service: str | None) -> dict[str, list[tuple[str, float]]]:
-    """Each change of version and its time in epoch seconds, by service. Two sources may tell of one."""
-    c, found = deploys.c, defaultdict[str, list[tuple[str, float]]](list)
+    """Each version and its time in epoch seconds, by service."""
+    c = deploys.c
     query = select(c.service, c.version, cast(extract("epoch", c.deployed_at), Double))
     query = query.where(c.deployed_at >= since, *([c.service == service] if service else []))
-    with db.connect() as connection:
-        for name, version, at in connection.execute(query.order_by(c.service, c.deployed_at)).all():
-            if not (found[name] and same_version(found[name][-1][0], version)):
-                found[name].append((version, at))
+    found = defaultdict(list)
+    for name, version, at in in_one_row(db, query):
+        found[name].append((version, at))
     return found
 
 
@@ -33,21 +33,20 @@ def spans(db: Engine, since: datetime, service: str | None) -> dict[Key, list[tu
     """The group and span of each incident that is open or was opened since then, by service and SLO."""
     c, found = incidents.c, defaultdict(list)
     times = (c.progress[name].as_string() for name in ("began_at", "quiet_since"))
-    query = select(c.id, c.service, c.slo, c.group, c.opened_at, c.closed_at, *times)
-    query = query.where(
+    stamps = (cast(extract("epoch", column), Double) for column in (c.opened_at, c.closed_at))
+    query = select(c.id, c.service, c.slo, cast(c.group, Text), *stamps, *times).where(
         (c.opened_at >= since) | c.closed_at.is_(None), *([c.service == service] if service else [])
     )
-    with db.connect() as connection:
-        for id, name, slo, group, opened, closed, began, quiet in connection.execute(query).all():
-            start = datetime.fromisoformat(began) if began else opened
-            found[name, slo].append((group, (id, start, datetime.fromisoformat(quiet) if quiet else closed)))
+    for id, name, slo, group, opened, closed, began, quiet in in_one_row(db, query):
+        start = datetime.fromisoformat(began) if began else moment(opened)
+        end = datetime.fromisoformat(quiet) if quiet else closed and moment(closed)
+        found[name, slo].append((json.loads(group), (id, start, end)))
     return found
 
 
-def miss_times(db: Engine, agent: Agent, now: datetime) -> Sequence[float]:
+def miss_times(db: Engine, agent: Agent, now: datetime) -> list[float]:
     query = select(runs.c.at).where(runs.in_window(agent, now), runs.missed(agent))
-    with db.connect() as connection:
-        return connection.scalars(query.order_by(runs.c.at)).all()
+    return sorted(at for [at] in in_one_row(db, query))
 
 
 def first_run_time(db: Engine, agent: Agent) -> float:

@@ -7,7 +7,7 @@ from datetime import datetime
 
 from sqlalchemy import Column, Engine, Integer, LargeBinary, Table, Text, delete, insert, select, update
 
-from bot.store.schema import Utc, metadata
+from bot.store.schema import Utc, in_one_row, metadata
 from core.bundle import Bundle
 from core.call import Calls, calls_of
 from core.errors import Refused
@@ -68,14 +68,9 @@ def ids(db: Engine, incident_id: int) -> list[int]:
 
 
 def calls(db: Engine, ids: Sequence[int]) -> dict[int, Calls]:
-    with db.connect() as connection:
-        return {
-            id: Calls.model_validate_json(body)
-            for start in range(0, len(ids), _IDS_A_QUERY)
-            for id, body in connection.execute(
-                select(c.id, c.calls).where(c.id.in_(ids[start : start + _IDS_A_QUERY]))
-            ).all()
-        }
+    batches = (ids[start : start + _IDS_A_QUERY] for start in range(0, len(ids), _IDS_A_QUERY))
+    queries = (select(c.id, c.calls).where(c.id.in_(batch)) for batch in batches)
+    return {id: Calls.model_validate_json(body) for query in queries for id, body in in_one_row(db, query)}
 
 
 def prune(db: Engine, before: datetime, kept_incidents: Sequence[int]) -> None:

@@ -6,7 +6,7 @@ from hashlib import sha256
 
 from sqlalchemy import Column, Double, Engine, String, Table, Text, select
 
-from bot.store.schema import metadata, upsert
+from bot.store.schema import in_one_row, metadata, upsert
 from core.budget import BurnDown
 from core.evidence import Evidence
 from core.model import Model
@@ -42,9 +42,9 @@ def save(db: Engine, summary: Summary) -> None:
 def by_slo(db: Engine) -> dict[tuple[str, str], list[Summary]]:
     """By service and SLO name."""
     found = defaultdict(list)
-    with db.connect() as connection:
-        for summary in map(Summary.model_validate_json, connection.scalars(select(standings.c.summary))):
-            found[summary.slo.service, summary.slo.name].append(summary)
+    for [body] in in_one_row(db, select(standings.c.summary)):
+        summary = Summary.model_validate_json(body)
+        found[summary.slo.service, summary.slo.name].append(summary)
     return found
 
 

@@ -25,6 +25,7 @@ PAGE = Call(severity="page", freeze=True, slices=(PAY, CART), deploy="v2.1")
         (None, DEEDS["escalated"], "miss"),
         (Call(severity="ticket"), Known(severity="page"), "miss"),
         (PAGE, Known(severity="ticket"), "false alarm"),
+        (PAGE, Known(severity=["Ticket", " PAGE "]), None),
         (PAGE, DEEDS["ignored"], "false alarm"),
         (None, DEEDS["ignored"], None),
         (Call(severity="page"), DEEDS["froze"], "miss"),

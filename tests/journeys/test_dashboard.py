@@ -8,7 +8,6 @@ from bot.demo.servers import free_port
 from bot.doors import dashboard
 from bot.flows import closing, drills, freeze_sync, ledger, rulebook
 from bot.reads import closing as drafts
-from bot.reads import tools
 from bot.reads.drills import one
 from bot.store import deploys, incidents
 from bot.store.schema import metadata
@@ -53,6 +52,7 @@ def test_a_busy_day_is_all_there_and_looking_changes_nothing(stage, github):
         "cart-api",
     ]
     assert f"Frozen through {until}" in home and "OK to ship" not in home
+    assert "A freeze is recommended: a deploy" in home
     assert "v2.41.0, deployed" in home and "incidents/1" in pages["/"].html
     assert "v2.40.3" in pages["/services/checkout-api"].text
     incident = pages["/incidents/1"].text
@@ -85,16 +85,6 @@ def test_a_budget_that_is_no_longer_read_stops_looking_healthy(stage):
     for path in ("/", "/services/checkout-api"):
         page = see(stage, path)
         assert "No data" in page.text and "OK to ship" not in page.text and "% left" not in page.text
-
-
-def test_a_freeze_advised_for_a_deploy_is_on_the_first_page(stage):
-    stage.bad_deploy(until=60, history=30 * 1440)
-    stage.fire()
-    stage.wait(1, ledger.keep_current)
-
-    assert "A freeze is recommended" in see(stage, "/").text
-    [state] = tools.burn_states(stage.env, "checkout-api", None).budgets
-    assert state.freeze_recommended and state.spent < 0.9
 
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
@@ -195,6 +185,13 @@ def test_long_lists_come_a_page_at_a_time(stage):
     assert "?only=&page=2" in first.links and "r49" in first.text and "r50" not in first.text
     assert "r50" in second.text and "Older" not in second.text
     assert "500 of 601 steps" in see(stage, "/run?id=r0").text
+
+
+def test_a_budget_that_differs_from_its_spec_says_so(stage):
+    stage.config["agents"] = [{"name": "agent", "budget": 3}]
+    stage.env.config = stage.env.config.but(caveats=("cart.yaml: a calendar month is read as 30d",))
+
+    assert "Differs from its spec: cart.yaml" in see(stage, "/").text
 
 
 def test_with_nothing_to_show_each_page_says_what_comes_next(stage):

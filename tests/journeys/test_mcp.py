@@ -67,6 +67,7 @@ def test_an_agent_can_learn_it_all_and_change_nothing(stage, github, tmp_path):
 
         [state] = answers["get_burn_state", "checkout-api"]["budgets"]
         assert (state["severity"], state["open_incidents"]) == ("page", {"INC-1": "firing"})
+        assert state["freeze_recommended"] and state["spent"] < 0.9  # for the deploy
         assert state["budget"]["burn_rates"]["5m"] == pytest.approx(40, rel=0.05)
         [breakdown] = answers["burn_breakdown", "checkout-api"]["breakdowns"]
         assert breakdown["cause"]["slices"][0]["labels"] == {"route": "/api/v1/payment"}

@@ -15,6 +15,7 @@ from bot.views.pages.plot import Mark, Plot, Series, round_step
 from core.budget import BurnDown
 from core.bundle import Bundle
 from core.deploy import Deploy
+from core.deploys.history import same_version
 from core.incident import Incident
 from core.model import HOUR, moment
 from core.slo import Slo
@@ -42,7 +43,11 @@ class History:
     @property
     def burn_down(self) -> Plot:
         spans = (_incident(id, start, end or self.now) for id, start, end in self.incidents)
-        return replace(self.line, marks=[*_deploys(self.deploys), *spans])
+        changes: list[tuple[str, float]] = []
+        for version, at in sorted(self.deploys, key=lambda deploy: deploy[1]):
+            if not (changes and same_version(changes[-1][0], version)):  # two sources may tell of one
+                changes.append((version, at))
+        return replace(self.line, marks=[*_deploys(changes), *spans])
 
     @property
     def deploy_times(self) -> list[float]:
