@@ -16,12 +16,12 @@ from mcp import Client
 from benchmarks.speed import new_stage, say, serving, timed
 from bot.demo import servers
 from bot.flows import ledger, runs
-from bot.reads.ledger import accounts
+from bot.reads import budgets
+from bot.reads.ledger import accounts, key
 from bot.store import bundles, closures, deploys, incidents
 from bot.store import ledger as stored
 from core.deploy import Deploy
 from core.incident import Progress
-from core.ledger import key
 from core.model import DAY, HOUR
 from core.readings import Counts
 from core.rulebook.rule import Closure, Rule
@@ -93,6 +93,7 @@ def populate(stage, services):
     stage.fire(names[0])
     stage.now = datetime.now(UTC)
     ledger.keep_current(env, inf)
+    assert all(one.evidence.budget.coverage > 0.99 for one in budgets.last_read(env, env.config.slos))
 
 
 def past_month(env, account, rng):
@@ -100,7 +101,7 @@ def past_month(env, account, rng):
     total = np.full(hours.last - hours.first, 60.0 * sum(ROUTES.values()))
     bad = rng.poisson(rng.uniform(10, 100), len(total)) + 20_000.0 * (rng.random(len(total)) < 0.004)
     account.enter(hours, Counts(edges=hours.edges, total=total, bad=bad))
-    stored.save(env.db, key(account.slo), account.pages)
+    stored.save(env.db, key(env, account.slo), account.pages)
 
 
 def past_incident(env, service, at, bundle, with_rule):
