@@ -73,6 +73,16 @@ def chronic_route_gets_worse(rng: Generator) -> Case:
     return Case(service, onset, None, fail(service, {"route": route}, onset, service.share[route]))
 
 
+def deploy_worsens_chronic_route(rng: Generator) -> Case:
+    service, onset = begin(rng)
+    route, version = some_route(service), service.deploy(onset)
+    service.faults.append(Fault({"route": route}, 0, 0.003 / service.share[route], chronic=True))
+    service.faults.append(
+        Fault({"route": route, "version": version}, onset, 0.012 / service.share[route], "503")
+    )
+    return Case(service, onset, version, "503")
+
+
 def route_born_failing(rng: Generator) -> Case:
     service, onset = begin(rng)
     route, version = some_route(service, 1), service.deploy(onset) if rng.random() < 0.5 else None
@@ -147,8 +157,33 @@ def canary_fails_later(rng: Generator) -> Case:
 
 def deploy_fails_when_warm(rng: Generator) -> Case:
     service, onset = begin(rng)
-    version, route = service.deploy(onset - int(rng.integers(7, 20))), some_route(service)
+    version, route = service.deploy(onset - int(rng.integers(5, 7))), some_route(service)
     return Case(service, onset, version, fail(service, {"route": route}, onset, service.share[route]))
+
+
+def deploy_before_dependency_fails(rng: Generator) -> Case:
+    service, onset = begin(rng)
+    service.deploy(onset - int(rng.integers(11, 25)))
+    route = some_route(service)
+    return Case(service, onset, None, fail(service, {"route": route}, onset, service.share[route]))
+
+
+def bad_config_before_a_deploy(rng: Generator) -> Case:
+    """Every pod is replaced for a change that is in no log, and again by an innocent deploy."""
+    service, onset = begin(rng)
+    service.hidden.add("version")
+    onset -= 30
+    service.replace(service.serving(onset), onset, 2)
+    service.deploy(onset + int(rng.integers(16, 24)))
+    service.faults += [Fault({"pod": pod.name}, onset, 0.04) for pod in service.pods if pod.born >= onset]
+    return Case(service, onset, None, "500")
+
+
+def two_pods_of_a_region(rng: Generator) -> Case:
+    service, onset = begin(rng, routes=6, pods_per_region=4)
+    pods = [pod for pod in service.serving(onset) if pod.region == service.regions[0]]
+    service.faults += [Fault({"pod": pod.name}, onset, 0.3) for pod in pods[:2]]
+    return Case(service, onset, None, "500", parts=2)
 
 
 def slow_rollout(rng: Generator) -> Case:
@@ -263,6 +298,7 @@ FAMILIES: list[Callable[[Generator], Case]] = [
     began_long_ago,
     surge_on_chronic_route,
     chronic_route_gets_worse,
+    deploy_worsens_chronic_route,
     route_born_failing,
     three_slices,
     route_and_pod,
@@ -273,6 +309,9 @@ FAMILIES: list[Callable[[Generator], Case]] = [
     canary_before_dependency_fails,
     canary_fails_later,
     deploy_fails_when_warm,
+    deploy_before_dependency_fails,
+    bad_config_before_a_deploy,
+    two_pods_of_a_region,
     slow_rollout,
     two_deploys_close_together,
     rollback_does_not_help,

@@ -49,7 +49,10 @@ class History:
 
     def burn_rate(self, start: float, end: float) -> float | None:
         total = self.total(start, end)
-        return float(min(self.bad(start, end) / total, 1) / self.slo.allowance) if total > 0 else None
+        if total <= 0:
+            return None
+        # Rounded, so that a rate exactly at a threshold is not over it by a floating-point error.
+        return round(float(min(self.bad(start, end) / total, 1) / self.slo.allowance), 9)
 
     def coverage(self, at: float) -> float:
         return max(0, min(at, self.end) - max(at - self.window, self.start)) / self.window

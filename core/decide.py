@@ -8,7 +8,7 @@ from core.cause.onset import find_onset
 from core.counters import LONGEST_SCRAPE_SECONDS
 from core.evidence import Budget, Evidence
 from core.model import moment, parse_span
-from core.pace import Pace, find_pace, surely
+from core.pace import Pace, find_pace, held_pace, surely
 from core.readings import Readings
 from core.runs import findings
 from core.slo import Severity, Slo
@@ -75,11 +75,8 @@ def _budget(history: History, at: float, pace: Pace | None, partial: bool) -> Bu
     }
     allowed = history.allowed(at)
     losses = () if partial else history.losses(at, allowed)
-    days = None
-    if consumed * coverage >= 1:
-        days = 0.0
-    elif pace and history.days_to_exhaustion(pace.at_least) is not None:
-        days = history.days_to_exhaustion(pace.rate)
+    days = 0.0 if consumed * coverage >= 1 else _forecast(history, pace)
+    held = held_pace(history, pace) if days else None
     # After a change in the last five minutes, their mean is neither the old ratio nor the new one.
     present = pace.rate if pace and pace.since > at - BURN_WINDOWS["5m"] else rates["5m"]
     return Budget(
@@ -88,6 +85,7 @@ def _budget(history: History, at: float, pace: Pace | None, partial: bool) -> Bu
         failed=float(history.bad(since, at)),
         allowed=allowed,
         days_to_exhaustion=days,
+        days_at_held_pace=_forecast(history, held),
         burn_rates=rates,
         failures={name: round(float(history.bad(at - span, at)), 3) for name, span in known.items()},
         error_ratio=None if present is None else present * allowance,
@@ -98,6 +96,13 @@ def _budget(history: History, at: float, pace: Pace | None, partial: bool) -> Bu
         comeback=history.comeback(losses),
         partial=partial,
     )
+
+
+def _forecast(history: History, pace: Pace | None) -> float | None:
+    """None unless the budget also runs out at the lowest pace that the errors allow."""
+    if not pace or history.days_to_exhaustion(pace.at_least) is None:
+        return None
+    return history.days_to_exhaustion(pace.rate)
 
 
 def _burning(history: History, pace: Pace) -> bool:

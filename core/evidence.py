@@ -28,6 +28,7 @@ class Budget(Model):
     failed: float  # events in the window
     allowed: float  # failed events that a whole window allows
     days_to_exhaustion: float | None = None
+    days_at_held_pace: float | None = None  # at the lowest pace of the time for which one must hold
     burn_rates: dict[str, float | None] = {}  # by window: 5m, 30m, 1h, 6h, 1d, 3d
     failures: dict[str, float] = {}  # failed events in each of those windows
     error_ratio: float | None = None  # right now

@@ -22,16 +22,29 @@ class Pace(NamedTuple):
     at_least: float  # the lowest rate that chance could have made look like this one
 
 
-def find_pace(history: History) -> Pace | None:
-    recent = _since(history.counts, history.end - _LONGEST)
+def find_pace(history: History, until: float | None = None) -> Pace | None:
+    end = until or history.end
+    recent = _between(history.counts, end - _LONGEST, end)
     burstiness = dispersion(recent.bad, recent.total)
     since = last_change(recent) or float(recent.edges[0])
-    since = _recovery(_since(recent, since), history.slo.allowance, burstiness) or since
-    rate = history.burn_rate(since, history.end)
+    since = _recovery(_between(recent, since, end), history.slo.allowance, burstiness) or since
+    rate = history.burn_rate(since, end)
     if rate is None:
         return None
-    failures = float(history.bad(since, history.end))
+    failures = float(history.bad(since, end))
     return Pace(rate, since, failures, rate * surely(failures / burstiness))
+
+
+def held_pace(history: History, pace: Pace | None) -> Pace | None:
+    """The lowest pace in the time for which one must hold: a burn that gets worse has still held that."""
+    counts = history.counts
+    last_event = counts.edges[1:][counts.total > 0].max(initial=history.start)  # silence holds no pace
+    since = last_event - history.slo.policy.pace_held.total_seconds()
+    paces = [pace]
+    while pace and pace.since > since:
+        pace = find_pace(history, pace.since)
+        paces.append(pace)
+    return pace and min(filter(None, paces), key=lambda one: one.rate)
 
 
 def surely(failures: float) -> float:
@@ -50,7 +63,9 @@ def _recovery(level: Counts, allowance: float, burstiness: float) -> float | Non
     return float(level.edges[proof.argmax() + 1])
 
 
-def _since(counts: Counts, start: float) -> Counts:
-    first = int(np.searchsorted(counts.edges[:-1], start))
-    total = counts.total[first:]
-    return Counts(edges=counts.edges[first:], total=total, bad=counts.bad[first:].clip(max=total))
+def _between(counts: Counts, start: float, end: float) -> Counts:
+    first, last = np.searchsorted(counts.edges[:-1], [start, end])
+    total = counts.total[first:last]
+    return Counts(
+        edges=counts.edges[first : last + 1], total=total, bad=counts.bad[first:last].clip(max=total)
+    )

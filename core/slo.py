@@ -66,4 +66,4 @@ class Slo(Model):
     @property
     def allowance(self) -> float:
         """The share of events that may fail."""
-        return 1 - self.objective / 100
+        return round(1 - self.objective / 100, 12)

@@ -37,7 +37,7 @@ def burning_fast(slo: Slo, budget: Budget) -> str | None:
     """Why the burn rates page by themselves, if they do."""
     policy = slo.policy
     for long, short, share in (("1h", "5m", policy.fast_burn_share), ("6h", "30m", policy.slow_burn_share)):
-        factor = share * (slo.window / parse_span(long))
+        factor = round(share * (slo.window / parse_span(long)), 9)
         over_long, over_short = budget.burn_rates.get(long) or 0, budget.burn_rates.get(short) or 0
         if min(over_long, over_short) > factor and budget.failures.get(long, 0) >= policy.min_failures:
             return f"burning at {_times(over_short)} over {short} and {_times(over_long)} over {long}"
@@ -53,8 +53,8 @@ def _severity(slo: Slo, evidence: Evidence) -> tuple[Severity, str]:
     if days == 0:
         return "ticket", "the budget is gone"
     if days is not None:
-        sure = _pace_held(slo, evidence, budget) and budget.pace_failures >= slo.policy.min_failures
-        if sure and days < slo.policy.page_within / DAY:
+        held, enough = budget.days_at_held_pace, budget.pace_failures >= slo.policy.min_failures
+        if enough and held is not None and held < slo.policy.page_within / DAY:
             return "page", "the budget will soon be gone at this pace"
         return "ticket", "the budget will be gone within the window at this pace"
     if budget.partial:
@@ -74,15 +74,13 @@ def _freeze(slo: Slo, evidence: Evidence) -> str | None:
             if budget.spent >= 1
             else f"over {slo.policy.freeze_spent * 100:g}% of the budget is spent"
         )
-    running_out = budget.days_to_exhaustion is not None
-    sure = _pace_held(slo, evidence, budget) or burning_fast(slo, budget)
-    if running_out and sure and evidence.cause and evidence.cause.blame:
+    if budget.days_to_exhaustion is None or not ((cause := evidence.cause) and cause.blame):
+        return None
+    # A pace that was held before the errors began is not the deploy's.
+    young = cause.onset and evidence.at - cause.onset < slo.policy.pace_held
+    if burning_fast(slo, budget) or (budget.days_at_held_pace is not None and not young):
         return "a deploy is spending the rest of the budget"
     return None
-
-
-def _pace_held(slo: Slo, evidence: Evidence, budget: Budget) -> bool:
-    return budget.pace_since is not None and evidence.at - budget.pace_since >= slo.policy.pace_held
 
 
 def _times(rate: float) -> str:

@@ -14,7 +14,10 @@ from core.cause.rollout import Rollout
 from core.cause.traffic import Traffic
 from core.model import Labels
 
-_PLACE = re.compile(r"region|zone|cluster|datacenter|\b(az|dc|site)\b|node|host|instance|pod", re.IGNORECASE)
+_PLACE = re.compile(
+    r"region|zone|cluster|datacenter|location|node|host|instance|pod|\b(az|dc|site|cell|colo|pop|rack)\b",
+    re.IGNORECASE,
+)
 _ALIKE = 0.3  # traffic that fails at this share of a rate has the same fault
 
 

@@ -11,10 +11,11 @@ from core.deploy import Deploy
 from core.deploys.history import same_version
 from core.evidence import Blame, RuledOut
 
-SOON = 20 * 60  # errors that begin this soon after a rollout line up with it
+SOON = 5 * 60  # errors that begin this soon after a rollout line up with it; later, it had run well
 STAMP_TO_END, START_TO_STAMP = 5 * 60, 8 * 60  # what is assumed of a rollout that no label shows
 SLOWEST_LEAK = 90 * 60  # how long a gradual rise may have gone unseen
 _WORTH_A_WORD = 6 * 3600  # of the deploys longer before the onset, only the last is judged
+_FEW_FAILURES = 4  # chance spares so many 1 time in 50
 _MOST_JUDGED, _MOST_LISTED = 12, 4
 
 
@@ -69,7 +70,7 @@ def _judge(trouble: Trouble, deploy: Deploy, rollout: Rollout | None) -> Finding
     if compared and compared.basis:
         return compared
     start = rollout.start if rollout else _stamp(deploy)
-    if start > onset.at + onset.blur + _unseen(onset) / 4 + (120 if rollout else START_TO_STAMP):
+    if start > onset.at + onset.blur + _unseen(onset) / 2 + (120 if rollout else START_TO_STAMP):
         return Finding(f"It landed {_span(max(start, _stamp(deploy)) - onset.at)} after the errors began.")
     return compared or _by_timing(trouble, onset, deploy, rollout)
 
@@ -100,7 +101,7 @@ def _by_timing(trouble: Trouble, onset: Onset, deploy: Deploy, rollout: Rollout 
 
 def _unseen(onset: Onset) -> float:
     """How long errors may have been climbing before they showed."""
-    return min(SLOWEST_LEAK, max(1800, (onset.raised[-1].end - onset.at) / 2)) if onset.gradual else 0
+    return min(SLOWEST_LEAK, max(900, (onset.raised[-1].end - onset.at) / 4)) if onset.gradual else 0
 
 
 def _untried(trouble: Trouble, start: float, end: float) -> bool:
@@ -110,7 +111,8 @@ def _untried(trouble: Trouble, start: float, end: float) -> bool:
     if not trouble.tally(rows, traffic.starts < start).total:  # a slice newer than the deploy cannot speak
         rows = traffic.table.rows({})
     between = trouble.tally(rows, (traffic.ends > start) & (traffic.ends <= end))
-    return start >= traffic.edges[0] and trouble.tally(rows, traffic.ends > end).rate * between.total < 2
+    expected = trouble.tally(rows, traffic.ends > end).rate * between.total
+    return expected < _FEW_FAILURES and not traffic.skips(start, end)
 
 
 def _stamp(deploy: Deploy) -> float:

@@ -42,7 +42,14 @@ class History:
         seen = counts.total > 0
         total = counts.total[seen]
         bad = np.clip(np.nan_to_num(counts.bad[seen]), 0, total)
-        return cls(counts.edges[:-1][seen], counts.edges[1:][seen], bad, total, dispersion(bad, total))
+        starts, ends = counts.edges[:-1][seen], counts.edges[1:][seen]
+        # Events that were spread over a gap in the scrapes are one observation, not a level of their own.
+        spread = (total[1:] == total[:-1]) & (bad[1:] == bad[:-1]) & (total[1:] % 1 + bad[1:] % 1 > 0)
+        if spread.any():
+            first = np.flatnonzero(np.r_[True, ~spread])
+            starts, ends = starts[first], ends[np.r_[~spread, True]]
+            bad, total = np.add.reduceat(bad, first), np.add.reduceat(total, first)
+        return cls(starts, ends, bad, total, dispersion(bad, total))
 
     @property
     def threshold(self) -> float:

@@ -12,6 +12,7 @@ from core.cause.slices import Search, Settings
 from core.cause.traffic import Traffic
 from core.evidence import Slice
 
+_MARGIN = 300  # seconds
 _ENOUGH_FAILURES = 100  # the search looks at the latest stretch, and at earlier ones until it has this many
 
 
@@ -31,7 +32,7 @@ class Located:
 
 def locate(traffic: Traffic, rise: Onset | None, settings: Settings) -> Located:
     if rise and (found := _compare(traffic, _latest(traffic, rise), rise.at, settings)):
-        return replace(found, onset=found.onset or rise)
+        return replace(found, onset=_better_onset(found, rise))
     # A slice's rise can drown in the service's noise, or hide behind a change in the mix of traffic.
     for split in _likely_splits(traffic):
         during = traffic.starts >= split
@@ -43,9 +44,23 @@ def locate(traffic: Traffic, rise: Onset | None, settings: Settings) -> Located:
     return _chronic(traffic, rise, settings)
 
 
+def _better_onset(found: Located, rise: Onset) -> Onset:
+    """The slices' own, unless it rests on hours that were not read and on too little traffic in the rest."""
+    traffic, onset = found.traffic, found.onset
+    if not (onset and onset.at > rise.at and traffic.skips(rise.at, onset.at)):
+        return onset or rise
+    own, after = traffic.counts(found.rows), traffic.ends > onset.at
+    between = (traffic.ends > rise.at) & ~after
+    expected = ratio(own.bad @ after, own.total @ after) * (own.total @ between)
+    return onset if expected > 20 * found.noise and own.bad @ between < expected / 2 else rise
+
+
 def _compare(traffic: Traffic, during: Mask, since: float, settings: Settings) -> Located | None:
     """Set the buckets of trouble against the calm ones before it began."""
-    before = _calm(traffic, since)
+    # An onset found a little late would make the fault normal for the pods that brought it.
+    before = _calm(
+        traffic, since - _MARGIN if traffic.total[:, traffic.ends <= since - 6 * _MARGIN].any() else since
+    )
     noise = traffic.noise(before)
     normal = normal_ratios(traffic.table, traffic.bad @ before, traffic.total @ before, noise)
     search = Search(traffic.table, traffic.bad @ during, traffic.total @ during, normal, noise, settings)

@@ -12,6 +12,8 @@ from core.readings import Counts
 RECENT = 3600  # trouble that ended longer ago than this is not the present trouble
 LULL = 20 * 60  # errors that come back within this are flapping, and keep their onset
 GRADUAL = 12 * 60  # a quicker rise is a rollout or a step
+# The shapes of a rise: the share of the time since that it took, and its power. A leak gathers speed.
+_CLIMBS = ((0, 1), (0.05, 1), (0.12, 1), (0.25, 1), (0.5, 1), (1, 1), (1, 2))
 
 
 @dataclass(frozen=True)
@@ -37,11 +39,12 @@ def find_onset(counts: Counts, normal: float | None = None) -> Onset | None:
     if latest is None:
         return None
     raised = _reach_back(levels[: latest + 1], usual(levels[:latest]) if normal is None else normal)
-    ramp = _ramp_start(history, raised[0].start, raised[-1].end)
-    at = float(min(raised[0].start, ramp or np.inf))
-    before = int(np.searchsorted(history.starts, at)) - 1
-    width = float(history.ends[before] - history.starts[before])
     lulls = [later.start - earlier.end for earlier, later in pairwise(raised) if later.start > earlier.end]
+    came_back = lulls and raised[0].ratio > raised[-1].ratio / 2
+    ramp = None if came_back else _ramp_start(history, raised[0].start, raised[-1].end)
+    at = float(min(raised[0].start, ramp or np.inf))
+    first = int(np.searchsorted(history.starts, at))
+    width = float((history.ends - history.starts)[max(0, first - 1) : first + 1].max())
     flapping = len(lulls) > 1 and levels[-1].end - raised[-1].end <= 1.5 * max(lulls)
     return Onset(at, tuple(raised), ramp is not None, width if width > 60 else 0, flapping)
 
@@ -63,7 +66,9 @@ def _reach_back(levels: list[Level], normal: float) -> list[Level]:
     raised, first = [levels[-1]], len(levels) - 1
     for index in range(len(levels) - 2, 0, -1):
         level, adjacent = levels[index], index == first - 1
-        if not adjacent and raised[0].start - level.end > LULL:
+        lull = 0 if adjacent else raised[0].start - level.end
+        steady = len(raised) == len(levels) - first and raised[-1].end - raised[0].start > 4 * level.seconds
+        if lull > (LULL / 2 if steady else LULL):  # a blip well before steady trouble is not its beginning
             break
         mean = sum(one.bad for one in levels[first:]) / sum(one.total for one in levels[first:])
         height = level.ratio - normal
@@ -78,7 +83,7 @@ def _reach_back(levels: list[Level], normal: float) -> list[Level]:
 
 
 def _ramp_start(history: History, step: float, end: float) -> float | None:
-    """Where a straight climb begins, if one fits clearly better than any step."""
+    """Where a climb begins, if one fits clearly better than any step."""
     reach = max(end - step, 1800)
     near = (history.ends > step - 2 * reach) & (history.ends <= end)
     starts, ends, bad, total = (a[near] for a in (history.starts, history.ends, history.bad, history.total))
@@ -87,8 +92,8 @@ def _ramp_start(history: History, step: float, end: float) -> float | None:
         return None
     closest = options[np.argsort(abs(options - step))[:12]]
     begins = np.union1d(closest, options[:: 1 + len(options) // 24])[:, None, None]
-    lengths = np.maximum(1, (end - begins) * np.array([0, 0.05, 0.12, 0.25, 0.5, 1])[:, None])
-    climbed = np.clip(((starts + ends) / 2 - begins) / lengths, 0, 1)
+    lengths = np.maximum(1, (end - begins) * np.array(_CLIMBS)[:, :1])
+    climbed = np.clip(((starts + ends) / 2 - begins) / lengths, 0, 1) ** np.array(_CLIMBS)[:, 1:]
     calm = climbed == 0
     normal = ratio(calm @ bad + 0.5, calm @ total + 1)
     rise = np.maximum(0, ratio(bad.sum() - normal * total.sum(), climbed @ total))

@@ -10,7 +10,8 @@ from core.cause.traffic import Traffic
 from core.deploy import Deploy
 from core.deploys.history import same_version
 
-LONGEST_ROLLOUT = 30 * 60  # pods born further than this from a deploy's stamp are not taken for its own
+# A deploy's own pods are the wave of births nearest to its stamp: how near, how long, and its longest pause.
+_NEAREST_BIRTH, _LONGEST_ROLLOUT, _LONGEST_PAUSE = 30 * 60, 60 * 60, 10 * 60
 _MISSED_EVENTS = 30  # a value that was absent for fewer of the service's events was only idle
 
 
@@ -64,9 +65,14 @@ def _by_turnover(traffic: Traffic, label: str, deploy: Deploy, deploys: Sequence
     came, went = share * elapsed[first] > 15, share * (elapsed[-1] - elapsed[last + 1]) > 15
     born, stamps = traffic.starts[first], np.array([one.deployed_at.timestamp() for one in deploys])
     distance = abs(born + 30 - stamp)
-    new = came & (distance <= LONGEST_ROLLOUT) & (distance <= abs(born[:, None] + 30 - stamps).min(axis=1))
-    if not new.any():
+    new = came & (distance <= _LONGEST_ROLLOUT) & (distance <= abs(born[:, None] + 30 - stamps).min(axis=1))
+    new &= ~went | (traffic.ends[last] > stamp)
+    if not (new & (distance <= _NEAREST_BIRTH)).any():
         return None
+    births = np.unique(first[new])
+    pauses = traffic.starts[births[1:]] - traffic.ends[births[:-1]]
+    waves = np.split(births, np.flatnonzero(pauses > _LONGEST_PAUSE) + 1)
+    new &= np.isin(first, min(waves, key=lambda wave: abs(traffic.starts[wave] + 30 - stamp).min()))
     start = float(born[new].min())
     old = ~new & (~came | (born < start))
     if not (old & went & (traffic.ends[last] >= start)).any():

@@ -19,6 +19,7 @@ MOST_LABELS = 3  # in one slice
 _COMBINED_LABELS = 7  # only the most telling labels are tried in combination
 _MOST_PIECES = 8
 _FILLED = 0.9  # of a wider slice's traffic
+_SPARED = 0.02  # of a slice's excess rate; a part of it that fails less is well
 _NEGLIGIBLE = 0.1  # of the excess errors; such slices are not scored
 
 
@@ -70,7 +71,7 @@ class Search:
         pieces: list[Labels] = []
         left = np.ones(self.table.size, bool)
         while len(pieces) < _MOST_PIECES and self._sum(left)[0] > 0:
-            piece = self._justified(self._sharpest(left), left)
+            piece = self._narrowed(self._justified(self._sharpest(left), left), left)
             lift = self.settings.least_lift if pieces else LEAST_CHANGE
             if not self._raised(self._sum(left & self.table.rows(piece)), lift):
                 break
@@ -154,6 +155,23 @@ class Search:
             if margins[weakest] > 0:
                 break
             piece = _without(piece, weakest)
+        return piece
+
+    def _narrowed(self, piece: Labels, rows: Mask) -> Labels:
+        """Two bad pods of a region's four are not the region: go down to a part if the others are well."""
+        rows = rows & self.table.rows(piece)
+        whole = self._sum(rows)
+        for label in self.table.telling:
+            parts = np.array([np.bincount(self.table.codes[label], own * rows) for own in self.events], float)
+            well = ratio(parts[0], parts[2]) < _SPARED * _rate(whole)
+            spared, failing = parts @ well, np.flatnonzero(~well)
+            if (
+                0 < len(failing) <= MOST_SLICES
+                and spared[2] > whole[2] / 6
+                and (parts[2] * _rate(whole))[well].max() > 30 * self.noise
+            ):
+                worst = {label: self.table.values[label][int(_excess(parts).argmax())]}
+                return self._justified(piece | worst, np.ones(self.table.size, bool))
         return piece
 
     def _joined(self, pieces: list[Labels]) -> list[Labels]:

@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 import promql_parser
 
+from core.cause.traffic import summed
 from core.counters import Rows
 from core.model import Labels
 from core.readings import Breakdown, Floats
@@ -29,14 +30,17 @@ def join(sli: Sli, terms: Mapping[Term, Rows], edges: Floats) -> Breakdown:
     kept, row_of = roles.traffic, dict[tuple[str, ...], int]()
 
     def rows(term: Term, status: str) -> list[int]:
-        keys = (tuple(labels.get(name, "") for name in (status, *kept)) for labels in terms[term].labels)
+        keys = zip(
+            *([labels.get(name, "") for labels in terms[term].labels] for name in (status, *kept)),
+            strict=True,
+        )
         return [row_of.setdefault(key, len(row_of)) for key in keys]
 
     sides = [(t, rows(t, "")) for t in sli.total], [(t, rows(t, roles.status)) for t in sli.bad]
     total, bad = np.zeros((2, len(row_of), len(edges) - 1))
     for events, side in zip((total, bad), sides, strict=True):
         for term, own in side:
-            np.add.at(events, own, term.sign * terms[term].events)
+            events += term.sign * summed(np.array(own, np.intp), len(row_of), terms[term].events)
     used, keys = np.flatnonzero(((total > 0) | (bad > 0)).any(axis=1)), list(row_of)
     return Breakdown(
         edges=edges,

@@ -34,7 +34,7 @@ class Traffic:
         merged_into = np.full(len(breakdown.labels), -1)
         merged_into[rows] = [row_of.setdefault(tuple(breakdown.labels[r].items()), len(row_of)) for r in rows]
         total, bad = (
-            _summed(merged_into[rows], len(row_of), np.nan_to_num(events[rows]))
+            summed(merged_into[rows], len(row_of), np.nan_to_num(events[rows]))
             for events in (breakdown.total, breakdown.bad)
         )
         return cls(Table([*map(dict, row_of)]), breakdown.edges, np.maximum(total, bad), bad, merged_into)
@@ -46,6 +46,11 @@ class Traffic:
     @property
     def ends(self) -> Floats:
         return self.edges[1:]
+
+    def skips(self, start: float, end: float) -> bool:
+        """Whether part of this period was not read."""
+        unread = (np.diff(self.edges) > 3600) & ~self.total.any(axis=0)
+        return start < self.edges[0] or bool((unread & (self.ends > start) & (self.starts < end)).any())
 
     def includes(self, rows: Mask) -> Mask:
         """Which of the breakdown's rows these rows stand for."""
@@ -67,10 +72,10 @@ class Traffic:
         return max(by_label, default=1)
 
     def _by(self, label: str, events: Floats) -> Floats:
-        return _summed(self.table.codes[label], len(self.table.values[label]), events)
+        return summed(self.table.codes[label], len(self.table.values[label]), events)
 
 
-def _summed(group: Indices, groups: int, events: Floats) -> Floats:
+def summed(group: Indices, groups: int, events: Floats) -> Floats:
     width = events.shape[1]
     cells = group[:, None] * width + np.arange(width)
     return np.bincount(cells.ravel(), events.ravel(), groups * width).astype(float).reshape(groups, width)

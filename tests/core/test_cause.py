@@ -66,6 +66,7 @@ FLAPS = [(3, 0.05), (9, 0.0002)] * 4
         ([(300, 0.0002), (10, 0.05), (3, 0.0002)], 300, 310),  # just over
         ([(300, 0.0002), (10, 0.05), (90, 0.0002)], None, 310),  # long over
         ([(200, 0.0002), (5, 0.05), (95, 0.0002), (20, 0.03)], 300, 300),  # an earlier blip
+        ([(280, 0.0002), (3, 0.05), (15, 0.0002), (25, 0.05)], 298, 298),  # a blip just before
         ([(100, 0.0002), (400, 0.003), (20, 0.05)], 500, 500),  # on top of a slow burn
         ([(300, 0.0002), *FLAPS], 300, 339),
     ],
@@ -142,6 +143,20 @@ def test_with_no_label_to_compare_the_blame_is_by_timing():
     service.hidden = {"version", "pod"}
     service.faults.append(Fault({"route": route, "version": service.deploy(onset)}, onset, 0.4))
     assert cause_of(service).blame.basis == "timing"
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_quiet_nights_do_not_move_an_old_onset_to_a_later_deploy(seed):
+    service = Service(np.random.default_rng(seed), 5 * 1440, routes=2, regions=1)
+    onset, by_day = service.now - 3000, (service.now - np.arange(service.now) + 500) % 1440 < 600
+    service.rps, service.demand = 50, dict.fromkeys(service.routes, np.where(by_day, 1, 0.01))
+    service.deploy(service.now - 700)
+    service.faults.append(Fault({}, onset, 0.002))
+
+    cause = cause_of(service)
+
+    assert cause.blame is None
+    assert (offline.NOW - cause.onset).days >= 1
 
 
 def test_a_chronic_route_that_only_got_busier_is_no_cause():

@@ -43,6 +43,15 @@ CASES = {
     "slow page": (history((7 * H, 0, 7)), "page", False, True),
     "gone in under three days": (history((20, 0, 12)), "page", False, True),
     "that pace has not held yet": (history((10, 0, 12)), "ticket", False, True),
+    "a burn that gets worse still pages": (history((40, 0, 11), (4, 0, 30)), "page", False, True),
+    "but not on a slow one's patience": (history((5 * H, 0, 2), (4, 0, 30)), "ticket", False, True),
+    "nor does a young deploy freeze on it": (
+        history((5 * H, 0, 2), (4, 0, 30), deploys=deployed(5)),
+        "ticket",
+        False,
+        True,
+    ),
+    "exactly 90% is not over it": (history(usual=0.9), "note", False, True),
     "a pace that pages by itself need not hold": (
         history((3, 0, 400), deploys=deployed(4)),
         "page",
@@ -93,11 +102,18 @@ def test_the_policy(readings, severity, freeze, burning):
         freeze,
         burning,
     )
-    if severity in ("note", "unknown"):
+    if severity in ("note", "unknown") and not burning:
         assert bundle.evidence.cause is None
 
     stored = Bundle.model_validate_json(bundle.model_dump_json())
     assert decide(stored.subject, stored.readings).evidence == bundle.evidence
+
+
+def test_a_blip_before_the_traffic_stopped_has_not_held():
+    readings = history((123, 120, 20))
+    for events in (readings.counts.total, readings.counts.bad):
+        events[-120:] = 0
+    assert decide(SLO, readings).verdict.severity == "ticket"
 
 
 def test_a_lull_between_bursts_keeps_its_cause():
