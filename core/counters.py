@@ -41,6 +41,10 @@ class Points:
     def per_bucket(self, buckets: int, only: NDArray[np.bool_]) -> Floats:
         return np.bincount(self.bucket[only], self.events[only], buckets).astype(float)
 
+    def fell(self) -> bool:
+        """Of points that hold counters' values: whether any is below the one before."""
+        return bool(((np.diff(self.events) < 0) & (np.diff(self.series) == 0)).any())
+
     def only(self, wanted: Callable[[Labels], bool]) -> "Points":
         chosen = np.array([wanted(labels) for labels in self.labels], bool)
         kept, renumbered = chosen[self.series], np.cumsum(chosen) - 1
@@ -55,7 +59,7 @@ class Points:
 
     def rows(self, by: Sequence[str] | None, buckets: int) -> Rows:
         """Summed by some labels, or by all that tell traffic apart."""
-        keys = [identity(labels, by) for labels in self.labels]
+        keys = [()] * len(self.labels) if by == () else [identity(labels, by) for labels in self.labels]
         row_of = {key: row for row, key in enumerate(dict.fromkeys(keys))}
         cell = np.array([row_of[key] for key in keys], np.intp)[self.series] * buckets + self.bucket
         events = np.bincount(cell, self.events, len(row_of) * buckets).astype(float)
@@ -64,7 +68,7 @@ class Points:
 
 def identity(labels: Labels, by: Sequence[str] | None = None) -> tuple[tuple[str, str], ...]:
     if by is None:
-        return tuple(sorted([pair for pair in labels.items() if pair[0] not in ("__name__", "le")]))
+        return tuple([pair for pair in labels.items() if pair[0] not in ("__name__", "le")])
     return tuple([(name, labels[name]) for name in by if name in labels])
 
 

@@ -1,6 +1,6 @@
 """An SLO's account in the ledger: events by the hour and, lately, by the minute, and what is due a read."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from hashlib import sha256
 from math import ceil
@@ -21,6 +21,8 @@ BY_THE_MINUTE = 6 * HOUR  # an hour is read for good when it is this old, so lat
 _LONGEST_BURN_WINDOW = 72 * HOUR
 _SETTLING = 5 * MINUTE
 _EMPTY_TRUSTED = HOUR
+KIN = 20
+_SAME_COUNTS = 0.03  # two replicas scrape at different moments, so their hours differ a little
 
 Pages = dict[tuple[int, int], Floats]  # by the width of a cell, and the page's number
 
@@ -37,13 +39,17 @@ class Stretch(NamedTuple):
         return np.arange(self.first, self.last + 1, dtype=float) * self.width
 
 
-def key(slo: Slo) -> str:
-    """History belongs to what is counted: a changed SLI starts afresh, a changed objective does not."""
+def key(slo: Slo, tenant: object = "", address: object = "") -> str:
+    """History belongs to what is counted and where. A changed objective or name keeps it.
+
+    Keys that differ only in the address have the same first `KIN` characters.
+    """
     sides = [
         sorted((promql.canonical(term.selector), term.sign, term.counts, term.within or 0) for term in side)
         for side in (slo.sli.total, slo.sli.bad)
     ]
-    return sha256(repr(sides).encode()).hexdigest()[:32]
+    what, where = (sha256(repr(part).encode()).hexdigest() for part in ((sides, tenant), address))
+    return what[:KIN] + where[: 32 - KIN]
 
 
 def reach(slo: Slo) -> float:
@@ -72,6 +78,7 @@ class Account:
     slo: Slo
     now: float
     pages: Pages
+    elsewhere: Sequence[Pages] = ()  # the same SLI, as it was read at other addresses
     changed: set[tuple[int, int]] = field(default_factory=set)
     so_far: Counts | None = None  # the minute in progress, which is never stored
 
@@ -117,7 +124,7 @@ class Account:
         turn = self.hours.last + int(np.argmax(np.r_[~np.isnan(minutes[TOTAL]), True])) // 60
         hours, recent = self.hours._replace(last=turn), self.minutes._replace(first=turn * 60)
         edges = np.r_[hours.edges[:-1], recent.edges]
-        cells = np.c_[self._cells(hours), self._cells(recent)]
+        cells = np.c_[self._inherited(hours), self._cells(recent)]
         if self.so_far:
             edges = np.r_[edges, self.now]
             cells = np.c_[cells, [self.so_far.total[0], self.so_far.bad[0], self.now]]
@@ -133,6 +140,28 @@ class Account:
         events = bridged(edges, cells[:READ_AT, first:last])
         total, bad = self._without_maintenance(edges, events).clip(0).round(3)
         return Counts(edges=edges, total=total, bad=bad), partial
+
+    def _inherited(self, hours: Stretch) -> Floats:
+        """A Prometheus that moved keeps its older hours. Another one is told by the hours that both have."""
+        if not self.elsewhere:
+            return self._cells(hours)
+        every = hours._replace(last=int(self.now // HOUR) + 1)
+        cells = self._cells(every)
+        others = [self._cells(every, pages) for pages in self.elsewhere]
+        for other in sorted(others, key=lambda other: -other[READ_AT].max()):
+            known = ~np.isnan(cells[TOTAL])
+            # The first and last of the shared hours may each be partly missing.
+            shared = np.flatnonzero(known & ~np.isnan(other[TOTAL]))[1:-1]
+            own, theirs = cells[:READ_AT, shared].sum(axis=1), other[:READ_AT, shared].sum(axis=1)
+            if (
+                known.any()
+                and cells[READ_AT, : known.argmax()].all()
+                and np.allclose(own, theirs, _SAME_COUNTS, 3)
+            ):
+                older = np.arange(known.argmax() + 1)
+                older = older[other[TOTAL, older] > np.nan_to_num(cells[TOTAL, older], nan=-1)]
+                cells[:READ_AT, older] = other[:READ_AT, older]
+        return cells[:, : hours.last - hours.first]
 
     def _without_maintenance(self, edges: Floats, events: Floats) -> Floats:
         kept = events * self._in_service(edges)
@@ -167,11 +196,11 @@ class Account:
             self.pages[page][:, within] = cells[:, place]
             self.changed.add(page)
 
-    def _cells(self, stretch: Stretch) -> Floats:
-        cells = blank(stretch.last - stretch.first)
+    def _cells(self, stretch: Stretch, pages: Pages | None = None) -> Floats:
+        cells, pages = blank(stretch.last - stretch.first), pages or self.pages
         for page, within, place in _pages(stretch):
-            if page in self.pages:
-                cells[:, place] = self.pages[page][:, within]
+            if page in pages:
+                cells[:, place] = pages[page][:, within]
         return cells
 
 

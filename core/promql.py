@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Sequence
 from datetime import timedelta
+from functools import lru_cache
 
 import promql_parser
 from promql_parser import Matcher, MatchOp, VectorSelector
@@ -16,7 +17,7 @@ _PLAIN_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_]*")
 _OPERATORS = ((MatchOp.Equal, "="), (MatchOp.NotEqual, "!="), (MatchOp.Re, "=~"), (MatchOp.NotRe, "!~"))
 # Such as 5..|429: what means the same to Python as to Prometheus, and cannot make it backtrack for long.
 _SIMPLE_REGEX = re.compile(r"(?:[\w/ .|()-]|\.[*+](?=$|[|)]))*")
-_MOST_ALTERNATIVES = 200
+_MOST_ALTERNATIVES = 1000
 
 
 def narrow(slo: Slo, labels: Labels) -> Slo:
@@ -35,6 +36,7 @@ def with_labels(selector: str, labels: Labels) -> str:
     return _adding(selector, [f"{_name(name)}={quoted(value)}" for name, value in labels.items()])
 
 
+@lru_cache(4096)
 def canonical(selector: str) -> str:
     """One spelling, whatever the spacing, quotes and order."""
     return _adding(selector, [])
@@ -58,6 +60,7 @@ def among(selector: str, series: Sequence[Labels]) -> str:
     )
 
 
+@lru_cache(4096)
 def sieve(selector: str, wider: str) -> Callable[[Labels], bool] | None:
     """A test that picks a selector's series from among a wider one's, if there is a sure one."""
     own, other = _parsed(selector), _parsed(wider)
@@ -77,9 +80,14 @@ def sieve(selector: str, wider: str) -> Callable[[Labels], bool] | None:
             return None
         pattern = re.compile(matcher.value if is_regex else re.escape(matcher.value))
         tests.append((matcher.name, pattern, matcher.op in (MatchOp.Equal, MatchOp.Re)))
-    return lambda labels: all(
-        bool(pattern.fullmatch(labels.get(name, ""))) == wanted for name, pattern, wanted in tests
-    )
+
+    def passes(labels: Labels) -> bool:
+        for name, pattern, wanted in tests:  # noqa: SIM110 - a generator for each series takes twice as long
+            if bool(pattern.fullmatch(labels.get(name, ""))) != wanted:
+                return False
+        return True
+
+    return passes
 
 
 def error_ratio(slo: Slo, window: timedelta | str, labels: Labels | None = None) -> str:
@@ -184,6 +192,7 @@ def _sum(expression: str, by: Sequence[str] | None) -> str:
     return f"sum by ({', '.join(map(_name, by))}) ({expression})" if by else f"sum({expression})"
 
 
+@lru_cache(4096)
 def _parsed(selector: str) -> VectorSelector:
     try:
         parsed = promql_parser.parse(selector)

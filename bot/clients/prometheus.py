@@ -80,14 +80,13 @@ class Prometheus:
         return _matrix(self._query("query", query=query, time=_seconds(end)))
 
     def size(self, selector: str, at: Time) -> Size:
-        """Over the last five minutes. The answer is kept for the minute, as one triage asks several times."""
-        minute = _seconds(at) // 60
-        asked, size = self._sizes.get(selector, (None, Size(0, 0)))
-        if asked != minute or not size.series:
+        """Over the last five minutes. It costs as much as reading them, so it is kept for as long."""
+        asked, size = self._sizes.get(selector, (0, Size(0, 0)))
+        if abs(_seconds(at) - asked) >= 300 or not size.series:
             census = self.instant(promql.census(selector, 300), at)
             samples = sum(float(labels["samples"]) * series for labels, series in census)
             size = Size(int(sum(series for _, series in census)), samples / 300)
-            self._sizes[selector] = minute, size
+            self._sizes[selector] = _seconds(at), size
         return size
 
     def label_names(self, selector: str | None, start: Time, end: Time) -> list[str]:

@@ -97,5 +97,5 @@ def _enter(env: Env, account: Account, entries: Iterator[reads.Entry], deadline:
 
 
 def _save(env: Env, account: Account) -> None:
-    store.save(env.db, ledger.key(account.slo), {page: account.pages[page] for page in account.changed})
+    store.save(env.db, reads.key(env, account.slo), {page: account.pages[page] for page in account.changed})
     account.changed.clear()

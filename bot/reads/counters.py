@@ -21,6 +21,7 @@ from core.slo import Term
 
 Query = Callable[[float], str]  # given a bucket's width in seconds
 _SHORT_RANGE = 3 * 3600  # which any backend takes as one
+_SHORT_BUCKET = 900
 _FEW_SAMPLES = 20_000  # more than one a bucket: up to so many, one query for all is quicker than several
 
 
@@ -35,13 +36,16 @@ def counted(prometheus: Prometheus, selector: str, edges: Floats, size: Size) ->
     if span <= _SHORT_RANGE and 0 < size.samples_a_second * span <= few:
         with suppress(TooMuch):
             return increases(_points(prometheus.samples(selector, edges[0], edges[-1]), edges))
-    whole = edges[[0, -1]] if span <= _SHORT_RANGE else edges
-    values, restarted = together(
-        [
-            partial(_fetch, prometheus, partial(promql.over, "last_over_time", selector), edges),
-            partial(_fetch, prometheus, partial(promql.restarts, selector), whole),
-        ]
-    )
+    last_values = partial(_fetch, prometheus, partial(promql.over, "last_over_time", selector), edges)
+    restarts = partial(_fetch, prometheus, partial(promql.restarts, selector))
+    if np.diff(edges).max() <= _SHORT_BUCKET:
+        # A restart leaves some counter lower than it was, unless its process was younger than a bucket.
+        values = last_values()
+        if not values.fell():
+            return increases(values)
+        restarted = restarts(edges[[0, -1]] if span <= _SHORT_RANGE else edges)
+    else:
+        values, restarted = together([last_values, partial(restarts, edges)])
     points = increases(values)
     if restarted.labels:
         # A restart inside a bucket hides what came before it from the last value, but not from increase().
@@ -133,4 +137,4 @@ def _labels(points: Points, which: Indices) -> list[Labels]:
 
 def _key(labels: Labels) -> frozenset[tuple[str, str]]:
     """Most functions drop a series' name."""
-    return frozenset(item for item in labels.items() if item[0] != "__name__")
+    return frozenset(labels.items()) - {("__name__", labels.get("__name__"))}

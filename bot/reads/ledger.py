@@ -1,6 +1,8 @@
 """Open an SLO's account in the ledger, and read from Prometheus what it lacks."""
 
+import re
 import time
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 import numpy as np
@@ -10,22 +12,41 @@ from bot.reads.counts import read_counts, size_of
 from bot.store import ledger as store
 from core import ledger
 from core.errors import Unavailable
-from core.ledger import HOUR, Account, Stretch
+from core.ledger import HOUR, KIN, MINUTE, Account, Stretch
 from core.readings import Counts
 from core.slo import Slo
 
 Entry = tuple[Stretch, Counts]
-# One request's size: the points that it returns, the samples that it has Prometheus read, and its length.
-_MOST_POINTS, _MOST_SERIES_HOURS, _MOST_HOURS = 100_000, 40_000, 240
-_FEWEST_CELLS, _FEWEST_OLDER_MINUTES = 12, 90
+_TENANT = re.compile("tenant|scope|org|account|project|namespace|extra_label|extra_filters")
+# The points that a request returns, and the fewest cells worth its fixed cost for every series.
+_USUAL_POINTS, _WORTH_ASKING = {MINUTE: 100_000, HOUR: 40_000}, {MINUTE: 120, HOUR: 48}
+_MOST_POINTS = {MINUTE: 1_000_000, HOUR: 400_000}
+_FEWEST_CELLS, _MOST_HOURS = 12, 240
 _IN_FLIGHT = 15  # seconds from a scrape until all its samples can be read
 
 
 def accounts(env: Env, slos: Sequence[Slo]) -> list[Account]:
     now = round(env.now().timestamp(), 3)
-    keys = [ledger.key(slo) for slo in slos]
+    keys = [key(env, slo) for slo in slos]
     pages = store.load(env.db, set(keys), now - _IN_FLIGHT - max(map(ledger.reach, slos), default=0))
-    return [Account(slo, _horizon(slo, now), dict(pages[key])) for slo, key in zip(slos, keys, strict=True)]
+    kin = defaultdict(list)
+    for one in pages:
+        kin[one[:KIN]].append(one)
+    return [
+        Account(slo, _horizon(slo, now), dict(pages[own]), [pages[k] for k in kin[own[:KIN]] if k != own])
+        for slo, own in zip(slos, keys, strict=True)
+    ]
+
+
+def key(env: Env, slo: Slo) -> str:
+    """Tenants never share history. Addresses do if their counts agree, which the account sees to."""
+    if not (backend := env.config.prometheus):
+        return ledger.key(slo)
+    sent = sorted(
+        (name.lower(), value) for name, value in (*backend.headers.items(), *backend.params.items())
+    )
+    tenant = [(name, value) for name, value in sent if _TENANT.search(name)]
+    return ledger.key(slo, tenant, (backend.url.rstrip("/"), backend.username, sent))
 
 
 def entries(env: Env, account: Account, due: Sequence[Stretch], so_far: bool = False) -> Iterator[Entry]:
@@ -35,10 +56,10 @@ def entries(env: Env, account: Account, due: Sequence[Stretch], so_far: bool = F
         while last > first:
             size = size_of(env, sli, last * width)
             series = size.series or 1
-            hours = min(most_hours, _MOST_SERIES_HOURS / series)
-            cells = max(_FEWEST_CELLS, int(min(_MOST_POINTS / series, hours * HOUR / width)))
-            if width < HOUR and not so_far:  # each piece has a fixed cost for every series
-                cells = max(cells, _FEWEST_OLDER_MINUTES)
+            cells = _USUAL_POINTS[width] // series
+            if not so_far:  # nobody waits for these
+                cells = max(cells, min(_WORTH_ASKING[width], _MOST_POINTS[width] // series))
+            cells = max(_FEWEST_CELLS, min(cells, most_hours * HOUR // width))
             piece = Stretch(width, max(first, last - cells), last)
             edges = np.r_[piece.edges, account.now] if so_far and account.now > last * width else piece.edges
             try:

@@ -5,10 +5,21 @@ from collections import defaultdict
 from collections.abc import Collection
 
 import numpy as np
-from sqlalchemy import BigInteger, Column, ColumnElement, Engine, Integer, LargeBinary, String, Table, select
+from sqlalchemy import (
+    BigInteger,
+    Column,
+    ColumnElement,
+    Engine,
+    Integer,
+    LargeBinary,
+    String,
+    Table,
+    func,
+    select,
+)
 
 from bot.store.schema import metadata, upsert
-from core.ledger import HOUR, MINUTE, PAGE, READ_AT, Pages, Stretch, blank, newest
+from core.ledger import HOUR, KIN, MINUTE, PAGE, READ_AT, Pages, Stretch, blank, newest
 
 ledger = Table(
     "ledger",
@@ -22,14 +33,17 @@ _page_end = (ledger.c.page + 1) * ledger.c.width * PAGE
 
 
 def load(db: Engine, keys: Collection[str], since: float) -> dict[str, Pages]:
-    return _load(db, keys, _page_end > int(since))
+    """These keys' pages, and their kin's."""
+    kin = sorted({key[:KIN] for key in keys}) or [""]
+    indexed = ledger.c.sli.between(kin[0], kin[-1].ljust(32, "f"))
+    return _load(db, indexed & func.substr(ledger.c.sli, 1, KIN).in_(kin) & (_page_end > int(since)))
 
 
 def save(db: Engine, key: str, pages: Pages) -> None:
     """The later reading of each cell wins. If two writers race, what one loses is due to be read again."""
     if not pages:
         return
-    stored = _load(db, [key], ledger.c.page.in_({number for _, number in pages}))[key]
+    stored = _load(db, (ledger.c.sli == key) & ledger.c.page.in_({number for _, number in pages}))[key]
     rows = []
     for (width, number), page in sorted(pages.items()):
         # A triage asked about the future found nothing there, which must not be taken for a fact later.
@@ -55,11 +69,9 @@ def prune(db: Engine, hours_before: float, minutes_before: float, spared_hours: 
         connection.execute(ledger.delete().where((_page_end < int(hours_before)) | (old_minutes & ~spared)))
 
 
-def _load(db: Engine, keys: Collection[str], wanted: ColumnElement[bool]) -> dict[str, Pages]:
+def _load(db: Engine, wanted: ColumnElement[bool]) -> dict[str, Pages]:
     found: dict[str, Pages] = defaultdict(dict)
     with db.connect() as connection:
-        for key, width, number, cells in connection.execute(
-            select(ledger).where(ledger.c.sli.in_(keys), wanted)
-        ):
+        for key, width, number, cells in connection.execute(select(ledger).where(wanted)):
             found[key][width, number] = np.frombuffer(cells, "<f8").reshape(3, PAGE)
     return found

@@ -141,6 +141,28 @@ def test_a_changed_sli_starts_afresh(shop):
     assert shop.budget(slo=shop.slo_of('status="503"')).failed == 0
 
 
+@pytest.mark.parametrize(
+    ("change", "another_pod", "failed"),
+    [
+        ({"url": "http://moved.example"}, False, 5000),
+        ({"url": "http://staging.example"}, True, 0),
+        ({"headers": {"Authorization": "Bearer rotated"}}, False, 5000),
+        ({"headers": {"X-Scope-OrgID": "staging"}}, False, 0),
+    ],
+)
+def test_history_follows_a_prometheus_that_moved_but_not_another(shop, change, another_pod, failed):
+    shop.load((-8 * D, -8 * D + 10, 500))
+    assert shop.budget().failed == 5000
+
+    if another_pod:
+        shop.load(pod="b")
+    shop.drop(before=-D)
+    # The client that is already open goes on asking the same server.
+    shop.env.config = shop.env.config.but(prometheus=shop.env.config.prometheus.but(**change))
+    budget = shop.budget()
+    assert (budget.failed, round(budget.coverage, 1)) == (failed, 1 if failed else 0.1)
+
+
 @pytest.mark.parametrize("status", [400, 504])
 def test_a_backend_that_refuses_long_ranges(shop, status):
     shop.load((-8 * D, -8 * D + 10, 500), since=-11 * D if status == 504 else -9 * D)
