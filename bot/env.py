@@ -36,6 +36,12 @@ class Jobs:
         `triage:` and `people:` each have their own, and all other lanes share the rest.
         """
 
+    def note_webhook(self) -> None:
+        """One has just arrived."""
+
+    def make_way(self, seconds: float) -> None:
+        """Wait, for this long at most, while webhooks are pouring in. Acknowledging them comes first."""
+
 
 @dataclass
 class Env:
@@ -63,7 +69,7 @@ class Env:
     def alertmanager(self) -> Alertmanager | None:
         from bot.clients.alertmanager import Alertmanager
 
-        return self.config.alertmanager and Alertmanager(self.config.alertmanager, self.secrets)
+        return Alertmanager(self.config.alertmanager, self.secrets) if self.config.alertmanager else None
 
     @cached_property
     def slack(self) -> Slack | None:

@@ -8,6 +8,7 @@ import pkgutil
 import threading
 import time
 import uuid
+from collections import deque
 from collections.abc import Callable
 from contextlib import nullcontext
 from datetime import timedelta
@@ -25,6 +26,8 @@ from core.errors import Refused, Unavailable
 
 log = logging.getLogger(__name__)
 WORKERS = {"cards": 8, "triage": 4, "people": 8, "other": 12}
+_FLOOD = 0.25  # seconds, in which ten webhooks are a flood
+_MAKES_WAY_FOR = {"cards": 1, "triage": 5, "people": 0, "other": 5}  # seconds at most
 _DEAD_AFTER = timedelta(seconds=15)
 _KEPT = timedelta(hours=2)  # longer than any schedule's slot, whose job's id must stay taken
 _STUCK_AFTER = timedelta(minutes=2)
@@ -41,6 +44,7 @@ class Queue(Jobs):
         self._poll = 1.0 if alone else 0.25
         self._waiting: dict[str, float] = {}
         self._patience = 30 if alone else 1  # another replica may have taken the waiting job
+        self._webhooks = deque([-inf] * 10, maxlen=10)  # when the latest ones arrived
         self._launched = threading.Event()
         self._finished_at = dict.fromkeys(WORKERS, env.now())
         self._beating_since = self._last_beat = env.now()
@@ -90,6 +94,14 @@ class Queue(Jobs):
         except BaseException:
             self._waiting.pop(call, None)
             raise
+
+    def note_webhook(self) -> None:
+        self._webhooks.append(time.monotonic())
+
+    def make_way(self, seconds: float) -> None:
+        until = time.monotonic() + seconds
+        while (now := time.monotonic()) < until and now - self._webhooks[0] < _FLOOD:
+            time.sleep(_FLOOD)
 
     def tick(self, flow: Callable[[Env], object], every: timedelta) -> None:
         """Every replica ticks, and the slot in the job's id makes it one job."""
@@ -149,6 +161,7 @@ class Queue(Jobs):
         DBOS.wake_queue(_queue(lane))
 
     def _run(self, lane: str, call: str, attempt: int) -> None:
+        self.make_way(_MAKES_WAY_FOR[_queue(lane)])
         self._waiting.pop(call, None)
         name, args, kwargs = json.loads(call)
         try:

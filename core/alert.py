@@ -5,6 +5,7 @@ import json
 import re
 from collections.abc import Sequence
 from datetime import datetime
+from functools import cached_property
 from typing import Annotated, Literal
 
 from pydantic import BaseModel, Field, StringConstraints, ValidationError
@@ -37,7 +38,7 @@ class Alert(Model):
     source: Literal["alertmanager", "grafana", "burnbot"] = "alertmanager"
     receiver: str | None = None
 
-    @property
+    @cached_property
     def fingerprint(self) -> str:
         return hashlib.sha256(json.dumps(self.labels, sort_keys=True).encode()).hexdigest()[:24]
 

@@ -1,6 +1,5 @@
 """`burnbot serve`."""
 
-import gc
 import importlib
 import logging
 import signal
@@ -8,7 +7,7 @@ import socket
 
 import uvicorn
 
-from bot import logs, server
+from bot import logs, server, tuning
 from bot.cli.common import DEFAULT_CONFIG, ConfigPath, open_env
 from bot.doors.token import is_loopback
 from core.errors import Refused
@@ -26,6 +25,7 @@ def serve(*, host: str = "127.0.0.1", port: int = 8080, config: ConfigPath = DEF
     port
         The port to listen on.
     """
+    tuning.before_threads()
     env = open_env(config)
     if not is_loopback(host) and not env.secrets.burnbot_token:
         raise Refused(
@@ -45,7 +45,7 @@ def serve(*, host: str = "127.0.0.1", port: int = 8080, config: ConfigPath = DEF
         # uvicorn stops on a signal and then raises it again, which would cut short the jobs' own stop.
         for stop in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop, lambda *_: None)
-        gc.freeze()  # what has been imported stays, so no collection needs to walk it again
+        tuning.once_started()
         log.info("Listening on http://%s:%s", host, port)
         settings = uvicorn.Config(
             app, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=5

@@ -13,6 +13,7 @@ from core.model import HOUR, MINUTE
 
 
 def receive(env: Env, body: bytes) -> int:
+    env.jobs.note_webhook()
     webhook = Webhook.parse(body)
     intake.accept(env, webhook.alerts(env.now(), env.secrets.mask))
     if webhook.truncated and env.config.alertmanager:

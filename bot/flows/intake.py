@@ -13,7 +13,7 @@ from bot.store.alerts import Unread
 from core.alert import Alert, candidates
 from core.incident import Incident, subject_key
 from core.model import Labels
-from core.phases import has_lapsed
+from core.phases import NEW_INCIDENT_AFTER, has_lapsed
 
 Target = tuple[str, str | None, Labels]  # service, SLO and group
 _SOON = timedelta(seconds=5)  # when the sweep steps in, should this job die before it wakes each triage
@@ -80,8 +80,15 @@ def _home(
     """The incident that an alert joins. `homes` and `filed` hold this batch's work so far."""
     incident = homes.get(subject_key(*target)) or incidents.current(env.db, *target)
     if incident:
+        # Spares a flood of alerts for one service from each being weighed against all the others.
+        if subject_key(*target) in homes and _hard_upon(filed[incident.id][-1].alert, alert):
+            return incident
         known = [*alerts.of_incident(env.db, incident.id), *(one.alert for one in filed[incident.id])]
         if not has_lapsed(incident, known, alert):
             return incident
         incidents.change(env.db, [incident.id], current=None, due_at=env.now())
     return incidents.open(env.db, *target, at=alert.starts_at, due_at=None)
+
+
+def _hard_upon(earlier: Alert, alert: Alert) -> bool:
+    return not earlier.ended_at and alert.starts_at - earlier.starts_at < NEW_INCIDENT_AFTER

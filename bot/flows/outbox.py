@@ -71,7 +71,7 @@ def put(
         return  # a thread from when it was live
     content = json.dumps(blocks.message(_fit_for(env, incident.service, document) if incident else document))
     message = Message(
-        key, channel, content, wanted_at or env.now(), incident and incident.id, parent, broadcast
+        key, channel, content, wanted_at or env.now(), incident.id if incident else None, parent, broadcast
     )
     if placed := messages.put(env.db, message, env.now(), edit):
         wake(env, placed)
@@ -124,8 +124,8 @@ def _send(env: Env, slack: Slack, message: Message) -> None:
         slack.update(message.channel_id or message.channel, message.ts, content, message.key)
         return messages.sent(env.db, message, message.version, edited_at=env.now())
     parent = messages.get(env.db, message.parent) if message.parent else None
-    thread = parent and parent.ts
-    if ts := _already_posted(slack, message, thread):
+    thread = parent.ts if parent else None
+    if message.tried_at and (ts := _already_posted(slack, message, thread)):
         # Which version arrived is not known, so an edit follows.
         return messages.sent(env.db, message, 0, ts=ts, posted_at=env.now())
     if messages.claim(env.db, message, env.now()):
@@ -138,9 +138,7 @@ def _send(env: Env, slack: Slack, message: Message) -> None:
 
 def _already_posted(slack: Slack, message: Message, thread: str | None) -> str | None:
     try:
-        return message.tried_at and slack.find(
-            message.channel, message.key, thread, message.wanted_at - MINUTE
-        )
+        return slack.find(message.channel, message.key, thread, message.wanted_at - MINUTE)
     except SlackRefused as refusal:
         log.warning("Cannot look for %s, so it may be posted twice: %s", message.key, refusal)
         return None

@@ -29,7 +29,12 @@ def form(env: Env) -> list[int]:
 
 
 def wake(env: Env, storm_id: int) -> None:
-    env.jobs.enqueue("cards:intake", show, storm_id)
+    env.jobs.enqueue(f"storm:{storm_id}", refresh, storm_id)
+
+
+def refresh(env: Env, storm_id: int) -> None:
+    show(env, storm_id)
+    env.sleep(2)  # holds the lane, so that many members' changes make one redraw
 
 
 def message(env: Env, storm_id: int) -> Message | None:

@@ -2,12 +2,14 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
     JSON,
     Column,
     Engine,
+    Insert,
     Integer,
     Row,
     String,
@@ -56,13 +58,18 @@ class Unread(NamedTuple):
 
 
 def store(db: Engine, alerts: Sequence[Alert]) -> None:
-    insert = upsert(db, table)
     rows = {alert.key: _row(alert) for alert in sorted(alerts, key=lambda a: (a.key, bool(a.ended_at)))}
-    if not rows:
-        return
+    if rows:
+        with db.begin() as connection:
+            connection.execute(_storing(db), [*rows.values()])
+
+
+@lru_cache(1)  # building it takes longer than running it
+def _storing(db: Engine) -> Insert:
+    insert = upsert(db, table)
     new = insert.excluded
     after_its_end = and_(new.ended_at.is_(None), c.ended_at.is_not(None))
-    back = and_(after_its_end, c.heard_at < alerts[0].heard_at - _OUT_OF_ORDER)
+    back = and_(after_its_end, c.heard_at < bindparam("back_if_heard_before", type_=Utc))
     changes = {
         "heard_at": case((back, new.heard_at), (after_its_end, c.heard_at), else_=new.heard_at),
         "starts_at": case((back, new.heard_at), else_=c.starts_at),
@@ -72,10 +79,7 @@ def store(db: Engine, alerts: Sequence[Alert]) -> None:
         "receiver": func.coalesce(new.receiver, c.receiver),
         "unread": c.unread + 1,
     }
-    with db.begin() as connection:
-        connection.execute(
-            insert.on_conflict_do_update(index_elements=[c.key], set_=changes), [*rows.values()]
-        )
+    return insert.on_conflict_do_update(index_elements=[c.key], set_=changes)
 
 
 def unread(db: Engine) -> list[Unread]:
@@ -148,6 +152,7 @@ def prune(db: Engine, before: datetime, open_incidents: Sequence[int]) -> None:
 def _row(alert: Alert) -> dict[str, Any]:
     # The sender's clock may run ahead of ours. The key keeps its own time, so that repeats still match.
     columns = alert.model_dump(include=_CHANGING) | {"starts_at": min(alert.starts_at, alert.heard_at)}
+    columns["back_if_heard_before"] = alert.heard_at - _OUT_OF_ORDER
     return columns | {"key": alert.key, "body": alert.model_dump(exclude=_CHANGING), "unread": 1}
 
 

@@ -26,8 +26,8 @@ def _engine(address: str) -> Engine:
     except (ArgumentError, ValueError):
         url = None
     if url and url.get_backend_name() == "sqlite" and url.database:
-        db = create_engine(url, connect_args={"timeout": 30}, pool_size=20, max_overflow=-1)
-        event.listen(db, "connect", _use_wal)
+        db = create_engine(url, connect_args={"timeout": 30}, pool_size=10, max_overflow=-1)
+        event.listen(db, "connect", _tune_sqlite)
         return db
     if url and url.get_backend_name() in ("postgres", "postgresql"):
         url = url.set(drivername="postgresql+psycopg")
@@ -37,7 +37,8 @@ def _engine(address: str) -> Engine:
     raise Refused("BURNBOT_DATABASE_URL must be sqlite:///FILE or postgresql://USER:PASSWORD@HOST/DATABASE.")
 
 
-def _use_wal(connection: Any, _: object) -> None:
+def _tune_sqlite(connection: Any, _: object) -> None:
+    connection.execute("PRAGMA cache_size=-256")  # KiB for each connection; the system caches the file anyway
     # Switching takes a lock that SQLite does not wait for. Whoever holds it is making the same switch.
     with suppress(sqlite3.OperationalError):
         connection.execute("PRAGMA journal_mode=WAL")

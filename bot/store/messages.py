@@ -80,13 +80,14 @@ def put(db: Engine, message: Message, now: datetime, edit: bool) -> str | None:
     else:
         insert = insert.on_conflict_do_nothing()
     with db.begin() as connection:
-        return connection.scalar(insert.returning(c.channel))
+        channel: str | None = connection.scalar(insert.returning(c.channel))
+    return channel
 
 
 def get(db: Engine, key: str) -> Message | None:
     with db.connect() as connection:
         row = connection.execute(select(*_MESSAGE).where(c.key == key)).first()
-    return row and Message(*row)
+    return Message(*row) if row else None
 
 
 def any_reply(db: Engine, parent: str, *conditions: ColumnElement[bool]) -> bool:
@@ -104,7 +105,7 @@ def next_due(db: Engine, channel: str, now: datetime) -> Message | None:
     )
     with db.connect() as connection:
         row = connection.execute(query.limit(1)).first()
-    return row and Message(*row)
+    return Message(*row) if row else None
 
 
 def channels_due(db: Engine, now: datetime) -> list[str]:
@@ -126,7 +127,10 @@ def waiting(db: Engine) -> int:
 
 def unposted_since(db: Engine) -> datetime | None:
     with db.connect() as connection:
-        return connection.scalar(select(func.min(c.wanted_at)).where(c.due_at.is_not(None), c.ts.is_(None)))
+        at: datetime | None = connection.scalar(
+            select(func.min(c.wanted_at)).where(c.due_at.is_not(None), c.ts.is_(None))
+        )
+    return at
 
 
 def claim(db: Engine, message: Message, now: datetime) -> bool:

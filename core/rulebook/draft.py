@@ -75,6 +75,8 @@ def why_not_over(
     if fresh.evidence.burning:
         return f"{incident.service} is still burning its budget."
     match phases.advance(incident, alerts, fresh, None, now).phase:
+        case "unconfirmed" if how != "accepted risk":
+            return "I cannot confirm a recovery: no requests are arriving."
         case "flapping":
             return "it has been flapping, and has not been quiet for long enough to trust."
         case "firing" if how == "rule":
