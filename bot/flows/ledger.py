@@ -54,6 +54,7 @@ def keep_current(env: Env, patience: float = _ROUND_SECONDS) -> None:
     faults: dict[str, list[str]] = defaultdict(list)
 
     def attempt(account: Account, due: Sequence[Stretch], so_far: bool = False) -> str | None:
+        env.jobs.make_way(5)
         try:
             _enter(env, account, reads.entries(env, account, due, so_far), deadline)
         except (Refused, Unavailable) as error:

@@ -78,6 +78,8 @@ def headline(card: Card) -> list[Part]:
             f"✅ {card.name}: closed",
             "" if incident.closed_as == "rule" else f" as {incident.closed_as}",
         ]
+    if not progress.triaged_at and incident.slo and not bundle:
+        return [f"⚪ {card.name}: opened, and not triaged yet"]
     match progress.phase:
         case "firing":
             return [verdict, *_firing(card)]
