@@ -6,6 +6,7 @@ import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, suppress
+from copy import copy
 
 import httpx
 import pytest
@@ -93,14 +94,19 @@ class Night:
         for number in range(requests):
             self._allowed.acquire()
             time.sleep(self.rng.uniform(0, 0.08))
-            name = self.rng.choice(self.names)
+            name = self.rng.choice(self.names) if number else self.names[0]
             card = next(
                 (c for c in self.stage.slack.cards if c.channel == f"C{self.names.index(name)}"), None
             )
-            if not card or self.rng.random() < 0.5:
+            if not card or number % 2:
                 self._alert(name, str(number))
-            elif "Open freeze PR" in card.buttons and self.rng.random() < 0.6:
-                click = person.click(self.stage.slack, card, "Open freeze PR")
+            elif number % 3 == 0:
+                # A card has no button in a storm, or once its pull request is open.
+                offered = copy(card)
+                if "Open freeze PR" in offered.buttons:
+                    click = person.click(self.stage.slack, offered, "Open freeze PR")
+                else:
+                    click = person.command(self.stage.slack, f"/freeze propose {name}")
                 self._send("/slack/events", **person.signed(click))
                 self._send("/slack/events", **person.signed(click))
                 self.frozen.add(name)
