@@ -7,11 +7,11 @@ from pydantic import Discriminator, Tag, ValidationError
 
 from core.agent import Agent
 from core.call import Known
+from core.claude.opinion import Opinion
 from core.errors import Refused
 from core.evidence import Evidence
 from core.masking import Masker
 from core.model import Model, refusal
-from core.opinion import Opinion
 from core.readings import Readings
 from core.slo import Severity, Slo
 from core.verdict import Verdict

@@ -5,9 +5,9 @@ from typing import NamedTuple
 
 from core.bundle import Bundle
 from core.call import Call, Check, Known, call_of, claudes_call, exactly, faults
+from core.claude.opinion import Opinion
 from core.decide import decide
 from core.errors import Refused
-from core.opinion import Opinion
 from core.score import CLAUDES_PART
 from core.slo import Policy
 

@@ -1,10 +1,10 @@
 """Ask Claude about a bundle."""
 
 from bot.env import Env
-from core.briefing import briefing
 from core.bundle import Bundle
+from core.claude.briefing import briefing
+from core.claude.opinion import SYSTEM, Answer, Opinion, cross_check
 from core.errors import Refused
-from core.opinion import SYSTEM, Answer, Opinion, cross_check
 
 
 def second_opinion(env: Env, bundle: Bundle) -> Opinion:

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.grounding import unsupported
+from core.claude.grounding import unsupported
 
 EVIDENCE = """\
 Now: 2026-11-03 14:47 UTC. Objective: 99.9% over 30 days, so 0.1% may fail.

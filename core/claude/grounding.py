@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from core.claims import Claim, Kind, claims, plain
+from core.claude.claims import Claim, Kind, claims, plain
 
 # How far off a round figure ("5,000") or a hedged one ("about 25") may be.
 _ROUND, _HEDGED = 0.06, 0.12

@@ -4,7 +4,7 @@ from typing import Annotated
 
 from pydantic import BaseModel, BeforeValidator, Field
 
-from core.grounding import unsupported
+from core.claude.grounding import unsupported
 from core.model import Model
 from core.slo import Severity
 
