@@ -13,7 +13,7 @@ from bot.reads import freezes as reads
 from bot.store import freezes as store
 from bot.views import freezes as view
 from core.errors import Refused, Unavailable
-from core.proposal import Kind, read_day
+from core.freezes.proposal import Kind, read_day
 
 freeze = App(name="freeze")
 Days = Annotated[int | None, Parameter(help="For how many days. By default, the service's `freeze_for`.")]

@@ -16,7 +16,7 @@ from bot.views import markdown, terminal
 from bot.views.document import Code, Document, Line
 from core.errors import Refused
 from core.files.yaml import MAX_BYTES
-from core.freeze import PATH, Freeze, holding, latest, parse
+from core.freezes.freeze import PATH, Freeze, holding, latest, parse
 
 _ACTORS = ["GITHUB_TRIGGERING_ACTOR", "GITHUB_ACTOR", "GITLAB_USER_LOGIN", "BUILDKITE_BUILD_CREATOR"]
 _DEFAULT_FILE = Path(PATH)

@@ -12,9 +12,9 @@ from bot.env import Env
 from bot.reads.opinions import second_opinion
 from bot.views import blocks, freeze_pull, opinion
 from bot.views.document import Button, Buttons, Document, Footer, Line, Listing, Title
-from core import freeze, freeze_edit
 from core.bundle import Bundle
 from core.errors import Refused, Unavailable
+from core.freezes import edit, freeze
 
 
 def card(screen: Screen, own: Env, document: Document, bundle: Bundle) -> None:
@@ -49,8 +49,8 @@ def freeze_and_gate(screen: Screen, bundle: Bundle) -> None:
     screen.step("Someone asks for a freeze, and someone merges it")
     service, until = bundle.subject.service, datetime.now(UTC) + bundle.subject.policy.freeze_for
     entry = freeze.Freeze(service, until.date(), freeze_pull.reason(bundle, ""), "burnbot")
-    merged, file = freeze_edit.put(freeze.EMPTY, entry), Path(freeze.PATH)
-    screen.frame("The pull request", [Listing(freeze_edit.diff(freeze.EMPTY, merged))])
+    merged, file = edit.put(freeze.EMPTY, entry), Path(freeze.PATH)
+    screen.frame("The pull request", [Listing(edit.diff(freeze.EMPTY, merged))])
     screen.say("With GitHub set up, a button on the card opens this. burnbot never merges.", "dim")
     file.parent.mkdir()
     file.write_text(merged, encoding="utf-8")

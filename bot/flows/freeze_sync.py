@@ -7,9 +7,9 @@ from bot.store import freezes as store
 from bot.store import proposals
 from bot.views import freezes as view
 from core.errors import Refused
-from core.freeze import Freeze
+from core.freezes.freeze import Freeze
+from core.freezes.proposal import Proposal, edited, overtaken, same_apart_from
 from core.model import DAY, MINUTE
-from core.proposal import Proposal, edited, overtaken, same_apart_from
 
 
 def sync(env: Env) -> None:

@@ -13,8 +13,8 @@ from bot.store import freezes as store
 from bot.store import proposals
 from bot.store.freezes import Seen
 from bot.views import freezes as view
-from core.freeze import Freeze
-from core.proposal import KINDS, LONGEST_NOTE, Proposal, branch_prefix
+from core.freezes.freeze import Freeze
+from core.freezes.proposal import KINDS, LONGEST_NOTE, Proposal, branch_prefix
 
 if TYPE_CHECKING:
     from bot.clients.github.answers import Pull

@@ -12,10 +12,19 @@ from bot.store import proposals
 from bot.views import freeze_pull, markdown
 from bot.views import freezes as view
 from bot.views.document import Document
-from core import freeze_edit
 from core.errors import Refused, Unavailable
-from core.freeze import Freeze
-from core.proposal import KINDS, LONGEST_NOTE, MOST_DAYS, Kind, Proposal, branch_for, branch_prefix, edited
+from core.freezes import edit
+from core.freezes.freeze import Freeze
+from core.freezes.proposal import (
+    KINDS,
+    LONGEST_NOTE,
+    MOST_DAYS,
+    Kind,
+    Proposal,
+    branch_for,
+    branch_prefix,
+    edited,
+)
 
 LANE = "freezes"
 _ACTS = {"freeze": "propose a freeze for", "extend": "extend a freeze on", "lift": "lift a freeze on"}
@@ -61,7 +70,7 @@ def draft(
 def diff(env: Env, proposal: Proposal, text: str | None, path: str) -> str:
     """What the pull request would change."""
     entry = reads.plan(env, proposal, text).entry
-    return freeze_edit.diff(text, edited(text, proposal.service, entry), path)
+    return edit.diff(text, edited(text, proposal.service, entry), path)
 
 
 def propose(env: Env, asked: Proposal) -> Proposal:

@@ -14,14 +14,14 @@ from bot.store import incidents, proposals, timeline
 from bot.views import freeze_pull
 from bot.views.freeze_pull import Plan
 from bot.views.freezes import OUTCOMES, FreezeState
-from core import freeze
 from core.bundle import Bundle
 from core.errors import Refused, Unavailable
 from core.files.yaml import MAX_BYTES
-from core.freeze import Freeze
+from core.freezes import freeze
+from core.freezes.freeze import Freeze
+from core.freezes.proposal import Proposal, wanted
 from core.incident import Incident
 from core.model import DAY, MINUTE
-from core.proposal import Proposal, wanted
 from core.slo import Policy
 
 if TYPE_CHECKING:

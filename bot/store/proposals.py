@@ -5,7 +5,7 @@ from typing import Any
 from sqlalchemy import Column, ColumnElement, Date, Engine, Integer, String, Table, Text, select, update
 
 from bot.store.schema import Utc, metadata, upsert
-from core.proposal import Proposal
+from core.freezes.proposal import Proposal
 
 table = Table(
     "freeze_proposals",

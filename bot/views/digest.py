@@ -11,7 +11,7 @@ from bot.views.document import Day, Document, Line, Title
 from bot.views.incidents import summary
 from bot.views.numbers import percent
 from core.evidence import Evidence
-from core.freeze import Freeze
+from core.freezes.freeze import Freeze
 from core.incident import Event, Incident
 from core.score import Case, score
 from core.subject import Subject

@@ -8,10 +8,10 @@ from bot.views.numbers import lasting, percent
 from core.agent import Agent
 from core.bundle import Bundle
 from core.evidence import Cause
-from core.freeze import Freeze
+from core.freezes.freeze import Freeze
+from core.freezes.proposal import Proposal
 from core.incident import Incident
 from core.model import DAY, spell_span
-from core.proposal import Proposal
 
 
 @dataclass(frozen=True)

@@ -21,9 +21,9 @@ from bot.views.document import (
     Title,
 )
 from core.bundle import Bundle
-from core.freeze import Freeze
+from core.freezes.freeze import Freeze
+from core.freezes.proposal import Proposal
 from core.incident import Event, Incident
-from core.proposal import Proposal
 
 OUTCOMES = ("frozen", "freeze_found", "freeze_declined", "freeze_refused", "freeze_lifted", "freeze_expired")
 NOUNS = {"freeze": "freeze PR", "extend": "PR to extend the freeze", "lift": "PR to lift the freeze"}

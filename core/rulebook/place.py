@@ -9,8 +9,8 @@ from typing import Any
 from ruamel.yaml import YAML
 from ruamel.yaml.error import YAMLError
 
-from core import freeze
 from core.errors import Refused
+from core.freezes import freeze
 from core.model import spell_span
 from core.rulebook.rule import AlertTest, Rule
 

@@ -6,8 +6,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from core.errors import Refused
-from core.freeze import EMPTY, Freeze, holding, parse
-from core.freeze_edit import diff, lift, put
+from core.freezes.edit import diff, lift, put
+from core.freezes.freeze import EMPTY, Freeze, holding, parse
 
 DAY = date(2026, 11, 10)
 NEW = Freeze("checkout-api", DAY, "94% spent.", "burnbot")

@@ -2,7 +2,7 @@ from datetime import date
 
 import pytest
 
-from core.proposal import branch_prefix, read_typed
+from core.freezes.proposal import branch_prefix, read_typed
 
 
 @pytest.mark.parametrize(

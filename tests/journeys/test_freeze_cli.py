@@ -5,7 +5,7 @@ import subprocess
 
 import pytest
 
-from core.freeze import PATH, parse
+from core.freezes.freeze import PATH, parse
 from tests.running import Running
 
 pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)

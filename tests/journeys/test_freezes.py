@@ -6,7 +6,7 @@ import pytest
 
 from bot.flows import agents
 from bot.flows.freeze_sync import sync
-from core.freeze import parse
+from core.freezes.freeze import parse
 from core.model import DAY
 from tests.fakes.github_repo import FREEZE_FILE
 from tests.person import USER

@@ -11,8 +11,8 @@ from bot.store import incidents
 from bot.views import freezes as view
 from bot.views.document import Line
 from core.errors import Refused
+from core.freezes.proposal import Kind, read_day, read_typed
 from core.incident import parse_id
-from core.proposal import Kind, read_day, read_typed
 
 _KINDS: dict[str, Kind] = {"freeze propose": "freeze", "freeze extend": "extend", "freeze lift": "lift"}
 

@@ -10,9 +10,9 @@ from sqlalchemy.exc import SQLAlchemyError
 
 from bot.clients.slack import SCOPES
 from bot.env import Env
-from core import freeze
 from core.diagnosis import Finding
 from core.errors import Refused, Unavailable
+from core.freezes import freeze
 
 
 def config(env: Env) -> Iterator[Finding]:

@@ -8,8 +8,8 @@ from typing import Literal
 
 from core.errors import Refused
 from core.files.times import parse_day
-from core.freeze import EMPTY, Freeze, holding, parse
-from core.freeze_edit import lift, put
+from core.freezes.edit import lift, put
+from core.freezes.freeze import EMPTY, Freeze, holding, parse
 from core.model import DAY, Model, Moment
 
 Kind = Literal["freeze", "extend", "lift"]

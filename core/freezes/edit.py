@@ -14,7 +14,7 @@ from yaml import MappingNode, Node, SequenceNode
 
 from core.errors import Refused
 from core.files.keys import respell
-from core.freeze import EMPTY, KEYS, PATH, Freeze, parse
+from core.freezes.freeze import EMPTY, KEYS, PATH, Freeze, parse
 
 
 def put(text: str | None, freeze: Freeze, source: str = PATH) -> str:
