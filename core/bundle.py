@@ -6,13 +6,13 @@ from typing import Annotated, Literal
 from pydantic import Discriminator, Tag, ValidationError
 
 from core.agent import Agent
-from core.call import Known
 from core.claude.opinion import Opinion
 from core.errors import Refused
 from core.evidence import Evidence
 from core.masking import Masker
 from core.model import Model, refusal
 from core.readings import Readings
+from core.scoring.call import Known
 from core.slo import Severity, Slo
 from core.verdict import Verdict
 

@@ -16,11 +16,11 @@ from bot.env import Env
 from bot.reads.opinions import second_opinion
 from bot.views import replay as view
 from core import bundle as bundle_files
-from core import replay as replays
 from core.bundle import Bundle
 from core.errors import Refused, Unavailable
 from core.model import refusal
-from core.replay import Replayed
+from core.scoring import replay as replays
+from core.scoring.replay import Replayed
 from core.slo import Policy
 
 replay = App(name="replay")

@@ -14,8 +14,8 @@ from bot.reads.score import scorecard
 from bot.views import digest as digest_view
 from bot.views import score as view
 from bot.views.feedback import imported
-from core.judgement import MAX_BYTES
 from core.model import DAY
+from core.scoring.judgement import MAX_BYTES
 
 score = App(name="score")
 Days = Annotated[

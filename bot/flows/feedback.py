@@ -4,11 +4,11 @@ from bot.env import Env
 from bot.flows.incidents import record
 from bot.store import bundles, incidents, judgements
 from bot.views import feedback as view
-from core import judgement
-from core.call import Known, call_of
 from core.errors import Refused
-from core.judgement import Judgement
 from core.model import HOUR
+from core.scoring import judgement
+from core.scoring.call import Known, call_of
+from core.scoring.judgement import Judgement
 
 
 def judge(env: Env, incident_id: int, known: Known, who: str, key: str, note: str = "") -> None:

@@ -10,9 +10,9 @@ from bot.views import opinion as view
 from bot.views import terminal
 from bot.views.card import Card
 from core.bundle import Bundle
-from core.call import call_of
 from core.errors import Refused, Unavailable
 from core.incident import Event, Incident
+from core.scoring.call import call_of
 
 log = logging.getLogger(__name__)
 _LANES = 4

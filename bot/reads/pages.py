@@ -18,7 +18,7 @@ from core.bundle import Bundle
 from core.errors import Refused
 from core.incident import parse_id
 from core.runs.trace import check
-from core.score import score
+from core.scoring.score import score
 
 Values = dict[str, Any]
 _ROWS, _STEPS, _WRONGS = 50, 500, 10

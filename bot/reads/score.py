@@ -6,12 +6,12 @@ from datetime import datetime
 from bot.env import Env
 from bot.store import bundles, closures, freezes, incidents, judgements, messages, turns
 from core.bundle import Bundle
-from core.call import Known, call_of, faults
-from core.cases import case_of, judged
 from core.errors import Refused
 from core.incident import Incident
-from core.judgement import DEEDS, Judgement
-from core.score import CLAUDES_PART, Case, Scorecard, score
+from core.scoring.call import Known, call_of, faults
+from core.scoring.cases import case_of, judged
+from core.scoring.judgement import DEEDS, Judgement
+from core.scoring.score import CLAUDES_PART, Case, Scorecard, score
 
 
 def scorecard(env: Env, service: str | None = None, since: datetime | None = None) -> Scorecard:

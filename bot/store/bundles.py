@@ -9,8 +9,8 @@ from sqlalchemy import Column, Engine, Integer, LargeBinary, Table, Text, delete
 
 from bot.store.schema import Utc, in_one_row, metadata
 from core.bundle import Bundle
-from core.call import Calls, calls_of
 from core.errors import Refused
+from core.scoring.call import Calls, calls_of
 
 table = Table(
     "bundles",

@@ -7,7 +7,7 @@ from datetime import datetime
 from sqlalchemy import Column, Engine, Integer, String, Table, Text, delete, select
 
 from bot.store.schema import Utc, metadata, upsert
-from core.judgement import Judgement
+from core.scoring.judgement import Judgement
 
 table = Table(
     "judgements",

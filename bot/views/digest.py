@@ -13,7 +13,7 @@ from bot.views.numbers import percent
 from core.evidence import Evidence
 from core.freezes.freeze import Freeze
 from core.incident import Event, Incident
-from core.score import Case, score
+from core.scoring.score import Case, score
 from core.subject import Subject
 
 _LISTED, _WRONGS = 10, 4

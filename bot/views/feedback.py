@@ -6,10 +6,10 @@ from datetime import datetime
 from bot.views.card import Card
 from bot.views.document import Button, Day, Document, Form, Line, Question
 from bot.views.numbers import plural
-from core.call import ESCALATED
 from core.incident import Incident
-from core.judgement import Judgement
 from core.rulebook.culprit import spell_slices
+from core.scoring.call import ESCALATED
+from core.scoring.judgement import Judgement
 
 _SEVERITIES = {"page": "A page", "ticket": "A ticket", "note": "A note: nothing needed doing"}
 _FREEZES = {"yes": "Yes", "no": "No"}

@@ -3,7 +3,7 @@
 from bot.views.document import Document, Line
 from bot.views.evidence import when
 from core.bundle import Bundle
-from core.call import call_of
+from core.scoring.call import call_of
 
 
 def lines(asked: Bundle | None, latest: Bundle | None) -> Document:

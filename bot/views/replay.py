@@ -4,9 +4,9 @@ from collections.abc import Iterator, Sequence
 
 from bot.views.document import Document, Line
 from bot.views.numbers import plural
-from core.call import call_of, claudes_call, exactly, faults
-from core.replay import Replayed
-from core.score import CLAUDES_PART
+from core.scoring.call import call_of, claudes_call, exactly, faults
+from core.scoring.replay import Replayed
+from core.scoring.score import CLAUDES_PART
 
 
 def report(results: Sequence[Replayed]) -> Document:

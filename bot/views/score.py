@@ -7,7 +7,7 @@ from pydantic_core import to_jsonable_python
 
 from bot.views.document import Day, Document, Footer, Line, Link, Title
 from bot.views.numbers import plural
-from core.score import Record, Scorecard, Wrong
+from core.scoring.score import Record, Scorecard, Wrong
 
 _LISTED = 10
 

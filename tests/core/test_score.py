@@ -2,13 +2,13 @@ from datetime import UTC, datetime
 
 import pytest
 
-from core.call import ESCALATED, Call, Known, faults
-from core.cases import judged
 from core.errors import Refused
 from core.incident import Incident, Progress
-from core.judgement import DEEDS, Judgement, read
 from core.model import DAY, HOUR, MINUTE
-from core.score import Case, score
+from core.scoring.call import ESCALATED, Call, Known, faults
+from core.scoring.cases import judged
+from core.scoring.judgement import DEEDS, Judgement, read
+from core.scoring.score import Case, score
 
 NOW = datetime(2026, 11, 30, tzinfo=UTC)
 PAY, CART = {"route": "/pay"}, {"route": "/cart"}

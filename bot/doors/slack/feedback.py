@@ -8,11 +8,11 @@ from bot.reads.score import scorecard
 from bot.views import feedback as view
 from bot.views import score as score_view
 from bot.views.document import Line
-from core.call import Known
 from core.errors import Refused
 from core.incident import parse_id
-from core.judgement import DEEDS, deploy_at_fault
 from core.rulebook.culprit import parse_slices
+from core.scoring.call import Known
+from core.scoring.judgement import DEEDS, deploy_at_fault
 from core.slo import SEVERITIES
 
 

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from core.call import ABOUTS, ESCALATED, About, Call, Check, Known, compare
 from core.model import DAY
+from core.scoring.call import ABOUTS, ESCALATED, About, Call, Check, Known, compare
 
 CLAUDES_PART: tuple[About, ...] = ("severity", "freeze")
 _DAYS, _JUDGED, _ESCALATIONS, _RIGHT = 14, 10, 3, 0.8

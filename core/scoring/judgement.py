@@ -4,12 +4,12 @@ from typing import Annotated, Literal
 
 from pydantic import BeforeValidator, Field, ValidationError
 
-from core.call import ESCALATED, Known
 from core.errors import Refused
 from core.files.jsonl import read_records
 from core.files.keys import respell
 from core.model import Labels, Model, Moment, refusal
 from core.rulebook.culprit import parse_slices
+from core.scoring.call import ESCALATED, Known
 
 MAX_BYTES = 16 * 2**20
 DEEDS = {

@@ -4,11 +4,11 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from datetime import datetime
 
-from core.call import Call, Calls, faults
 from core.incident import Incident
-from core.judgement import Judgement
 from core.model import DAY, HOUR
-from core.score import Case
+from core.scoring.call import Call, Calls, faults
+from core.scoring.judgement import Judgement
+from core.scoring.score import Case
 from core.slo import SEVERITIES, worst
 
 _NEAR, _FREEZE_FOLLOWS_WITHIN = HOUR, DAY

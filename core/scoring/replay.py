@@ -4,11 +4,11 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from core.bundle import Bundle
-from core.call import Call, Check, Known, call_of, claudes_call, exactly, faults
 from core.claude.opinion import Opinion
 from core.decide import decide
 from core.errors import Refused
-from core.score import CLAUDES_PART
+from core.scoring.call import Call, Check, Known, call_of, claudes_call, exactly, faults
+from core.scoring.score import CLAUDES_PART
 from core.slo import Policy
 
 

@@ -1,0 +1,1 @@
+"""Verdicts against answers that are known: the scorecard, and replays."""
