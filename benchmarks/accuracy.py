@@ -25,7 +25,7 @@ from benchmarks.marking import Json
 from benchmarks.offline import NOW
 from benchmarks.recorded import Recording, recordings
 from bot.demo import servers, tsdb
-from core.deploy import Deploy
+from core.deploys.deploy import Deploy
 from tests.backends import victoria_metrics
 
 SIMULATED = {"causes": causes.FAMILIES, "harder": harder.FAMILIES, "budgets": budgets.FAMILIES}

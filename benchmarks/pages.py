@@ -20,7 +20,7 @@ from bot.reads import budgets
 from bot.reads.ledger import accounts, key
 from bot.store import bundles, closures, deploys, incidents
 from bot.store import ledger as stored
-from core.deploy import Deploy
+from core.deploys.deploy import Deploy
 from core.incident import Progress
 from core.model import DAY, HOUR
 from core.readings import Counts

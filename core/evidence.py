@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from core.deploy import Deploy
+from core.deploys.deploy import Deploy
 from core.model import Labels, Model, Moment
 from core.runs.budget import Standing
 

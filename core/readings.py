@@ -6,7 +6,7 @@ import numpy as np
 from numpy.typing import NDArray
 from pydantic import PlainSerializer, PlainValidator
 
-from core.deploy import Deploy
+from core.deploys.deploy import Deploy
 from core.model import Labels, Model, Moment
 from core.runs.budget import RunReadings
 

@@ -12,7 +12,7 @@ from bot.views import blocks, budget, card, incidents, markdown, storm, terminal
 from bot.views.document import Button, Buttons, Code, Form, Line, Link, Listing, Mention, Question, Title
 from core.alert import Alert
 from core.bundle import Bundle
-from core.deploy import Deploy
+from core.deploys.deploy import Deploy
 from core.evidence import Blame, Budget, Cause, Curve, Evidence, RuledOut, Slice
 from core.incident import Event, Incident, Phase, Progress
 from core.masking import MASK, Masker

@@ -7,7 +7,7 @@ import numpy as np
 
 from bot.demo import tsdb
 from bot.demo.world import Fault, Service
-from core.deploy import Deploy
+from core.deploys.deploy import Deploy
 from core.model import DAY, MINUTE
 
 NAME, ROUTE = "checkout-api", "/api/v1/payment"

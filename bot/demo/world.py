@@ -11,7 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bot.demo.tsdb import Series
-from core.deploy import Deploy
+from core.deploys.deploy import Deploy
 from core.model import MINUTE, Labels
 
 Minutes = NDArray[Any]  # one value for each minute of the history

@@ -11,8 +11,8 @@ from bot.reads.deploys import is_current, watched
 from bot.reads.together import together
 from bot.store import deploys
 from bot.store.deploys import Look
-from core.deploy import Deploy
 from core.deploys import github
+from core.deploys.deploy import Deploy
 from core.deploys.reports import read_reports
 from core.errors import Refused, Unavailable
 from core.model import DAY, HOUR, MINUTE

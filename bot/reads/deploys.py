@@ -7,7 +7,7 @@ from datetime import datetime
 from bot.env import Env
 from bot.reads import versions
 from bot.store import deploys
-from core.deploy import Deploy
+from core.deploys.deploy import Deploy
 from core.deploys.history import merge, same_version, with_diff
 from core.errors import Refused, Unavailable
 from core.model import MINUTE

@@ -11,7 +11,7 @@ from bot.reads.deploys import recent_deploys
 from bot.reads.rulebook import breaches
 from bot.store import current, runs, tallies
 from core.agent import Agent, unconfigured
-from core.deploy import Deploy
+from core.deploys.deploy import Deploy
 from core.errors import Refused
 from core.model import DAY
 from core.readings import Readings

@@ -11,9 +11,9 @@ from typing import NamedTuple
 from bot.clients.prometheus import Sample
 from bot.env import Env
 from bot.reads.together import together
-from core.deploy import Deploy
 from core.deploys import signs
 from core.deploys.arrivals import Arrival, arrivals
+from core.deploys.deploy import Deploy
 from core.deploys.signs import Sign, Version
 from core.model import moment
 from core.slo import Slo

@@ -7,7 +7,7 @@ from typing import NamedTuple
 from sqlalchemy import Column, Engine, String, Table, Text, func, literal, select
 
 from bot.store.schema import Utc, metadata, upsert
-from core.deploy import Deploy
+from core.deploys.deploy import Deploy
 
 MOST = 1000  # of one service, in one read
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from bot.views.document import Code, Day, Document, Line, Link
-from core.deploy import Deploy
+from core.deploys.deploy import Deploy
 
 
 def history(service: str, deploys: Sequence[Deploy] | None) -> Document:

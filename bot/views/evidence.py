@@ -7,7 +7,7 @@ from bot.views.document import Chart, Code, Day, Document, Line, Link, Part, joi
 from bot.views.numbers import count, lasting, percent, times
 from core.agent import Agent
 from core.bundle import Bundle
-from core.deploy import Deploy
+from core.deploys.deploy import Deploy
 from core.evidence import Budget, Cause, Evidence, Slice
 from core.model import DAY, HOUR
 from core.slo import Severity, Slo

@@ -11,7 +11,7 @@ from bot.views.document import Document, Line
 from bot.views.report import report
 from core.agent import Agent
 from core.bundle import Bundle
-from core.deploy import Deploy
+from core.deploys.deploy import Deploy
 from core.evidence import Budget, Cause, Evidence
 from core.model import Labels, Model, Moment, Span
 from core.runs.budget import Standing as Runs

@@ -7,7 +7,7 @@ from typing import Literal
 from core.cause.comparison import Comparison, Trouble
 from core.cause.onset import Onset
 from core.cause.rollout import Rollout, find_rollout
-from core.deploy import Deploy
+from core.deploys.deploy import Deploy
 from core.deploys.history import same_version
 from core.evidence import Blame, RuledOut
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from core.cause.likelihood import Floats, Mask, ratio
 from core.cause.traffic import Traffic
-from core.deploy import Deploy
+from core.deploys.deploy import Deploy
 from core.deploys.history import same_version
 
 # A deploy's own pods are the wave of births nearest to its stamp: how near, how long, and its longest pause.

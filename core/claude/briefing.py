@@ -8,7 +8,7 @@ import numpy as np
 
 from core.agent import Agent
 from core.bundle import Bundle
-from core.deploy import Deploy
+from core.deploys.deploy import Deploy
 from core.evidence import Budget, Cause
 from core.model import DAY, HOUR, MINUTE
 from core.runs.budget import Brief, Standing

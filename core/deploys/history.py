@@ -6,7 +6,7 @@ from collections.abc import Iterable
 from typing import get_args
 from urllib.parse import quote
 
-from core.deploy import Deploy, Source
+from core.deploys.deploy import Deploy, Source
 from core.model import HOUR, MINUTE
 
 _REPEAT = 10 * MINUTE  # one source telling of it again

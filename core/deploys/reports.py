@@ -6,7 +6,7 @@ from typing import Annotated, Any
 
 from pydantic import AfterValidator, BeforeValidator, ValidationError
 
-from core.deploy import Deploy
+from core.deploys.deploy import Deploy
 from core.errors import Refused
 from core.files.jsonl import read_records
 from core.model import Moment, refusal

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from core.deploy import Source
+from core.deploys.deploy import Source
 from core.model import Labels
 from core.promql import literally, quoted, with_labels
 from core.slo import Slo

@@ -8,7 +8,7 @@ import numpy as np
 
 from core.cause import find_cause
 from core.cause.slices import find_slices
-from core.deploy import Deploy
+from core.deploys.deploy import Deploy
 from core.evidence import Cause
 from core.model import Labels, moment
 from core.readings import Breakdown, Counts, Readings

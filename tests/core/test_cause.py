@@ -11,7 +11,7 @@ from core.cause import find_cause
 from core.cause.onset import find_onset, last_change
 from core.cause.plan import plan_buckets
 from core.cause.slices import find_slices
-from core.deploy import Deploy
+from core.deploys.deploy import Deploy
 from core.model import moment
 from core.readings import Breakdown, Counts, Readings
 

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from core.bundle import Bundle
 from core.decide import decide, measure
-from core.deploy import Deploy
+from core.deploys.deploy import Deploy
 from core.model import DAY, MINUTE
 from core.readings import Counts, Readings
 from core.slo import Policy, Sli, Slo, Term

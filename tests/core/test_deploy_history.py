@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from core.deploy import Deploy
+from core.deploys.deploy import Deploy
 from core.deploys.history import merge
 from core.deploys.reports import read_reports
 from core.errors import Refused

@@ -11,7 +11,7 @@ from bot.reads import closing as drafts
 from bot.reads.drills import one
 from bot.store import deploys, incidents
 from bot.store.schema import metadata
-from core.deploy import Deploy
+from core.deploys.deploy import Deploy
 from core.model import DAY, HOUR
 from tests.fakes.github_repo import FREEZE_FILE
 from tests.reading import HOSTILE, Page, busy_day, crawl, every_row

@@ -15,7 +15,7 @@ from bot.reads import budgets, gather
 from bot.reads.together import begin
 from bot.store import deploys
 from bot.store.ledger import ledger as table
-from core.deploy import Deploy
+from core.deploys.deploy import Deploy
 from core.model import DAY, HOUR, MINUTE
 from core.slo import Maintenance, Sli, Slo, Term
 from core.verdict import judge

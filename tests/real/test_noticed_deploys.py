@@ -13,7 +13,7 @@ from bot.env import Env
 from bot.flows import deploys as flows
 from bot.reads.deploys import recent_deploys
 from bot.reads.gather import examine
-from core.deploy import Deploy
+from core.deploys.deploy import Deploy
 from core.model import DAY, MINUTE
 
 NOW = datetime.now(UTC).replace(microsecond=0) - DAY

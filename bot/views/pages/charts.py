@@ -14,7 +14,7 @@ from bot.views.pages import addresses
 from bot.views.pages.plot import Mark, Plot, Series, round_step
 from core.budget import BurnDown
 from core.bundle import Bundle
-from core.deploy import Deploy
+from core.deploys.deploy import Deploy
 from core.deploys.history import same_version
 from core.incident import Incident
 from core.model import HOUR, moment
