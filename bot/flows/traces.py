@@ -14,7 +14,7 @@ from bot.env import Env
 from bot.flows import agents
 from bot.reads.runs import configured
 from bot.store import drills, runs, traces
-from bot.store.batches import writing
+from bot.store.batches import in_batches, writing
 from bot.store.traces import BATCH, Trace
 from core.errors import Refused
 from core.runs import formats, otlp
@@ -52,10 +52,9 @@ def receive(env: Env, body: bytes, content_type: str) -> Reply:
 
 def store(env: Env, export: Export, final: bool) -> Receipt:
     """With `final`, no more spans are waited for. Spans past the limit are added to the export's faults."""
-    ids, now = [*export.traces], env.now()
+    now = env.now()
     made: dict[tuple[str, str], Run] = {}
-    for start in range(0, len(ids), BATCH):
-        batch = ids[start : start + BATCH]
+    for batch in in_batches([*export.traces], BATCH):
         with writing(env.db) as connection:
             known = traces.load(connection, batch)
             grown = {id: (known.get(id) or Trace({}, now))._replace(heard_at=now) for id in batch}

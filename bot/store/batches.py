@@ -1,4 +1,4 @@
-"""Writing runs and traces a batch at a time, and finding those that an older config was applied to."""
+"""Working on rows a batch at a time, and finding the runs and traces that an older config was applied to."""
 
 import hashlib
 import json
@@ -6,13 +6,18 @@ from collections.abc import Hashable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import lru_cache
 from operator import itemgetter
-from typing import Any
+from typing import Any, TypeVar
 
 from sqlalchemy import ColumnElement, Connection, Engine, Table, func, select
 
 from bot.store.schema import upsert
 
+T = TypeVar("T")
 _LOCK = 0x72756E73
+
+
+def in_batches(items: Sequence[T], size: int) -> Iterator[Sequence[T]]:
+    return (items[start : start + size] for start in range(0, len(items), size))
 
 
 @contextmanager
@@ -59,4 +64,4 @@ def stale(
     for other in (made_by < current, made_by > current):
         with db.connect() as connection:
             ids = connection.scalars(select(id).where(other, *among)).all()
-        yield from (ids[start : start + size] for start in range(0, len(ids), size))
+        yield from in_batches(ids, size)

@@ -7,6 +7,7 @@ from datetime import datetime
 
 from sqlalchemy import Column, Engine, Integer, LargeBinary, Table, Text, delete, insert, select, update
 
+from bot.store.batches import in_batches
 from bot.store.schema import Utc, in_one_row, metadata
 from core.bundle import Bundle
 from core.errors import Refused
@@ -68,8 +69,7 @@ def ids(db: Engine, incident_id: int) -> list[int]:
 
 
 def calls(db: Engine, ids: Sequence[int]) -> dict[int, Calls]:
-    batches = (ids[start : start + _IDS_A_QUERY] for start in range(0, len(ids), _IDS_A_QUERY))
-    queries = (select(c.id, c.calls).where(c.id.in_(batch)) for batch in batches)
+    queries = (select(c.id, c.calls).where(c.id.in_(batch)) for batch in in_batches(ids, _IDS_A_QUERY))
     return {id: Calls.model_validate_json(body) for query in queries for id, body in in_one_row(db, query)}
 
 

@@ -1,13 +1,13 @@
 """The stored runs as today's config sees them, though they may have been stored under another."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from datetime import datetime
 
 from sqlalchemy import Connection, Engine, StaticPool, create_engine
 
 from bot.store import drills, runs, tallies, traces
-from bot.store.batches import writing
+from bot.store.batches import in_batches, writing
 from core.agent import Agent
 from core.runs.run import Run, kind_named
 
@@ -15,10 +15,9 @@ from core.runs.run import Run, kind_named
 def catch_up(db: Engine, agents: runs.Agents, agent: Agent, now: datetime) -> None:
     """Bring the agent's rows up to date. It is quick when nothing has changed."""
     traces.adopt(db, agents, now)
-    strays = _spelled_otherwise(db, agents, agent)
-    for start in range(0, len(strays), traces.BATCH):
+    for strays in in_batches(_spelled_otherwise(db, agents, agent), traces.BATCH):
         with writing(db) as connection:
-            _rename(connection, agents, strays[start : start + traces.BATCH], agent.service, now)
+            _rename(connection, agents, strays, agent.service, now)
     runs.recheck(db, agent)
 
 
@@ -48,7 +47,9 @@ def _spelled_otherwise(db: Engine, agents: runs.Agents, agent: Agent) -> list[Ru
     return runs.where(db, runs.c.kind.in_(names)) if names else []
 
 
-def _rename(connection: Connection, agents: runs.Agents, strays: list[Run], kind: str, now: datetime) -> None:
+def _rename(
+    connection: Connection, agents: runs.Agents, strays: Sequence[Run], kind: str, now: datetime
+) -> None:
     known = runs.with_ids(connection, [run.id for run in strays])
     for run in strays:
         runs.remove(connection, run.id, run.kind)

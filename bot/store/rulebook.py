@@ -16,6 +16,7 @@ from sqlalchemy import (
     update,
 )
 
+from bot.store.batches import in_batches
 from bot.store.schema import metadata, upsert
 from core.errors import Refused
 from core.rulebook.guard import Breach
@@ -70,14 +71,13 @@ def guards(db: Engine) -> list[Rule]:
 def unreported(db: Engine, breaches: Sequence[Breach]) -> list[Breach]:
     known: set[tuple[object, ...]] = set()
     with db.connect() as connection:
-        for start in range(0, len(breaches), _BATCH):
-            ids = [breach.run_id for breach in breaches[start : start + _BATCH]]
+        for ids in in_batches([breach.run_id for breach in breaches], _BATCH):
             known.update(map(tuple, connection.execute(select(reported).where(reported.c.run_id.in_(ids)))))
     return [breach for breach in breaches if (breach.run_id, breach.kind, breach.rule.id) not in known]
 
 
 def mark_reported(db: Engine, breaches: Sequence[Breach]) -> None:
     rows = [{"run_id": breach.run_id, "kind": breach.kind, "rule_id": breach.rule.id} for breach in breaches]
-    for start in range(0, len(rows), _BATCH):
+    for batch in in_batches(rows, _BATCH):
         with db.begin() as connection:
-            connection.execute(upsert(db, reported).on_conflict_do_nothing(), rows[start : start + _BATCH])
+            connection.execute(upsert(db, reported).on_conflict_do_nothing(), batch)

@@ -30,7 +30,7 @@ from sqlalchemy import (
     update,
 )
 
-from bot.store.batches import digest, stale, write, writing
+from bot.store.batches import digest, in_batches, stale, write, writing
 from bot.store.schema import metadata
 from core.agent import Agent, unconfigured
 from core.runs.budget import traits
@@ -69,8 +69,7 @@ Agents = Mapping[str, Agent]
 def save(db: Engine, agents: Agents, updates: Sequence[Update], now: datetime) -> list[Run]:
     """The runs as they now are. There must be at most one update to each."""
     saved: list[Run] = []
-    for start in range(0, len(updates), BATCH):
-        batch = updates[start : start + BATCH]
+    for batch in in_batches(updates, BATCH):
         made = [change.run for change in batch]
         rows = _rows(agents, made, now)  # before the lock is taken
         with writing(db) as connection:
@@ -159,9 +158,9 @@ def unannounced_rejects(db: Engine, agent: Agent, now: datetime) -> list[str]:
 
 
 def mark_announced(db: Engine, kind: str, ids: Sequence[str]) -> None:
-    for start in range(0, len(ids), BATCH):
+    for batch in in_batches(ids, BATCH):
         with writing(db) as connection:
-            these = and_(c.kind == kind, c.id.in_(ids[start : start + BATCH]))
+            these = and_(c.kind == kind, c.id.in_(batch))
             connection.execute(update(table).where(these).values(announced=True))
 
 
