@@ -31,12 +31,12 @@ MOST_GROUPS = 50
 _PATIENCE, _HISTORY_PATIENCE, _CAUSE_PATIENCE = 4, 0.7, 10
 
 
-def examine(env: Env, subject: Subject, floor: Severity | None = None, *, hurry: bool = False) -> Bundle:
+def examine(env: Env, subject: Subject, floor: Severity | None = None) -> Bundle:
     """A triage that writes nothing."""
     if isinstance(subject, Agent):
         return decide(subject, runs.readings(env, subject), floor)
     [account] = ledger.accounts(env, [subject])
-    return decide(subject, gather(env, account, hurry), floor)
+    return decide(subject, gather(env, account, hurry=False), floor)
 
 
 def gather(env: Env, account: Account, hurry: bool) -> Readings:

@@ -1,7 +1,5 @@
 """What happened in each incident, and who did it."""
 
-from datetime import datetime
-
 from sqlalchemy import Column, Engine, Integer, String, Table, Text, UniqueConstraint, select
 
 from bot.store.schema import Utc, metadata, upsert
@@ -36,12 +34,3 @@ def of_incident(db: Engine, incident_id: int) -> list[Event]:
     with db.connect() as connection:
         rows = connection.execute(select(*_EVENT).where(c.incident_id == incident_id).order_by(c.at, c.id))
         return [Event(**row._asdict()) for row in rows]
-
-
-def of_kind(db: Engine, kind: str, since: datetime) -> list[tuple[int, Event]]:
-    query = select(c.incident_id, *_EVENT).where(c.kind == kind, c.at >= since).order_by(c.at, c.id)
-    with db.connect() as connection:
-        return [
-            (id, Event(**dict(zip(Event.model_fields, row, strict=True))))
-            for id, *row in connection.execute(query)
-        ]

@@ -104,7 +104,6 @@ class CheckRun(Answer):
     status: str
     conclusion: str | None = None
     url: str | None = _at("html_url", default=None)
-    completed_at: Moment | None = None
 
 
 class CheckRuns(Answer):
