@@ -66,7 +66,7 @@ def test_the_exit_code_and_what_to_do_next(gate, arguments, text, code, said):
 def test_an_override_is_recorded_and_announced(gate, tmp_path):
     summary = tmp_path / "summary.md"
     with Burnbot() as burnbot:
-        job = {"GITHUB_ACTOR": "dana", "GITHUB_STEP_SUMMARY": summary, "BURNBOT_TOKEN": "letmein"}
+        job = {"GITHUB_ACTOR": "oncall", "GITHUB_STEP_SUMMARY": summary, "BURNBOT_TOKEN": "letmein"}
         result = gate("checkout-api", "--override", "rollback", BURNBOT_URL=burnbot.url, **job)
 
     [request] = burnbot.requests
@@ -75,9 +75,11 @@ def test_an_override_is_recorded_and_announced(gate, tmp_path):
         "/overrides",
         "Bearer letmein",
     )
-    assert request.json().items() >= {"service": "checkout-api", "who": "dana", "reason": "rollback"}.items()
+    assert (
+        request.json().items() >= {"service": "checkout-api", "who": "oncall", "reason": "rollback"}.items()
+    )
     for record in (result.stdout, summary.read_text()):
-        assert "dana shipped it anyway" in record and "rollback" in record
+        assert "oncall shipped it anyway" in record and "rollback" in record
 
 
 def test_a_failure_to_announce_does_not_block(gate):
