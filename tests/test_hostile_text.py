@@ -164,6 +164,8 @@ def test_a_stand_in_password_does_not_rename_things():
     for login in ("postgres:postgres", "app:burnbot", "app:secret"):
         assert Secrets(burnbot_database_url=f"postgresql://{login}@db/x").mask(ordinary) == ordinary
     assert Secrets(burnbot_database_url="postgresql://app:hunter2@db/x").mask("hunter2") == MASK
+    as_a_parameter = "postgresql://app@db/x?password=hunter%2F2"
+    assert "hunter" not in Secrets(burnbot_database_url=as_a_parameter).mask(f"{as_a_parameter} hunter/2")
 
 
 def test_ordinary_names_reach_slack_as_they_are():

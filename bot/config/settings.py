@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from difflib import get_close_matches
 from functools import cached_property
-from urllib.parse import unquote, urlsplit
+from urllib.parse import parse_qsl, quote_plus, unquote, urlsplit
 
 from pydantic import SecretStr
 from pydantic_settings import BaseSettings, SettingsConfigDict
@@ -41,8 +41,10 @@ class Secrets(BaseSettings):
         database = self.burnbot_database_url.get_secret_value()
         values.remove(database)
         url = urlsplit(database)
+        passwords = {value for name, value in parse_qsl(url.query) if name.endswith("password")}
+        passwords |= {*map(quote_plus, passwords), unquote(url.password or "")}
         # postgres:postgres is no secret, and masking it would rename services and labels.
-        return Masker([*values, *{unquote(url.password or "")} - {url.username, url.path[1:]}])
+        return Masker([*values, *passwords - {url.username, url.path[1:]}])
 
 
 class Backend(Written):
