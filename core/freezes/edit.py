@@ -17,28 +17,26 @@ from core.files.keys import respell
 from core.freezes.freeze import EMPTY, KEYS, PATH, Freeze, parse
 
 
-def put(text: str | None, freeze: Freeze, source: str = PATH) -> str:
+def put(text: str | None, freeze: Freeze) -> str:
     """Add the app's entry, or rewrite the one that it has. With no text, start the file."""
     text = EMPTY if text is None else text
-    before = parse(text, source)
+    before = parse(text, PATH)
     own = [n for n, entry in enumerate(before) if entry.app == freeze.app]
     if not own:
-        return _checked(lambda: _append(text, freeze), [*before, freeze], source)
+        return _checked(lambda: _append(text, freeze), [*before, freeze])
     n = max(own, key=lambda n: before[n].until)
-    return _checked(
-        lambda: _rewrite(text, n, before[n], freeze), [*before[:n], freeze, *before[n + 1 :]], source
-    )
+    return _checked(lambda: _rewrite(text, n, before[n], freeze), [*before[:n], freeze, *before[n + 1 :]])
 
 
-def lift(text: str | None, app: str, source: str = PATH) -> str:
-    before = parse(text := EMPTY if text is None else text, source)
+def lift(text: str | None, app: str) -> str:
+    before = parse(text := EMPTY if text is None else text, PATH)
 
     def remove_all(text: str = text) -> str:
         for n in reversed([n for n, entry in enumerate(before) if entry.app == app]):
             text = _remove(text, n)
         return text
 
-    return _checked(remove_all, [entry for entry in before if entry.app != app], source)
+    return _checked(remove_all, [entry for entry in before if entry.app != app])
 
 
 def diff(before: str | None, after: str, path: str = PATH) -> str:
@@ -50,12 +48,12 @@ def diff(before: str | None, after: str, path: str = PATH) -> str:
     )
 
 
-def _checked(edit: Callable[[], str], expected: Sequence[Freeze], source: str) -> str:
+def _checked(edit: Callable[[], str], expected: Sequence[Freeze]) -> str:
     with suppress(Refused, yaml.YAMLError, LookupError, ValueError):
         if parse(edited := edit()) == expected:
             return edited
     raise Refused(
-        f"I cannot edit {source} without changing its other entries. Write each entry out in full, "
+        f"I cannot edit {PATH} without changing its other entries. Write each entry out in full, "
         "with no YAML anchors, or make this change by hand."
     )
 
