@@ -63,7 +63,7 @@ def test_slack_can_check_the_address(stage):
 @pytest.mark.parametrize(
     ("sent", "typed"),
     [
-        ("ask <@U0PAT|pat> in <#C0SRE|sre>", "ask @pat in #sre"),
+        ("ask <@U0ONCALL|oncall> in <#C0SRE|sre>", "ask @oncall in #sre"),
         ("ask <!subteam^S0SRE|@sre>", "ask @sre"),
         ("see <https://g.example/?a=1&amp;b=2>", "see https://g.example/?a=1&b=2"),
         ("see https://g.example/?a=1&region=eu&copy=1", "see https://g.example/?a=1&region=eu&copy=1"),
