@@ -44,7 +44,7 @@ def main():
             print(f"Memory after the storm: {megabytes(bot)} MB")
             for round in range(5):
                 rate = burst(stage, bot, names, range(2000 * round, 2000 * (round + 1)))
-                eventually(lambda: not alerts.any_unread(stage.env.db), 300)
+                eventually(lambda: not alerts.unread_since(stage.env.db), 300)
                 time.sleep(20)
                 print(f"2,000 webhooks at {rate:.0f}/s; {megabytes(bot)} MB after {2000 * (round + 1):,}")
             eventually(lambda: len(slack.thread(card)) >= len(names), 600, pause=1)

@@ -32,8 +32,8 @@ class Jobs:
     ) -> None:
         """Run `flow` soon, at least once, with JSON arguments. Jobs in one lane never overlap.
 
-        The lane's prefix picks its workers, so that a stuck service holds up no other: `cards:`,
-        `triage:` and `people:` each have their own, and all other lanes share the rest.
+        The lane's prefix picks its workers, so that a stuck service holds up no other: `intake`,
+        `slack:`, `triage:` and `people:` each have their own, and all other lanes share the rest.
         """
 
     def note_webhook(self) -> None:

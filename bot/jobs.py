@@ -15,22 +15,21 @@ from datetime import timedelta
 from math import inf
 from typing import Any, Concatenate
 
-from dbos import DBOS, DBOSPortableJSONSerializer, SetEnqueueOptions, SetWorkflowID
-from sqlalchemy.exc import OperationalError
+from dbos import DBOS, DBOSPortableJSONSerializer, SetEnqueueOptions, SetWorkflowID, WorkflowStatus
 
 from bot import metrics
 from bot.env import Env, Jobs, P
 from bot.flows import upkeep
-from bot.store import workers
+from bot.store import alerts, database, workers
 from core.errors import Refused, Unavailable
 
 log = logging.getLogger(__name__)
-WORKERS = {"cards": 8, "triage": 4, "people": 8, "other": 12}
+WORKERS = {"intake": 1, "slack": 8, "triage": 4, "people": 8, "other": 12}
 _FLOOD = 0.25  # seconds, in which ten webhooks are a flood
-_MAKES_WAY_FOR = {"cards": 1, "triage": 5, "people": 0, "other": 5}  # seconds at most
+_MAKES_WAY_FOR = {"intake": 1, "slack": 1, "triage": 5, "people": 0, "other": 5}  # seconds at most
 _DEAD_AFTER = timedelta(seconds=15)
 _KEPT = timedelta(hours=2)  # longer than any schedule's slot, whose job's id must stay taken
-_STUCK_AFTER = timedelta(minutes=2)
+_STUCK_AFTER, _ENDLESS = timedelta(minutes=2), timedelta(minutes=30)
 _ATTEMPTS, _ATTEMPTS_WHILE_UNAVAILABLE = 3, 120  # the second is about two hours
 _UNFINISHED = ["ENQUEUED", "PENDING"]
 
@@ -46,7 +45,6 @@ class Queue(Jobs):
         self._patience = 30 if alone else 1  # another replica may have taken the waiting job
         self._webhooks = deque([-inf] * 10, maxlen=10)  # when the latest ones arrived
         self._launched = threading.Event()
-        self._finished_at = dict.fromkeys(WORKERS, env.now())
         self._beating_since = self._last_beat = env.now()
         DBOS(
             config={
@@ -56,7 +54,9 @@ class Queue(Jobs):
                 "executor_id": self._replica,
                 "serializer": DBOSPortableJSONSerializer(),
                 "sys_db_pool_size": 10,
-                "db_engine_kwargs": {"pool_pre_ping": not alone},
+                "db_engine_kwargs": {}
+                if alone
+                else {"pool_pre_ping": True, "connect_args": database.POSTGRES_TIMEOUTS},
                 "use_listen_notify": False,
                 "log_level": "WARNING",
             }
@@ -106,9 +106,7 @@ class Queue(Jobs):
     def tick(self, flow: Callable[[Env], object], every: timedelta) -> None:
         """Every replica ticks, and the slot in the job's id makes it one job."""
         name = f"{flow.__module__}.{flow.__name__}"
-        if not DBOS.list_workflows(
-            workflow_id_prefix=f"{name}:", status=_UNFINISHED, limit=1, load_input=False
-        ):
+        if not _jobs(workflow_id_prefix=f"{name}:", status=_UNFINISHED, limit=1):
             slot = round(self._env.now().timestamp() / every.total_seconds())
             self._push(f"schedule:{name}", _call(flow, (), {}), id=f"{name}:{slot}")
 
@@ -119,37 +117,37 @@ class Queue(Jobs):
         if now - self._last_beat > _DEAD_AFTER / 2:
             self._beating_since = now  # the database was away, and the others could not beat either
         self._last_beat = now
-        for replica, at in seen.items():
-            if now - max(at, self._beating_since) > _DEAD_AFTER:
-                DBOS.recover_workflows([replica])
-                workers.forget(self._env.db, replica)
+        busy = {job.executor_id or "" for job in _jobs(status="PENDING")}
+        last_seen = {
+            replica: max(seen.get(replica, self._beating_since), self._beating_since) for replica in busy
+        }
+        if dead := [replica for replica, at in last_seen.items() if now - at > _DEAD_AFTER]:
+            DBOS.recover_workflows(dead)
         for call, since in [*self._waiting.items()]:
             if time.monotonic() - since > self._patience:
                 self._waiting.pop(call, None)
 
     def prune(self) -> None:
         done_by = (self._env.now() - _KEPT).isoformat()
-        finished = ["SUCCESS", "ERROR", "CANCELLED"]
-        while old := DBOS.list_workflows(
-            status=finished, completed_before=done_by, limit=500, load_input=False, load_output=False
-        ):
+        while old := _jobs(status=["SUCCESS", "ERROR", "CANCELLED"], completed_before=done_by, limit=500):
             DBOS.delete_workflows([job.workflow_id for job in old])
 
     def depths(self) -> dict[str, int]:
-        jobs = DBOS.list_workflows(status=_UNFINISHED, limit=10_000, load_input=False, load_output=False)
+        jobs = _jobs(status=[*_UNFINISHED, "DELAYED"], limit=10_000)
         return {name: sum(job.queue_name == name for job in jobs) for name in WORKERS}
 
     def stuck(self) -> list[str]:
-        """Queues that have had a job waiting for two minutes, and have finished none in that time."""
-        long_ago = self._env.now() - _STUCK_AFTER
-        return [
-            name
-            for name, finished_at in self._finished_at.items()
-            if finished_at < long_ago
-            and DBOS.list_workflows(
-                queue_name=name, status=_UNFINISHED, end_time=long_ago.isoformat(), limit=1, load_input=False
-            )
-        ]
+        """Queues that have work waiting and finish none, or have a job that never ends."""
+        now = self._env.now()
+        unread_since, lately = alerts.unread_since(self._env.db) or now, (now - _STUCK_AFTER).isoformat()
+        waiting = {job.queue_name for job in _jobs(status="ENQUEUED", end_time=lately, limit=1000)}
+        stuck = {name for name in waiting if not _jobs(queue_name=name, completed_after=lately, limit=1)}
+        stuck |= {
+            job.queue_name for job in _jobs(status="PENDING", dequeued_before=(now - _ENDLESS).isoformat())
+        }
+        if now - unread_since > _STUCK_AFTER:
+            stuck.add("intake")
+        return sorted(filter(None, stuck))
 
     def _push(
         self, lane: str, call: str, attempt: int = 1, delay: float | None = None, id: str | None = None
@@ -169,7 +167,6 @@ class Queue(Jobs):
         except Exception as error:
             self._failed(lane, call, attempt, error)
         finally:
-            self._finished_at[_queue(lane)] = self._env.now()
             # The lane is free only once this job's end is recorded, a moment from now.
             threading.Timer(0.01, DBOS.wake_queue, [_queue(lane)]).start()
 
@@ -177,7 +174,7 @@ class Queue(Jobs):
         metrics.JOB_FAILURES.inc()
         name, args, _ = json.loads(call)
         job = f"{name}({', '.join(str(arg) for arg in args if not isinstance(arg, dict))[:200]})"
-        passing = isinstance(error, Unavailable | OperationalError)
+        passing = isinstance(error, (Unavailable, *database.AWAY))
         log.warning("%s failed: %s", job, error, exc_info=not passing and not isinstance(error, Refused))
         if lane.startswith("schedule:") and passing:
             return  # its next tick is the retry
@@ -187,6 +184,10 @@ class Queue(Jobs):
             self._push(
                 lane, call, attempt + 1, getattr(error, "retry_after", None) or min(2 ** (attempt - 1), 60)
             )
+
+
+def _jobs(**filters: Any) -> list[WorkflowStatus]:
+    return DBOS.list_workflows(load_input=False, load_output=False, **filters)
 
 
 def _call(flow: Callable[..., object], args: tuple[Any, ...], kwargs: dict[str, Any]) -> str:

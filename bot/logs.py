@@ -3,6 +3,7 @@
 import json
 import logging
 import sys
+import threading
 
 from core.masking import Masker
 from core.model import moment
@@ -34,6 +35,8 @@ def configure(mask: Masker) -> None:
     handler = logging.StreamHandler()
     handler.setFormatter(_Formatter(mask, plain=sys.stderr.isatty()))
     logging.basicConfig(level=logging.WARNING, handlers=[handler], force=True)
+    logging.captureWarnings(True)
+    threading.excepthook = lambda crash: logging.error("A thread failed", exc_info=crash.exc_value)
     logging.getLogger("bot").setLevel(logging.INFO)
     for chatty in ("apscheduler.scheduler", "slack_bolt"):
         logging.getLogger(chatty).setLevel(logging.ERROR)

@@ -7,14 +7,13 @@ from datetime import UTC, timedelta
 
 from apscheduler.schedulers.background import BackgroundScheduler
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
-from sqlalchemy.exc import OperationalError
 from starlette.applications import Starlette
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
 from starlette.responses import JSONResponse, Response
 from starlette.routing import BaseRoute, Route
 
-from bot import metrics
+from bot import metrics, tuning
 from bot.doors import dashboard, ingest
 from bot.doors.slack import app as slack_app
 from bot.doors.slack import connect
@@ -22,7 +21,7 @@ from bot.doors.token import require_token
 from bot.env import Env
 from bot.flows import agents, alerts, closing, deploys, digest, freeze_sync, ledger, outbox, upkeep
 from bot.jobs import Queue
-from bot.store import messages, workers
+from bot.store import database, messages, workers
 from core.errors import Refused, Unavailable
 from core.model import DAY, HOUR, MINUTE
 
@@ -58,7 +57,7 @@ def doors(env: Env) -> Starlette:
             {"error": "burnbot cannot do that just now. Try again."}, 503, {"Retry-After": "1"}
         )
 
-    known = (HTTPException, Refused, Unavailable, OperationalError)
+    known = (HTTPException, Refused, Unavailable, *database.AWAY)
     return Starlette(routes=routes, exception_handlers=dict.fromkeys(known, refuse))
 
 
@@ -103,13 +102,13 @@ def _schedule(env: Env, queue: Queue) -> BackgroundScheduler:
     scheduler.add_job(queue.beat, seconds=3, **at_once)
     scheduler.add_job(queue.prune, "interval", minutes=5)
     scheduler.add_job(dashboard.warm, args=[env])
+    scheduler.add_job(tuning.return_freed_memory, "interval", seconds=10)
     scheduler.start()
     return scheduler
 
 
 def _operating_routes(env: Env, queue: Queue) -> list[Route]:
     def health(_: Request) -> Response:
-        workers.parked_since(env.db, env.now())  # fails when the database does
         if stuck := queue.stuck():
             raise HTTPException(503, f"Workers are stuck: {', '.join(stuck)}.")
         return JSONResponse({"ok": True})

@@ -5,16 +5,22 @@ import gc
 import platform
 import sys
 
+_GLIBC = ctypes.CDLL(None) if platform.libc_ver()[0] == "glibc" else None
 _M_ARENA_MAX = -8
 
 
 def before_threads() -> None:
-    if platform.libc_ver()[0] == "glibc":
+    if _GLIBC:
         # An arena for each thread kept 30 MB of freed memory, and the GIL lets only one allocate anyway.
-        ctypes.CDLL(None).mallopt(_M_ARENA_MAX, 1)
+        _GLIBC.mallopt(_M_ARENA_MAX, 1)
 
 
 def once_started() -> None:
     sys.setswitchinterval(0.001)  # a request gets its turn sooner while a triage is computing
     gc.freeze()  # what has been imported stays, so no collection needs to walk it again
     gc.set_threshold(10_000)
+
+
+def return_freed_memory() -> None:
+    if _GLIBC:
+        _GLIBC.malloc_trim(0)

@@ -2,6 +2,7 @@
 
 import importlib
 import logging
+import os
 import signal
 import socket
 
@@ -52,3 +53,4 @@ def serve(*, host: str = "127.0.0.1", port: int = 8080, config: ConfigPath = DEF
         )
         uvicorn.Server(settings).run([listener])
     log.info("Stopped.")
+    os._exit(0)  # a job that outlasted the stop would hold the process, while another replica took it over

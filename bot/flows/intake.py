@@ -27,7 +27,7 @@ def accept(env: Env, arrived: Sequence[Alert]) -> None:
 
 
 def wake(env: Env) -> None:
-    env.jobs.enqueue("cards:intake", file_unread)
+    env.jobs.enqueue("intake", file_unread)
 
 
 def file_unread(env: Env) -> None:

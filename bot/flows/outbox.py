@@ -7,7 +7,7 @@ from datetime import datetime, timedelta
 from bot import metrics
 from bot.clients.slack import Slack, SlackRefused
 from bot.env import Env
-from bot.store import incidents, messages
+from bot.store import incidents, messages, workers
 from bot.store.messages import Message
 from bot.views import blocks
 from bot.views.document import Document, without_mentions
@@ -20,6 +20,7 @@ _SECOND = timedelta(seconds=1)
 # Slack allows a post a second in each channel, and short bursts. These are posts in so many seconds.
 _THREAD_RATE, _URGENT_RATE = (2, 2), (5, 4)
 _EDITS_A_MINUTE = 45
+_REFUSALS = 16  # about an hour's worth, in which someone can invite burnbot or fix its token
 _TURN = 20 * _SECOND  # then the worker is handed back
 
 
@@ -78,7 +79,7 @@ def put(
 
 
 def wake(env: Env, channel: str) -> None:
-    env.jobs.enqueue(f"cards:slack:{channel}", deliver, channel)
+    env.jobs.enqueue(f"slack:{channel}", deliver, channel)
 
 
 def deliver(env: Env, channel: str) -> None:
@@ -95,7 +96,7 @@ def deliver(env: Env, channel: str) -> None:
             try:
                 _send(env, env.slack, message)
             except Unavailable as error:
-                return _wait_for_slack(env, message, error)
+                return _wait_for_slack(env, message, error, took=env.now() - now)
             except SlackRefused as refusal:
                 _refused(env, message, refusal)
     return None
@@ -125,9 +126,11 @@ def _send(env: Env, slack: Slack, message: Message) -> None:
         return messages.sent(env.db, message, message.version, edited_at=env.now())
     parent = messages.get(env.db, message.parent) if message.parent else None
     thread = parent.ts if parent else None
-    if message.tried_at and (ts := _already_posted(slack, message, thread)):
+    # Slack takes a post for "#name", but is asked about a channel only by its id.
+    channel_id = messages.channel_id(env.db, message.channel) if message.tried_at else message.channel
+    if message.tried_at and (ts := _already_posted(slack, message, channel_id, thread)):
         # Which version arrived is not known, so an edit follows.
-        return messages.sent(env.db, message, 0, ts=ts, posted_at=env.now())
+        return messages.sent(env.db, message, 0, ts=ts, channel_id=channel_id, posted_at=env.now())
     if messages.claim(env.db, message, env.now()):
         channel_id, ts = slack.post(message.channel, content, message.key, thread, message.broadcast)
         messages.sent(env.db, message, message.version, ts=ts, channel_id=channel_id, posted_at=env.now())
@@ -136,17 +139,18 @@ def _send(env: Env, slack: Slack, message: Message) -> None:
     return None
 
 
-def _already_posted(slack: Slack, message: Message, thread: str | None) -> str | None:
+def _already_posted(slack: Slack, message: Message, channel_id: str, thread: str | None) -> str | None:
     try:
-        return slack.find(message.channel, message.key, thread, message.wanted_at - MINUTE)
+        return slack.find(channel_id, message.key, thread, message.wanted_at - MINUTE)
     except SlackRefused as refusal:
         log.warning("Cannot look for %s, so it may be posted twice: %s", message.key, refusal)
         return None
 
 
-def _wait_for_slack(env: Env, message: Message, error: Unavailable) -> None:
+def _wait_for_slack(env: Env, message: Message, error: Unavailable, took: timedelta) -> None:
     log.warning("%s %s will be tried again.", error, message.key)
-    until = env.now() + (error.retry_after or min(2**message.failures, 15)) * _SECOND
+    # A post that timed out may yet land, so it is given as long again before it is looked for.
+    until = env.now() + max(took, (error.retry_after or min(2**message.failures, 15)) * _SECOND)
     # A post that was rate limited surely did not arrive.
     sure = {"tried_at": message.tried_at} if error.retry_after else {}
     messages.change(env.db, message.key, failures=message.failures + 1, due_at=until + _SECOND / 1000, **sure)
@@ -170,6 +174,9 @@ def _refused(env: Env, message: Message, refusal: SlackRefused) -> None:
     ):
         messages.move(env.db, message.key, fallback)
         wake(env, fallback)
+    elif message.failures >= _REFUSALS:
+        messages.change(env.db, message.key, due_at=None)  # a change to it brings one more try
+        workers.park(env.db, message.key, f"{message.key} in {message.channel}", str(refusal), env.now())
     else:
         wait = min(5 * _SECOND * 2 ** min(message.failures, 10), 5 * MINUTE)
         messages.change(env.db, message.key, failures=message.failures + 1, due_at=env.now() + wait)

@@ -12,7 +12,7 @@ _LOOKS_A_SWEEP = 5  # so that a new page never queues behind hundreds of second 
 def sweep(env: Env) -> None:
     """A job only says "look at this". Whatever was stored and not finished is found again here."""
     now = env.now()
-    if alerts.any_unread(env.db):
+    if alerts.unread_since(env.db):
         intake.wake(env)
     for incident_id in incidents.claim_due(env.db, now, again=now + MINUTE, most=_LOOKS_A_SWEEP):
         triage.wake(env, incident_id)

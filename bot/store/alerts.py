@@ -98,9 +98,10 @@ def file(db: Engine, read: Mapping[int, Sequence[Unread]]) -> None:
             connection.execute(marked, sorted(rows, key=lambda row: str(row["of"])))
 
 
-def any_unread(db: Engine) -> bool:
+def unread_since(db: Engine) -> datetime | None:
     with db.connect() as connection:
-        return connection.scalar(select(c.key).where(c.unread > 0).limit(1)) is not None
+        at: datetime | None = connection.scalar(select(func.min(c.heard_at)).where(c.unread > 0))
+    return at
 
 
 def change(db: Engine, key: str, **columns: Any) -> None:

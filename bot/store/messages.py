@@ -63,6 +63,11 @@ class Message:
 
 
 _MESSAGE = [c[name] for name in Message.__dataclass_fields__]
+_parents = table.alias()
+_SENDABLE = or_(
+    c.parent.is_(None),
+    select(_parents.c.key).where(_parents.c.key == c.parent, _parents.c.ts.is_not(None)).exists(),
+)
 
 
 def put(db: Engine, message: Message, now: datetime, edit: bool) -> str | None:
@@ -96,11 +101,9 @@ def any_reply(db: Engine, parent: str, *conditions: ColumnElement[bool]) -> bool
 
 def next_due(db: Engine, channel: str, now: datetime) -> Message | None:
     """Posts before edits, and what notifies people before what only fills a thread."""
-    parents = table.alias()
-    parent_is_up = select(parents.c.key).where(parents.c.key == c.parent, parents.c.ts.is_not(None)).exists()
     query = (
         select(*_MESSAGE)
-        .where(c.channel == channel, c.due_at <= now, or_(c.parent.is_(None), parent_is_up))
+        .where(c.channel == channel, c.due_at <= now, _SENDABLE)
         .order_by(and_(c.parent.is_not(None), ~c.broadcast), c.ts.is_not(None), c.due_at, c.key)
     )
     with db.connect() as connection:
@@ -110,7 +113,14 @@ def next_due(db: Engine, channel: str, now: datetime) -> Message | None:
 
 def channels_due(db: Engine, now: datetime) -> list[str]:
     with db.connect() as connection:
-        return list(connection.scalars(select(c.channel).where(c.due_at <= now).distinct()))
+        return list(connection.scalars(select(c.channel).where(c.due_at <= now, _SENDABLE).distinct()))
+
+
+def channel_id(db: Engine, channel: str) -> str:
+    """As Slack gave it for an earlier post, if there was one."""
+    with db.connect() as connection:
+        known = select(c.channel_id).where(c.channel == channel, c.channel_id.is_not(None))
+        return connection.scalar(known.limit(1)) or channel
 
 
 def posts_since(db: Engine, channel: str, at: datetime) -> int:
@@ -122,13 +132,13 @@ def edits_since(db: Engine, at: datetime) -> int:
 
 
 def waiting(db: Engine) -> int:
-    return _count(db, c.due_at.is_not(None))
+    return _count(db, c.due_at.is_not(None), _SENDABLE)
 
 
 def unposted_since(db: Engine) -> datetime | None:
     with db.connect() as connection:
         at: datetime | None = connection.scalar(
-            select(func.min(c.wanted_at)).where(c.due_at.is_not(None), c.ts.is_(None))
+            select(func.min(c.wanted_at)).where(c.due_at.is_not(None), c.ts.is_(None), _SENDABLE)
         )
     return at
 

@@ -30,11 +30,6 @@ def beat(db: Engine, replica: str, now: datetime) -> dict[str, datetime]:
         return {row.id: row.seen_at for row in connection.execute(select(replicas))}
 
 
-def forget(db: Engine, replica: str) -> None:
-    with db.begin() as connection:
-        connection.execute(delete(replicas).where(replicas.c.id == replica))
-
-
 def park(db: Engine, key: str, job: str, error: str, now: datetime) -> None:
     insert = upsert(db, parked).values(key=key, job=job, error=error, at=now)
     with db.begin() as connection:
@@ -51,3 +46,4 @@ def parked_since(db: Engine, at: datetime) -> int:
 def prune(db: Engine, before: datetime) -> None:
     with db.begin() as connection:
         connection.execute(delete(parked).where(parked.c.at < before))
+        connection.execute(delete(replicas).where(replicas.c.seen_at < before))

@@ -37,7 +37,7 @@ def database_url(tmp_path):
 
 @pytest.mark.parametrize("failing", ["slack", "github", "prometheus", "claude"])
 def test_the_card_still_appears_and_nothing_else_waits(request, stage, github, claude, tmp_path, failing):
-    faults = FAULTS if request.config.getoption("--full") else ["drop", "rubbish"]
+    faults = FAULTS if request.config.getoption("--full") else ["drop", 429, "rubbish"]
     stage.use_real_time()
     for number in range(len(faults)):
         stage.bad_deploy(f"svc-{number}", channel=f"C{number}")
@@ -117,15 +117,16 @@ def test_a_dead_replicas_work_is_taken_over_and_a_schedule_fires_once(stage, pos
         alertmanager.fail(Reply([]), times=100)
         stage.config["alertmanager"] = {"url": alertmanager.url}
         with Running(tmp_path, stage.config, stage.secrets) as first:
+            eventually(lambda: alertmanager.requests)
             first.http.post("/alerts", json=webhook([{"service": "checkout-api"}], stage.start))
             eventually(lambda: any("postMessage" in request.path for request in stage.slack.requests))
             first.kill()
         with Running(tmp_path, stage.config, stage.secrets), Running(tmp_path, stage.config, stage.secrets):
             eventually(lambda: stage.slack.cards)
-        half_minutes = (stage.slack.clock() - stage.start.timestamp()) // 30
+        slots = round(stage.slack.clock() / 30) - round(stage.start.timestamp() / 30) + 1
 
     assert len(stage.slack.cards) == 1
-    assert 1 <= len(alertmanager.requests) <= half_minutes + 2
+    assert 1 <= len(alertmanager.requests) <= slots
 
 
 def test_sigterm_is_a_clean_stop_and_logs_are_json(stage, tmp_path):

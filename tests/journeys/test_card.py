@@ -5,7 +5,7 @@ from copy import copy
 import pytest
 
 from bot.demo.servers import free_port
-from bot.store import bundles
+from bot.store import bundles, messages, workers
 from core.masking import MASK
 from tests.fakes.server import Reply
 from tests.person import CHANNEL, SHADOW_CHANNEL, USER
@@ -171,3 +171,30 @@ def test_two_clicks_open_one_ticket_with_the_evidence(stage, github):
     [issue] = github.issues
     assert "v2.41.0" in issue.body and "/api/v1/payment" in issue.body
     assert issue.url in card.text and "Open ticket" not in card.buttons
+
+
+def test_a_message_that_slack_keeps_refusing_is_parked_and_tried_again_when_it_changes(stage):
+    stage.service(history=60, until=0)
+    stage.slack.closed_channels.add(CHANNEL)
+    stage.fire("billing-api")
+
+    stage.wait(100, step=5)
+    assert (messages.waiting(stage.env.db), workers.parked_since(stage.env.db, stage.start)) == (0, 1)
+    stage.slack.closed_channels.clear()
+    stage.fire("billing-api", ended=100)
+
+    assert len(stage.slack.cards) == 1
+
+
+def test_a_click_that_could_be_neither_done_nor_answered_is_tried_again(stage, github):
+    stage.config["slack"]["may_freeze"] = ["SLEADS"]
+    stage.slack.groups["SLEADS"] = [USER]
+    stage.bad_deploy()
+    stage.fire()
+    stage.slack.fail(503, times=100)
+
+    stage.click(stage.slack.cards[0], "Open freeze PR")
+    stage.slack.heal()
+    stage.wait(1)
+
+    assert len(github.pulls) == 1

@@ -9,12 +9,17 @@ from alembic.migration import MigrationContext
 from sqlalchemy import text
 
 from bot.store.database import connect
-from bot.store.migrations import every_table
+from bot.store.migrations import every_table, migrate
 from core.errors import Refused, Unavailable
 
 
 def test_the_migrations_make_the_tables_that_the_code_declares(db):
-    with db.connect() as connection:
+    every_table().drop_all(db)  # a new database is made from the tables themselves
+    with db.begin() as connection:
+        connection.execute(text("DELETE FROM alembic_version"))
+
+        migrate(connection)
+
         assert compare_metadata(MigrationContext.configure(connection), every_table()) == []
 
 

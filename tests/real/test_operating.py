@@ -31,7 +31,7 @@ def test_health_fails_while_workers_are_stuck_and_metrics_say_how_things_go(stag
             eventually(lambda: stage.slack.requests)
             assert http.get("/healthz").status_code == 200
             ahead[0] = 3 * MINUTE
-            assert "stuck: cards" in http.get("/healthz").json()["error"]
+            eventually(lambda: "slack" in http.get("/healthz").json().get("error", ""))
         finally:
             released.set()
         eventually(lambda: stage.slack.cards and http.get("/healthz").is_success)

@@ -57,13 +57,17 @@ def build(env: Env) -> App:
 def answer(env: Env, asked: Json) -> None:
     assert env.slack
     ask = Ask.model_validate(asked)
+    undone = None
     try:
         result = _handle(env, ask)
     except (Refused, Unavailable) as error:
+        undone = error if isinstance(error, Unavailable) else None
         result = [Line(f"⚠️ {error}")]
     try:
         _send(env.slack, ask, result)
     except (Refused, Unavailable) as error:
+        if undone:
+            raise undone from error  # nobody knows to ask again, so the job is tried again
         # The work is done, and repeating it would not bring back a reply that Slack lost.
         log.warning("Could not answer %s %s: %s", ask.kind, ask.action, error)
 

@@ -20,17 +20,26 @@ _LOCK = 0x6275726E  # any number that all replicas agree on
 
 
 def upgrade(db: Engine) -> None:
+    """Alembic is imported only when there is something to migrate: it costs half a second and 11 MB."""
     with db.connect() as connection:
         if _revision(connection) == REVISIONS[-1]:
-            return  # the usual case, which spares every command Alembic's import
-    from alembic import command
-
+            return
     with db.begin() as connection:
         # One process migrates, in one transaction. The others wait here, and then find nothing to do.
         sqlite = db.dialect.name == "sqlite"
         connection.execute(text("BEGIN IMMEDIATE" if sqlite else f"SELECT pg_advisory_xact_lock({_LOCK})"))
-        _revision(connection)
-        command.upgrade(alembic_config(connection), "head")
+        if not (revision := _revision(connection)):
+            every_table().create_all(connection, checkfirst=False)
+            connection.execute(text("CREATE TABLE alembic_version (version_num VARCHAR(32) PRIMARY KEY)"))
+            connection.execute(text("INSERT INTO alembic_version VALUES (:head)"), {"head": REVISIONS[-1]})
+        elif revision != REVISIONS[-1]:
+            migrate(connection)
+
+
+def migrate(connection: Connection) -> None:
+    from alembic import command
+
+    command.upgrade(alembic_config(connection), "head")
 
 
 def alembic_config(connection: Connection) -> "Config":
