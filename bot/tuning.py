@@ -17,8 +17,9 @@ def before_threads() -> None:
 
 def once_started() -> None:
     sys.setswitchinterval(0.001)  # a request gets its turn sooner while a triage is computing
+    gc.collect()
     gc.freeze()  # what has been imported stays, so no collection needs to walk it again
-    gc.set_threshold(10_000)
+    gc.set_threshold(10_000, 2, 2)
 
 
 def return_freed_memory() -> None:

@@ -1,9 +1,11 @@
 """Where other programs send alerts, deploys, runs and traces."""
 
+import asyncio
 import gzip
 import io
 import zlib
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from concurrent.futures import Future
 
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
@@ -34,6 +36,19 @@ def routes(env: Env) -> list[Route]:
 
         return endpoint
 
+    waiting: list[tuple[bytes, Future[int]]] = []
+    turn = asyncio.Lock()
+
+    async def take_alerts(request: Request) -> Response:
+        """Webhooks that arrive while one is being stored are stored together next, for one commit."""
+        body, stored = await read(request, MAX_VALUES), Future[int]()
+        waiting.append((body, stored))
+        async with turn:
+            if not stored.done():
+                batch, waiting[:] = waiting[:], []
+                await run_in_threadpool(_store_together, env, batch)
+        return JSONResponse({"stored": stored.result(timeout=0)})
+
     async def take_runs(request: Request) -> Response:
         receipt = await run_in_threadpool(runs.receive, env, await read(request, MAX_RUN_VALUES))
         return JSONResponse(env.secrets.mask(receipt.model_dump()))
@@ -44,12 +59,25 @@ def routes(env: Env) -> list[Route]:
         return Response(reply.body, reply.status, media_type=reply.content_type)
 
     return [
-        Route("/alerts", storing(alerts.receive, MAX_VALUES), methods=["POST"]),
+        Route("/alerts", take_alerts, methods=["POST"]),
         Route("/deploys", storing(deploys.record, MAX_VALUES), methods=["POST"]),
         Route("/overrides", storing(overrides.receive, MAX_OVERRIDE_VALUES), methods=["POST"]),
         Route("/runs", take_runs, methods=["POST"]),
         Route("/v1/traces", take_traces, methods=["POST"]),
     ]
+
+
+def _store_together(env: Env, batch: Sequence[tuple[bytes, Future[int]]]) -> None:
+    outcomes: Sequence[int | Exception]
+    try:
+        outcomes = alerts.receive(env, [body for body, _ in batch])
+    except Exception as error:
+        outcomes = [error] * len(batch)
+    for (_, stored), outcome in zip(batch, outcomes, strict=True):
+        if isinstance(outcome, Exception):
+            stored.set_exception(outcome)
+        else:
+            stored.set_result(outcome)
 
 
 async def read_body(request: Request, limit: int = MAX_BODY) -> bytes:

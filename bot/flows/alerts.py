@@ -1,5 +1,6 @@
 """Hearing from Alertmanager, by webhook and by asking, and silencing alerts in it."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from bot.env import Env
@@ -12,20 +13,31 @@ from core.errors import Refused
 from core.model import HOUR, MINUTE
 
 
-def receive(env: Env, body: bytes) -> int:
-    env.jobs.note_webhook()
-    webhook = Webhook.parse(body)
-    intake.accept(env, webhook.alerts(env.now(), env.secrets.mask))
-    if webhook.truncated and env.config.alertmanager:
+def receive(env: Env, bodies: Sequence[bytes]) -> list[int | Refused]:
+    """Store several webhooks' alerts at once. For each: how many it had, or why it is refused."""
+    outcomes: list[int | Refused] = []
+    arrived, truncated = [], 0
+    for body in bodies:
+        env.jobs.note_webhook()
+        try:
+            webhook = Webhook.parse(body)
+        except Refused as refusal:
+            outcomes.append(refusal)
+        else:
+            outcomes.append(len(webhook.sent))
+            arrived += webhook.alerts(env.now(), env.secrets.mask)
+            truncated += webhook.truncated or 0
+    intake.accept(env, arrived)
+    if truncated and env.config.alertmanager:
         env.jobs.enqueue("alertmanager", catch_up)
-    elif webhook.truncated:
+    elif truncated:
         notice = Line(
-            f"⚠️ Alertmanager left {webhook.truncated} alerts out of a webhook, so they have no card. Set ",
+            f"⚠️ Alertmanager left {truncated} alerts out of a webhook, so they have no card. Set ",
             Code("alertmanager.url"),
             " so that I can fetch them.",
         )
         outbox.announce(env, None, f"truncated/{env.now():%F %H}", [notice])
-    return len(webhook.sent)
+    return outcomes
 
 
 def catch_up(env: Env) -> None:

@@ -16,6 +16,7 @@ from core.model import Labels
 from core.phases import NEW_INCIDENT_AFTER, has_lapsed
 
 Target = tuple[str, str | None, Labels]  # service, SLO and group
+_BATCH = 500
 _SOON = timedelta(seconds=5)  # when the sweep steps in, should this job die before it wakes each triage
 
 
@@ -33,7 +34,7 @@ def wake(env: Env) -> None:
 def file_unread(env: Env) -> None:
     filed: dict[int, list[Unread]] = defaultdict(list)
     homes: dict[str, Incident] = {}
-    for one in alerts.unread(env.db):
+    for one in (batch := alerts.unread(env.db, _BATCH)):
         if one.incident_id:
             filed[one.incident_id].append(one)
         elif target := _target(env, one):
@@ -45,6 +46,8 @@ def file_unread(env: Env) -> None:
     alerts.file(env.db, filed)
     for incident_id in dict.fromkeys([*filed, *storms.form(env)]):
         triage.wake(env, incident_id)
+    if filed and len(batch) == _BATCH:
+        wake(env)
 
 
 def choose_slo(env: Env, key: str) -> None:

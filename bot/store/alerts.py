@@ -82,9 +82,9 @@ def _storing(db: Engine) -> Insert:
     return insert.on_conflict_do_update(index_elements=[c.key], set_=changes)
 
 
-def unread(db: Engine) -> list[Unread]:
+def unread(db: Engine, most: int) -> list[Unread]:
     with db.connect() as connection:
-        rows = connection.execute(select(table).where(c.unread > 0).order_by(c.starts_at, c.key))
+        rows = connection.execute(select(table).where(c.unread > 0).order_by(c.starts_at, c.key).limit(most))
         return [Unread(row.key, _alert(row), row.incident_id, row.chosen_slo, row.unread) for row in rows]
 
 

@@ -2,10 +2,12 @@
 
 import gzip
 import json
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
 from bot.doors.ingest import MAX_BODY, MAX_VALUES
+from bot.store import alerts
 from core.alert import MAX_ALERTS, MAX_LABEL_LENGTH
 from tests.stage import START, webhook
 
@@ -78,3 +80,13 @@ def test_the_token_guards_every_way_in(stage, path):
 
 def test_a_web_page_cannot_post_to_a_burnbot_with_no_token(stage):
     assert stage.http.post("/alerts", json=GOOD, headers={"Origin": "https://example.com"}).status_code == 403
+
+
+def test_a_bad_webhook_does_not_spoil_those_that_are_stored_with_it(stage):
+    def post(number):
+        body = webhook([{"service": f"svc-{number}"}], START) if number % 2 else {}
+        return http.post("/alerts", json=body).status_code
+
+    with stage.http as http, ThreadPoolExecutor(8) as senders:
+        assert list(senders.map(post, range(40))) == [400, 200] * 20
+    assert len(alerts.unread(stage.env.db, 100)) == 20

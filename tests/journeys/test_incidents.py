@@ -128,7 +128,7 @@ def test_a_page_filed_just_as_its_incident_is_closed_gets_a_card_of_its_own(stag
     stage.fire(started=-10, ended=-5)
     db, body = stage.env.db, json.dumps(webhook([{"service": "checkout-api"}], stage.now))
     alerts.store(db, Webhook.parse(body).alerts(stage.now, stage.env.secrets.mask))
-    alerts.file(db, {1: alerts.unread(db)})
+    alerts.file(db, {1: alerts.unread(db, 10)})
 
     incidents.close(db, 1, stage.now, "false alarm")
     stage.wait(2)
