@@ -131,10 +131,10 @@ class Account:
 
         has_data, unread = ~np.isnan(cells[TOTAL]), cells[READ_AT] == 0
         last = _after_last(has_data)
-        first = _after_last(unread[:last])
         partial = bool(unread[: last or None].any())
         if not last:
             return None, partial
+        first = _after_last(unread[: last - 1])  # the last may be an hour in which reading stopped
         first += int(np.argmax(has_data[first:]))
         edges = edges[first : last + 1]
         events = bridged(edges, cells[:READ_AT, first:last])

@@ -109,6 +109,16 @@ def test_keeping_current_counts_each_event_once(shop):
         assert evidence.budget.failed == 7 * (min(minute, 200) + 3)
 
 
+def test_a_ledger_that_stopped_within_an_hour_still_gives_its_history(shop):
+    shop.load((-30, -20, 100))
+    ledger.keep_current(shop.env)
+
+    [(_, evidence)] = budgets.standings(shop.at(D))
+
+    assert evidence.gap
+    assert evidence.budget.failed == 1000
+
+
 def test_a_warm_triage_asks_only_about_the_last_minutes(shop):
     shop.load(until=5)
     ledger.keep_current(shop.env)
