@@ -86,7 +86,7 @@ def _alert(env: Env, agent: Agent) -> None:
 
 
 def _firing(env: Env) -> list[Alert]:
-    return [a for a in alerts.unended(env.db).values() if a.source == "burnbot" and a.name == _ALERT]
+    return [a for a in alerts.unended(env.db, alerts.c.source == "burnbot").values() if a.name == _ALERT]
 
 
 def _announce_rejects(env: Env, agent: Agent) -> None:

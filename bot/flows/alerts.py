@@ -80,7 +80,7 @@ def silence(env: Env, incident_id: int, until: datetime, who: str, name: str) ->
     ]
     if not live:
         raise Refused(f"None of {incident.name}'s alerts is firing in Alertmanager.")
-    stored = alerts.unended(env.db)
+    stored = alerts.unended(env.db, alerts.c.incident_id == incident.id)
     for alert in live:
         env.alertmanager.silence(
             alert.labels, env.now(), until, name, f"{incident.name}, silenced from Slack"

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 from sqlalchemy import (
     JSON,
     Column,
+    ColumnElement,
     Engine,
     Insert,
     Integer,
@@ -30,13 +31,14 @@ from core.model import MINUTE
 
 # Alertmanager peers deliver out of order by seconds. Much later, the same alert is really back.
 _OUT_OF_ORDER = 10 * MINUTE
-_CHANGING = {"starts_at", "heard_at", "ended_at", "silenced_until", "receiver"}
+_IN_COLUMNS = {"source", "receiver", "starts_at", "heard_at", "ended_at", "silenced_until"}
 
 table = Table(
     "alerts",
     metadata,
     Column("key", String, primary_key=True),
     Column("body", JSON, nullable=False),
+    Column("source", String, nullable=False, index=True),
     Column("receiver", String),
     Column("starts_at", Utc, nullable=False),
     Column("heard_at", Utc, nullable=False),
@@ -131,12 +133,10 @@ def of_incident(db: Engine, incident_id: int) -> list[Alert]:
         return [_alert(row) for row in rows]
 
 
-def unended(db: Engine) -> dict[str, Alert]:
+def unended(db: Engine, *only: ColumnElement[bool]) -> dict[str, Alert]:
     with db.connect() as connection:
-        return {
-            row.key: _alert(row)
-            for row in connection.execute(select(table).where(c.ended_at.is_(None)).order_by(c.starts_at))
-        }
+        rows = connection.execute(select(table).where(c.ended_at.is_(None), *only).order_by(c.starts_at))
+        return {row.key: _alert(row) for row in rows}
 
 
 def receivers(db: Engine) -> set[str]:
@@ -152,10 +152,10 @@ def prune(db: Engine, before: datetime, open_incidents: Sequence[int]) -> None:
 
 def _row(alert: Alert) -> dict[str, Any]:
     # The sender's clock may run ahead of ours. The key keeps its own time, so that repeats still match.
-    columns = alert.model_dump(include=_CHANGING) | {"starts_at": min(alert.starts_at, alert.heard_at)}
+    columns = alert.model_dump(include=_IN_COLUMNS) | {"starts_at": min(alert.starts_at, alert.heard_at)}
     columns["back_if_heard_before"] = alert.heard_at - _OUT_OF_ORDER
-    return columns | {"key": alert.key, "body": alert.model_dump(exclude=_CHANGING), "unread": 1}
+    return columns | {"key": alert.key, "body": alert.model_dump(exclude=_IN_COLUMNS), "unread": 1}
 
 
 def _alert(row: Row[Any]) -> Alert:
-    return Alert(**row.body, **{name: getattr(row, name) for name in _CHANGING})
+    return Alert(**row.body, **{name: getattr(row, name) for name in _IN_COLUMNS})

@@ -12,6 +12,7 @@ def upgrade() -> None:
         "alerts",
         sa.Column("key", sa.String(), nullable=False),
         sa.Column("body", sa.JSON(), nullable=False),
+        sa.Column("source", sa.String(), nullable=False),
         sa.Column("receiver", sa.String(), nullable=True),
         sa.Column("starts_at", sa.DateTime(), nullable=False),
         sa.Column("heard_at", sa.DateTime(), nullable=False),
@@ -23,6 +24,7 @@ def upgrade() -> None:
         sa.PrimaryKeyConstraint("key"),
     )
     op.create_index(op.f("ix_alerts_incident_id"), "alerts", ["incident_id"], unique=False)
+    op.create_index(op.f("ix_alerts_source"), "alerts", ["source"], unique=False)
     op.create_index(op.f("ix_alerts_unread"), "alerts", ["unread"], unique=False)
     op.create_table(
         "bundles",
