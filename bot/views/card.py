@@ -197,7 +197,12 @@ def _doubts(card: Card) -> Document:
         found.append(
             Line("add its service to burnbot.yaml, or give one ", Code("matchers"), label="To get a verdict")
         )
-    if bundle and progress.phase == "firing" and not bundle.evidence.gap and not bundle.readings.partial:
+    if (
+        bundle
+        and card.live
+        and progress.phase == "firing"
+        and not (bundle.evidence.gap or bundle.readings.partial)
+    ):
         computed, floor = bundle.verdict.computed, worst("ticket", *(alert.severity for alert in card.live))
         if computed != floor:
             outcome = "The alert stands." if progress.severity == floor else "I have raised it."
@@ -214,7 +219,8 @@ def _body(card: Card) -> Document:
     bundle, earlier = card.bundle, card.cause_bundle and card.cause_bundle.evidence.cause
     if not bundle:
         return []
-    going = bundle.evidence.burning or card.incident.progress.phase == "firing"
+    phase = card.incident.progress.phase
+    going = phase == "firing" or (bundle.evidence.burning and phase != "unconfirmed")
     if bundle.evidence.runs or (bundle.evidence.cause and going and card.incident.current):
         others = card.others_alerting
         company = (
@@ -224,9 +230,7 @@ def _body(card: Card) -> Document:
         blamed = [Line(evidence.version(was.deploy), ". ", was.why, label="Why")] if was else []
         return [*blamed, *evidence.lines(bundle, company)]
     found: Document = []
-    lost_sight = card.incident.going and bool(
-        bundle.evidence.gap or card.incident.progress.phase == "unconfirmed"
-    )
+    lost_sight = card.incident.going and bool(bundle.evidence.gap or phase == "unconfirmed")
     if lost_sight and card.alerts and not bundle.readings.problem:
         found.append(Line("check that it is up, getting traffic and being scraped", label="Do now"))
     elif lost_sight and earlier and card.live:
@@ -234,8 +238,10 @@ def _body(card: Card) -> Document:
     if earlier:
         found += [evidence.why(earlier, card.now, named=True), *evidence.where(earlier)]
     if budget := bundle.evidence.budget:
-        found.append(evidence.budget(bundle.subject, budget))
-        found += evidence.burn(budget) if card.incident.going and not lost_sight else []
+        if card.incident.going and not lost_sight:
+            found += [evidence.budget(bundle.subject, budget), *evidence.burn(budget)]
+        else:  # there is no present rate to forecast from
+            found.append(evidence.budget(bundle.subject, budget.but(days_to_exhaustion=None)))
     return found
 
 

@@ -187,6 +187,7 @@ def test_a_reason_stands_in_for_a_rule_and_is_counted_apart(stage):
     assert "takes a reason" in stage.submit(form, how="false alarm").text
     assert "duplicate of itself" in stage.submit(form, how="duplicate", reason="see INC-1").text
     assert "CLOSED" in stage.submit(form, how="false alarm", reason="the threshold is wrong").text
+    assert "Mismatch" not in stage.slack.cards[0].text
 
     assert "still firing" in stage.submit(unknown, how="duplicate", reason="INC-1").text
     stage.wait(5, step=5)

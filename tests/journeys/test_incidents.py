@@ -156,7 +156,10 @@ def test_traffic_that_stops_is_no_recovery(stage):
     stage.now = stage.at(8)
     stage.fire(ended=7)
 
-    assert "no requests are arriving. This is not a confirmed recovery" in stage.slack.cards[0].text
+    text = stage.slack.cards[0].text
+    assert "no requests are arriving. This is not a confirmed recovery" in text
+    assert "check that it is up" in text
+    assert "at this rate" not in text
 
 
 @on_sqlite
