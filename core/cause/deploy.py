@@ -8,7 +8,8 @@ from core.cause.comparison import Comparison, Trouble
 from core.cause.onset import Onset
 from core.cause.rollout import Rollout, find_rollout
 from core.deploys.deploy import Deploy
-from core.deploys.history import same_version
+from core.deploys.history import same_version, shape
+from core.deploys.signs import ON_REQUESTS
 from core.evidence import Blame, RuledOut
 
 SOON = 5 * 60  # errors that begin this soon after a rollout line up with it; later, it had run well
@@ -35,7 +36,7 @@ def blame_deploy(trouble: Trouble, deploys: Sequence[Deploy]) -> tuple[Blame | N
     findings = {}
     for deploy in near:
         rollout = find_rollout(trouble.traffic, deploy, deploys)
-        findings[deploy] = replace(_judge(trouble, deploy, rollout), rollout=rollout)
+        findings[deploy] = replace(_judge(trouble, deploy, rollout, deploys), rollout=rollout)
 
     def doubt(deploy: Deploy) -> tuple[bool, float]:
         finding = findings[deploy]
@@ -63,7 +64,7 @@ def _roll_back_to(guilty: Deploy, rollout: Rollout | None, deploys: Sequence[Dep
     return next((version for version in earlier if version != guilty.version), None)
 
 
-def _judge(trouble: Trouble, deploy: Deploy, rollout: Rollout | None) -> Finding:
+def _judge(trouble: Trouble, deploy: Deploy, rollout: Rollout | None, deploys: Sequence[Deploy]) -> Finding:
     compared = _by_versions(Comparison(trouble, rollout), deploy) if rollout else None
     if not (onset := trouble.onset):
         return compared or Finding("The error ratio did not rise with it.")
@@ -72,7 +73,28 @@ def _judge(trouble: Trouble, deploy: Deploy, rollout: Rollout | None) -> Finding
     start = rollout.start if rollout else _stamp(deploy)
     if start > onset.at + onset.blur + _unseen(onset) / 2 + (120 if rollout else START_TO_STAMP):
         return Finding(f"It landed {_span(max(start, _stamp(deploy)) - onset.at)} after the errors began.")
+    if not rollout and _went_elsewhere(trouble, onset, deploy, deploys):
+        return Finding("It has not reached this traffic, which runs another version.")
     return compared or _by_timing(trouble, onset, deploy, rollout)
+
+
+def _went_elsewhere(trouble: Trouble, onset: Onset, deploy: Deploy, deploys: Sequence[Deploy]) -> bool:
+    """Whether a label that follows deploys never shows this one, as in a cluster that it has yet to reach."""
+    table, since = trouble.traffic.table, trouble.traffic.ends > onset.at
+    shown = any(same_version(value, deploy.version) for values in table.values.values() for value in values)
+    if shown or not shape(deploy.version):  # with another kind of name, it may be a change of config
+        return False
+    known = {version for one in deploys for version in (one.version, one.replaces) if version}
+    for label, values in table.values.items():
+        # `v1` may be the version of an API.
+        others = [value for value in values if len(value) > 3 and shape(value) == shape(deploy.version)]
+        noticed_by = deploy.source == "version label" and label in ON_REQUESTS
+        if noticed_by or any(same_version(value, version) for value in others for version in known):
+            # New pods that never start leave errors with no version on them.
+            rows = table.rows(*({label: value} for value in others))
+            if trouble.tally(rows, since).excess > trouble.tally(~rows, since).excess:
+                return True
+    return False
 
 
 def _by_versions(compared: Comparison, deploy: Deploy) -> Finding | None:

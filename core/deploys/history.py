@@ -32,7 +32,7 @@ def merge(deploys: Iterable[Deploy]) -> list[Deploy]:
 
 def with_diff(deploy: Deploy, repo_url: str) -> Deploy:
     """Only a tag or a commit is something that GitHub can compare."""
-    if not (deploy.replaces and _shape(deploy.replaces) and _shape(deploy.version)):
+    if not (deploy.replaces and shape(deploy.replaces) and shape(deploy.version)):
         return deploy
     return deploy.but(diff_url=f"{repo_url}/compare/{quote(deploy.replaces)}...{quote(deploy.version)}")
 
@@ -40,7 +40,7 @@ def with_diff(deploy: Deploy, repo_url: str) -> Deploy:
 def same_version(one: str, other: str) -> bool:
     """v2.41.0 is 2.41.0 and the image shop:2.41.0, and a commit may be shortened."""
     short, long = sorted((_tag(version).lower().removeprefix("v") for version in (one, other)), key=len)
-    return bool(one and other) and (short == long or (_shape(short) == "commit" and long.startswith(short)))
+    return bool(one and other) and (short == long or (shape(short) == "commit" and long.startswith(short)))
 
 
 def _tag(version: str) -> str:
@@ -48,7 +48,7 @@ def _tag(version: str) -> str:
     return version if is_a_time else version.rpartition(":")[2]
 
 
-def _shape(version: str) -> str | None:
+def shape(version: str) -> str | None:
     if re.fullmatch(r"v?[0-9]+(\.[0-9]+)+([-+][\w.+-]+)?|v[0-9]+", version):
         return "release"
     return "commit" if re.fullmatch("[0-9a-f]{7,40}", version) else None
@@ -88,7 +88,7 @@ def _joined(trusted: list[Deploy], others: list[Deploy]) -> list[Deploy]:
 
 
 def _could_be_aliases(one: str, other: str) -> bool:
-    return not _shape(one) or _shape(one) != _shape(other)
+    return not shape(one) or shape(one) != shape(other)
 
 
 def _filled(deploy: Deploy, other: Deploy) -> Deploy:

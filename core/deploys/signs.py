@@ -10,7 +10,7 @@ from core.slo import Slo
 from core.specs.selectors import fixed_labels, service_in
 
 Version = tuple[str, ...]  # a value for each of a sign's labels
-_ON_REQUESTS = (
+ON_REQUESTS = (
     *("version", "app_version", "service_version", "app_kubernetes_io_version", "destination_version"),
     *("destination_canonical_revision", "image_tag", "revision", "git_sha", "git_commit", "commit"),
 )
@@ -81,7 +81,7 @@ class Sign(NamedTuple):
 
 
 def on_requests(slo: Slo) -> Sign:
-    return Sign("version label", (slo.sli.total[0].selector,), _ON_REQUESTS)
+    return Sign("version label", (slo.sli.total[0].selector,), ON_REQUESTS)
 
 
 def where_it_runs(slo: Slo) -> str:

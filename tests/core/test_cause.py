@@ -12,7 +12,7 @@ from core.cause.onset import find_onset, last_change
 from core.cause.plan import plan_buckets
 from core.cause.slices import find_slices
 from core.deploys.deploy import Deploy
-from core.model import moment
+from core.model import MINUTE, moment
 from core.readings import Breakdown, Counts, Readings
 
 START = 1_790_000_000 // 3600 * 3600
@@ -136,6 +136,28 @@ def test_an_innocent_deploy_is_ruled_out_with_its_reason(lead, canary, label, wh
 
     assert cause.blame is None
     assert cause.ruled_out[0].why.startswith(why)
+
+
+@pytest.mark.parametrize(
+    ("version", "source", "logged", "blamed"),
+    [
+        ("v9.1.0", "reported", True, False),  # another cluster is a release ahead
+        ("v9.1.0", "version label", False, False),
+        ("v9.1.0", "reported", False, True),  # nothing says that the label follows deploys
+        ("config-42", "reported", True, True),
+    ],
+)
+def test_a_deploy_that_never_reached_the_traffic_is_not_blamed(version, source, logged, blamed):
+    service, route, onset = shop()
+    service.deploy(onset - 200)
+    service.faults.append(Fault({"route": route}, onset, 0.3))
+    readings = offline.simulated(service, list(service.leaves()))
+    other = Deploy(service="shop", version=version, source=source, deployed_at=readings.at - 31 * MINUTE)
+
+    cause = find_cause(readings.but(deploys=(*(readings.deploys if logged else ()), other)))
+
+    assert bool(cause.blame) == blamed
+    assert blamed or "has not reached this traffic" in cause.ruled_out[0].why
 
 
 def test_with_no_label_to_compare_the_blame_is_by_timing():
