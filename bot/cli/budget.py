@@ -23,7 +23,7 @@ def budget(
         replace(env, config=env.config.but(slos=[slo for slo in env.config.slos if slo in wanted])), inf
     )
     if not json:
-        return show(handover.describe(env, service))
-    for standing in handover.standings(env, service):
+        return show(handover.describe(env, service, patient=True))
+    for standing in handover.standings(env, service, patient=True):
         print(dumps(as_json(standing)))
     return None

@@ -20,6 +20,7 @@ from core.subject import Subject
 from core.verdict import judge
 
 _FRESH = timedelta(seconds=150)  # two rounds of the ledger's upkeep, and a little
+_SKEW = timedelta(seconds=1)  # a reading's time is rounded, and may be by another replica's clock
 _HISTORY_PATIENCE = 2
 
 
@@ -31,15 +32,18 @@ def standing(env: Env, subject: Subject) -> Evidence:
     return _evidence(env, subject, gather.top_up(env, account, _HISTORY_PATIENCE))
 
 
-def standings(env: Env) -> list[tuple[Subject, Evidence]]:
-    """Every budget, worst first, from the database alone. A ledger that has fallen behind reads as a gap."""
-    return [(subject, evidence) for subject, evidence, _ in overview(env)]
+def standings(env: Env, patient: bool = False) -> list[tuple[Subject, Evidence]]:
+    """Every budget, worst first. A ledger that has fallen behind reads as a gap.
+
+    Only if `patient` is Prometheus asked, for a cause that no stored standing has.
+    """
+    return [(subject, evidence) for subject, evidence, _ in overview(env, patient)]
 
 
-def overview(env: Env) -> list[tuple[Subject, Evidence, BurnDown | None]]:
+def overview(env: Env, patient: bool = False) -> list[tuple[Subject, Evidence, BurnDown | None]]:
     """The standings, each SLO with its burn-down."""
     found: list[tuple[Subject, Evidence, BurnDown | None]] = [
-        *((one.slo, one.evidence, one.burn_down) for one in _summaries(env)),
+        *((one.slo, one.evidence, one.burn_down) for one in _summaries(env, patient)),
         *((agent, standing(env, agent), None) for agent in env.config.agents),
     ]
     return sorted(found, key=lambda row: _urgency(*row[:2]))
@@ -86,18 +90,18 @@ def _evidence(env: Env, slo: Slo, readings: Readings) -> Evidence:
     return decide(slo, gather.with_clues(env, slo, readings, hurry=True)).evidence
 
 
-def _summaries(env: Env) -> list[Summary]:
+def _summaries(env: Env, patient: bool) -> list[Summary]:
     """Stored ones while they are fresh; the rest are worked out from the ledger."""
     known, now = stored.by_slo(env.db), env.now()
     fresh: list[Summary] = []
     behind: list[Slo] = []
     for slo in env.config.slos:
         own = _of(slo, known[slo.service, slo.name])
-        current = [one for one in own if timedelta() <= now - one.evidence.at <= _FRESH]
+        current = [one for one in own if -_SKEW <= now - one.evidence.at <= _FRESH]
         fresh += current
         if not current:
             behind += [one.slo for one in own] or [slo]
-    return [*fresh, *map(summary, ledger.accounts(env, behind))]
+    return [*fresh, *(summary(one, env=env if patient else None) for one in ledger.accounts(env, behind))]
 
 
 def _of(slo: Slo, summaries: Sequence[Summary]) -> list[Summary]:

@@ -9,7 +9,7 @@ from bot.views.document import Document
 from core.verdict import judge
 
 
-def standings(env: Env, service: str = "") -> list[Standing]:
+def standings(env: Env, service: str = "", patient: bool = False) -> list[Standing]:
     """Of one service or agent, or with no name, of them all, worst first."""
     if service:
         subjects = [one for subject in env.config.named(service) for one in gather.each_group(env, subject)]
@@ -17,7 +17,7 @@ def standings(env: Env, service: str = "") -> list[Standing]:
         window = max(subject.window for subject in env.config.named(service))
         known = incidents.since(env.db, env.now() - 2 * window, env.config.named(service)[0].service)
     else:
-        found, known = budgets.standings(env), incidents.unclosed(env.db)
+        found, known = budgets.standings(env, patient), incidents.unclosed(env.db)
     frozen = {freeze.app: freeze.until for freeze in freezes.current(env)}
     return [
         Standing(
@@ -35,8 +35,8 @@ def standings(env: Env, service: str = "") -> list[Standing]:
     ]
 
 
-def describe(env: Env, service: str = "") -> Document:
-    found = standings(env, service)
+def describe(env: Env, service: str = "", patient: bool = False) -> Document:
+    found = standings(env, service, patient)
     if service:
         return [block for standing in found for block in view.one(standing)]
     unmatched = [incident for incident in incidents.unclosed(env.db) if not incident.slo]

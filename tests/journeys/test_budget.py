@@ -1,6 +1,7 @@
 """`/budget` and `burnbot budget`."""
 
 import json
+from datetime import timedelta
 
 from bot.flows import ledger
 from tests.running import Running
@@ -47,3 +48,14 @@ def test_the_terminal_shows_the_same_with_no_server_running(stage, tmp_path):
 
     assert text.strip() == stage.command("/budget checkout-api").text
     assert (report["severity"], round(report["budget"]["burn_rates"]["5m"])) == ("page", 50)
+
+
+def test_all_budgets_advise_a_freeze_just_as_one_does_whatever_the_clock(stage, tmp_path):
+    stage.bad_deploy()
+    stage.now += timedelta(minutes=20, microseconds=600)  # the ledger's time rounds up
+    ledger.keep_current(stage.env)
+
+    earlier = Running(tmp_path, stage.config, stage.secrets).cli("budget", "--json", "--at", str(stage.start))
+
+    assert "freeze recommended" in stage.command("/budget").text
+    assert json.loads(earlier.stdout)["freeze_recommended"]
