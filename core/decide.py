@@ -16,7 +16,7 @@ from core.subject import Subject
 from core.verdict import burning_fast, judge
 
 BURN_WINDOWS = {name: parse_span(name).total_seconds() for name in ("5m", "30m", "1h", "6h", "1d", "3d")}
-_NO_DATA = "The SLI matches no data; burnbot doctor says why."
+_NO_DATA = "The SLI matches no data in its window; burnbot doctor says why."
 _BURNING = 0.9  # the slowest alerts in use fire at 0.93x
 _SURELY_RAISED = 0.5  # of that rate
 

@@ -2,7 +2,10 @@
 
 import gc
 import io
+import os
 import sys
+from functools import partial
+from importlib.metadata import version
 
 from cyclopts import App, CycloptsError
 
@@ -27,7 +30,11 @@ COMMANDS = {
     "mcp": "Serve read-only tools to other agents.",
 }
 
-app = App(name="burnbot", help="From an error-budget alert to a verdict in Slack.")
+app = App(
+    name="burnbot",
+    help="From an error-budget alert to a verdict in Slack.",
+    version=partial(version, "burnbot"),
+)
 for name, summary in COMMANDS.items():
     app.command(f"bot.cli.{name}:{name}", name=name, help=summary)
 
@@ -42,6 +49,8 @@ def main() -> None:
         app(exit_on_error=False)
     except CycloptsError:
         sys.exit(2)
+    except BrokenPipeError:  # as when piped to `head`
+        os._exit(2)
     except (Refused, Unavailable, OSError) as error:
         print(f"burnbot: {error}", file=sys.stderr)
         sys.exit(2)

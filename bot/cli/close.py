@@ -98,6 +98,10 @@ def close(
         raise Refused("Give one test: --alert, --guard or --check.")
     env = open_env(config)
     incident = find(env, which)
+    if pr and instead:
+        raise Refused("--pr proposes a rule, and --as leaves none.")
+    if pr:
+        rulebook.repo_for(env, incident.service)  # refuses now, and not after the close
     typed = {
         "rule": rule,
         "loads": loads,

@@ -31,11 +31,8 @@ def import_file(
     env = open_env(config)
     kept = flows.keep(env, read_reports(read_bytes(file, MAX_BYTES), str(file)))
     print(f"Imported {plural(len(kept), 'deploy')}.")
-    if strangers := sorted(
-        {deploy.service for deploy in kept} - {one.service for one in env.config.subjects}
-    ):
-        names = ", ".join(map(repr, strangers[:10]))
-        print(f"burnbot: kept, but {config} has no service called {names}.", file=sys.stderr)
+    for note in flows.strangers(env, kept):
+        print(f"burnbot: {note}", file=sys.stderr)
 
 
 @deploys.command(name="list")
@@ -50,3 +47,4 @@ def listing(service: str, *, at: At = None, config: ConfigPath = DEFAULT_CONFIG)
 def discover(*, config: ConfigPath = DEFAULT_CONFIG) -> None:
     """Keep the deploys that Prometheus and GitHub show, as the server does every minute."""
     flows.discover(open_env(config))
+    print("Done. `burnbot deploys list SERVICE` shows what is known.")

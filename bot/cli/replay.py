@@ -11,6 +11,7 @@ from pydantic import ValidationError
 
 from bot.cli.common import DEFAULT_CONFIG, ConfigPath, open_env, show
 from bot.config.disk import read_bytes
+from bot.config.entries import Thresholds
 from bot.config.settings import Config, Secrets
 from bot.env import Env
 from bot.reads.opinions import second_opinion
@@ -109,7 +110,7 @@ def _changed(policy: Policy, settings: Sequence[str]) -> Policy:
     if unknown := changes.keys() - Policy.model_fields.keys():
         raise Refused(f"--policy has no {min(unknown)!r}. It takes {', '.join(Policy.model_fields)}.")
     try:
-        return Policy.model_validate(policy.model_dump() | changes)
+        return policy.but(**Thresholds.model_validate(changes).model_dump(exclude_unset=True))
     except ValidationError as error:
         raise refusal(error, "--policy") from None
 

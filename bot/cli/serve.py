@@ -26,6 +26,8 @@ def serve(*, host: str = "127.0.0.1", port: int = 8080, config: ConfigPath = DEF
     port
         The port to listen on.
     """
+    if not 0 < port < 2**16:
+        raise Refused(f"--port must be from 1 to 65535, not {port}.")
     tuning.before_threads()
     env = open_env(config)
     if not is_loopback(host) and not env.secrets.burnbot_token:

@@ -30,9 +30,10 @@ def routes(env: Env) -> list[Route]:
             raise HTTPException(413, f"The body is over the limit of {most_values:,} values. Split it up.")
         return body
 
-    def storing(flow: Callable[[Env, bytes], int], most: int) -> Callable[[Request], Awaitable[Response]]:
+    def storing(flow: Callable[[Env, bytes], object], most: int) -> Callable[[Request], Awaitable[Response]]:
         async def endpoint(request: Request) -> Response:
-            return JSONResponse({"stored": await run_in_threadpool(flow, env, await read(request, most))})
+            receipt = await run_in_threadpool(flow, env, await read(request, most))
+            return JSONResponse(env.secrets.mask(receipt))
 
         return endpoint
 

@@ -22,11 +22,17 @@ _SERIES_HOURS = 500_000
 _GITHUB_EVERY = 2 * MINUTE
 
 
-def record(env: Env, body: bytes) -> int:
+def record(env: Env, body: bytes) -> dict[str, object]:
     """A report over HTTP, where a deploy with no time happened just now."""
     if not body.strip():
         raise Refused('The body is empty: expected {"service": "checkout-api", "version": "v2.41.0"}.')
-    return len(keep(env, read_reports(body, "The body", env.now().replace(microsecond=0))))
+    kept = keep(env, read_reports(body, "The body", env.now().replace(microsecond=0)))
+    return {"stored": len(kept), "notes": strangers(env, kept)}
+
+
+def strangers(env: Env, kept: Sequence[Deploy]) -> list[str]:
+    names = sorted({deploy.service for deploy in kept} - {one.service for one in env.config.subjects})
+    return [f"Kept, but the config has no service called {name!r}." for name in names[:10]]
 
 
 def keep(env: Env, found: Sequence[Deploy]) -> list[Deploy]:

@@ -19,7 +19,7 @@ class Override(Model):
     url: str | None = Field(None, max_length=2000)
 
 
-def receive(env: Env, body: bytes) -> int:
+def receive(env: Env, body: bytes) -> dict[str, object]:
     try:
         told = Override.model_validate_json(body)
     except ValidationError as error:
@@ -31,4 +31,4 @@ def receive(env: Env, body: bytes) -> int:
     # The suffix keeps a name that looks like a Slack id from notifying anyone.
     key, who = f"override/{told.id}", f"{who} (gate)"
     freeze_log.record(env, service, key, "override", said, who=who, url=url or None, news=True)
-    return 1
+    return {"stored": 1}

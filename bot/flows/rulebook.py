@@ -4,6 +4,7 @@ import hashlib
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 from bot.env import Env
 from bot.flows import outbox
@@ -18,6 +19,9 @@ from core.rulebook.draft import Draft, says_something, tidy
 from core.rulebook.guard import Breach
 from core.rulebook.rule import Rule
 from core.runs.run import Run
+
+if TYPE_CHECKING:
+    from bot.clients.github.repo import Repo
 
 
 def add(env: Env, text: str, source: str, loads: str, who: str) -> Rule:
@@ -42,12 +46,18 @@ def add(env: Env, text: str, source: str, loads: str, who: str) -> Rule:
     )
 
 
+def repo_for(env: Env, service: str) -> "Repo":
+    """Where the service's rules are proposed. Refused if they cannot be."""
+    require_live(env, service, "open a pull request for")
+    if not env.github:
+        raise Refused("A pull request needs `github.repo` in the config, and a GitHub token or App.")
+    return env.github.repo(env.config.team(service).repo)
+
+
 def propose(env: Env, incident_id: int, who: str, name: str) -> str:
     """One pull request, with the incident's note and its rule. Returns its address."""
     incident, closure = incidents.get(env.db, incident_id), closures.find(env.db, incident_id)
-    require_live(env, incident.service, "open a pull request for")
-    if not env.github:
-        raise Refused("A pull request needs `github.repo` in the config, and a GitHub token or App.")
+    repo = repo_for(env, incident.service)
     if not closure or not closure.rule_id:
         raise Refused(f"{incident.name} has not been closed with a rule.")
     rule = rulebook.get(env.db, closure.rule_id)
@@ -55,7 +65,6 @@ def propose(env: Env, incident_id: int, who: str, name: str) -> str:
     edits: dict[str, Callable[[str | None], str]] = {
         f"incidents/{incident.opened_at:%F}-{incident.name}.md": lambda old: f"{old}\n{note}" if old else note
     }
-    repo = env.github.repo(env.config.team(incident.service).repo)
     unwritten = place.why_not_written(rule.loads, exists=repo.read(rule.loads) is not None)
     # A rule from an earlier incident had its own pull request.
     if not unwritten and rule.incident_id in (None, incident.id):

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 from datetime import datetime
 
 from bot.views import evidence
-from bot.views.document import Buttons, Code, Document, Footer, Line, Link, Mention, Part, Title, joined
+from bot.views.document import Buttons, Code, Day, Document, Footer, Line, Link, Mention, Part, Title, joined
 from bot.views.numbers import count, lasting, percent, plural
 from core.alert import Alert, firing
 from core.bundle import Bundle
@@ -65,7 +65,7 @@ def triage(bundle: Bundle) -> Document:
         *evidence.lines(bundle),
         *([evidence.freeze_advice(bundle)] if found.budget else []),
         *evidence.chart(bundle),
-        Footer("data as of ", found.at),
+        Footer("data as of ", Day(found.at), " ", found.at),
     ]
 
 
@@ -228,7 +228,10 @@ def _body(card: Card) -> Document:
         )
         was = earlier.blame if earlier and not bundle.evidence.cause else None
         blamed = [Line(evidence.version(was.deploy), ". ", was.why, label="Why")] if was else []
-        return [*blamed, *evidence.lines(bundle, company)]
+        lines = [*blamed, *evidence.lines(bundle, company)]
+        if card.incident.going:
+            return lines
+        return [line for line in lines if not (isinstance(line, Line) and line.label == "Do now")]
     found: Document = []
     lost_sight = card.incident.going and bool(bundle.evidence.gap or phase == "unconfirmed")
     if lost_sight and card.alerts and not bundle.readings.problem:

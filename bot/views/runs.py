@@ -66,7 +66,9 @@ def misses(number: int) -> str:
 
 
 def policy(agent: Agent) -> str:
-    target = misses(agent.budget or 0) if agent.objective is None else f"{agent.objective:g}% of runs"
+    target = (
+        f"{misses(agent.budget or 0)} allowed" if agent.objective is None else f"{agent.objective:g}% of runs"
+    )
     strict = f" · a trace that is {' or '.join(agent.count_as_miss)} is a miss" if agent.count_as_miss else ""
     return f"{target} over a rolling {spell_span(agent.window)} · stop: {agent.stop}{strict}"
 

@@ -38,6 +38,12 @@ def test_history_ends_at_the_time_asked_and_has_one_deploy_from_before_the_windo
     assert [(deploy.version, deploy.replaces) for deploy in history(stage)] == [("v2", None), ("v3", "v2")]
 
 
+def test_a_misspelt_service_is_kept_and_pointed_out(stage):
+    answer = stage.http.post("/deploys", json={"service": "chekout-api", "version": "v2"}).json()
+
+    assert answer == {"stored": 1, "notes": ["Kept, but the config has no service called 'chekout-api'."]}
+
+
 def test_a_body_with_a_mistake_stores_nothing(stage):
     answer = stage.http.post(
         "/deploys", json=[{"service": "checkout-api", "version": "v1"}, {"service": "checkout-api"}]

@@ -60,12 +60,14 @@ def test_a_changed_answer_fails_until_it_is_accepted(replay):
 
 
 def test_a_policy_can_be_tried(replay):
-    code, said = replay(FIXTURES / "blip-that-is-over.json", "--policy", "freeze_spent=0.01")
+    code, said = replay(FIXTURES / "blip-that-is-over.json", "--policy", "freeze_spent=1%")
 
     assert code == 1
     assert "changed: freeze was no freeze, is now freeze" in said
     with pytest.raises(Refused, match="It takes fast_burn_share"):
         replay(FIXTURES, "--policy", "frieze=1")
+    with pytest.raises(Refused, match="expected a share"):
+        replay(FIXTURES, "--policy", "freeze_spent=80")
 
 
 @pytest.mark.parametrize(
