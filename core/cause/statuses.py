@@ -9,6 +9,7 @@ import promql_parser
 
 from core.cause.traffic import summed
 from core.counters import Rows
+from core.deploys.signs import ON_REQUESTS
 from core.model import Labels
 from core.readings import Breakdown, Floats
 from core.slo import Sli, Term
@@ -91,12 +92,12 @@ class _Roles:
 
     @cached_property
     def traffic(self) -> list[str]:
-        """The labels with several values, which every metric of the SLI has."""
+        """The labels with several values, or that name a version, which every metric of the SLI has."""
         values = {name: _values(name, self.everything) for name in _names(self.everything) - {*self.results}}
         return sorted(
             name
             for name, own in values.items()
-            if len(own) > 1
+            if (len(own) > 1 or name in ON_REQUESTS)
             and all((own - {""}) & _values(name, series) for series in self.other_metrics)
             and not self._restates(name)
         )

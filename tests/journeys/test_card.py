@@ -198,3 +198,13 @@ def test_a_click_that_could_be_neither_done_nor_answered_is_tried_again(stage, g
     stage.wait(1)
 
     assert len(github.pulls) == 1
+
+
+def test_a_deploy_is_not_blamed_where_the_old_version_still_serves_everything(stage):
+    stage.bad_deploy(labels={"version": "v2.40.3"})
+
+    stage.fire()
+
+    [card] = stage.slack.cards
+    assert "It has not reached this traffic" in card.text
+    assert "roll back" not in card.text
