@@ -62,6 +62,12 @@ def unseen(progress: Progress, alerts: Sequence[Alert], now: datetime) -> list[A
     return [alert for alert in firing(alerts, now) if alert.key not in seen]
 
 
+def lingering(incident: Incident, alerts: Sequence[Alert], now: datetime) -> list[Alert]:
+    """Those that outlast their incident. They will not fire again, whatever happens next."""
+    ended = incident.closed_at or (not incident.current and incident.progress.phase == "recovered")
+    return firing(alerts, now) if ended else []
+
+
 def floor(alerts: Sequence[Alert], now: datetime) -> Severity | None:
     live = firing(alerts, now)
     return worst(*(alert.severity for alert in live)) if live else None

@@ -7,7 +7,7 @@ from contextlib import suppress
 from bot.env import Env
 from bot.flows import ledger, opinions, outbox, storms
 from bot.reads import cards
-from bot.reads.incidents import subject_of
+from bot.reads.incidents import has_flared, subject_of
 from bot.store import alerts, bundles, incidents, messages, timeline
 from bot.views import card as view
 from bot.views import thread
@@ -48,10 +48,11 @@ def update(env: Env, incident_id: int, afresh: bool = False) -> Incident:
         incident = incident.but(current=False, progress=phases.retire(before, env.now()))
     elif afresh or phases.needs_triage(incident, heard, env.now()):
         incident = incident.but(progress=_triage(env, incident, heard, afresh))
+    lingering = phases.lingering(incident, heard, env.now())
     if not incident.current and (late := phases.unseen(before, heard, env.now())):
-        alerts.release(
-            env.db, incident_id, late
-        )  # filed here just as it ended, they need a card of their own
+        alerts.release(env.db, incident_id, late)  # filed just as it ended, they need a card of their own
+    elif lingering and has_flared(env, incident):
+        alerts.release(env.db, incident_id, lingering, starts_at=env.now())
     card = cards.card(env, incident)
     _show(env, card)
     if incident.progress != before:
@@ -61,7 +62,7 @@ def update(env: Env, incident_id: int, afresh: bool = False) -> Incident:
         not incident.going or phases.outline(incident.progress) != phases.outline(before)
     ):
         storms.wake(env, incident.storm_id)
-    incidents.reschedule(env.db, incident.id, retry_at, phases.next_look(incident))
+    incidents.reschedule(env.db, incident.id, retry_at, retry_at if lingering else phases.next_look(incident))
     return incidents.get(env.db, incident.id)
 
 

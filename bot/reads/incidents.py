@@ -7,12 +7,13 @@ from functools import partial
 from bot.env import Env
 from bot.reads import budgets
 from bot.reads.together import together
-from bot.store import incidents
+from bot.store import bundles, incidents, runs
 from core import promql
 from core.errors import Refused
 from core.incident import Incident, parse_id
 from core.slo import Slo
 from core.subject import Subject
+from core.verdict import judge
 
 log = logging.getLogger(__name__)
 
@@ -46,6 +47,25 @@ def burning_fastest(env: Env, subjects: Sequence[Subject]) -> Subject:
 
     ranks = together(partial(rank, subject) for subject in subjects)
     return subjects[ranks.index(max(ranks))]
+
+
+def has_flared(env: Env, incident: Incident) -> bool:
+    """Whether there is trouble since it ended, which no other incident has."""
+    subject = subject_of(env, incident)
+    if not subject or incidents.current(env.db, incident.service, incident.slo, incident.group):
+        return False
+    if isinstance(subject, Slo):
+        found = budgets.standing(env, subject)
+        return found.burning and judge(subject, found).computed in ("ticket", "page")
+    # Its budget is still spent, so only a miss that it had not heard of is news.
+    later = [
+        runs.c.at > miss.at.timestamp()
+        for bundle in bundles.decided(env.db, [incident.progress.bundle_id]).values()
+        for miss in (bundle.evidence.runs.missed[:1] if bundle.evidence.runs else ())
+    ]
+    since = runs.c.stored_at >= (incident.closed_at or incident.opened_at).timestamp()
+    settled = runs.in_window(subject, env.now()), runs.missed(subject), runs.c.open_until.is_(None)
+    return bool(runs.where(env.db, *settled, since, *later, limit=1))
 
 
 def reported(env: Env, typed: str) -> tuple[Subject, str]:

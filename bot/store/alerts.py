@@ -111,13 +111,12 @@ def change(db: Engine, key: str, **columns: Any) -> None:
         connection.execute(update(table).where(c.key == key).values(unread=c.unread + 1, **columns))
 
 
-def release(db: Engine, incident_id: int, alerts: Sequence[Alert]) -> None:
+def release(db: Engine, incident_id: int, alerts: Sequence[Alert], **columns: Any) -> None:
     """Put firing alerts back in the inbox, to be filed afresh."""
     theirs = and_(c.incident_id == incident_id, c.starts_at.in_([alert.starts_at for alert in alerts]))
+    released = update(table).where(theirs, c.ended_at.is_(None))
     with db.begin() as connection:
-        connection.execute(
-            update(table).where(theirs, c.ended_at.is_(None)).values(incident_id=None, unread=c.unread + 1)
-        )
+        connection.execute(released.values(incident_id=None, unread=c.unread + 1, **columns))
 
 
 def get(db: Engine, key: str) -> Alert:

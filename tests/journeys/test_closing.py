@@ -289,3 +289,17 @@ def test_whoever_took_a_recovered_incident_is_reminded_once(stage):
     stage.wait(2 * 1440, closing.remind, step=480)
     [reminder] = [message for message in stage.slack.messages if "has no rule" in message.text]
     assert f"<@{USER}>" in reminder.markup and "Close incident" in reminder.buttons
+
+
+def test_a_burn_under_an_alert_that_was_called_false_gets_a_new_card(stage):
+    stage.service(errors=[(20, 60, 0.6)])
+    stage.fire()
+    stage.submit(stage.command("/incident close"), how="false alarm", reason="the threshold is wrong")
+    stage.wait(15, step=5)
+    assert len(stage.slack.cards) == 1
+
+    stage.wait(15, step=5)
+    stage.fire()
+
+    closed, new = stage.slack.cards
+    assert "closed" in closed.text and "PAGE checkout-api: 6% of requests failing" in new.text
