@@ -115,9 +115,10 @@ def _operating_routes(env: Env, queue: Queue) -> list[Route]:
 
     def own_metrics(request: Request) -> Response:
         require_token(env, request)
+        # First, since it fails if the database is away, and the queue would wait for it.
+        metrics.UNSENT.set(messages.waiting(env.db))
         for name, depth in queue.depths().items():
             metrics.QUEUE_DEPTH.labels(name).set(depth)
-        metrics.UNSENT.set(messages.waiting(env.db))
         metrics.UNPOSTED_FOR.set((env.now() - (messages.unposted_since(env.db) or env.now())).total_seconds())
         metrics.STUCK.set(len(queue.stuck()))
         metrics.PARKED.set(workers.parked_since(env.db, env.now() - DAY))

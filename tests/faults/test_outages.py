@@ -9,6 +9,7 @@ import pytest
 from bot.demo.servers import free_port
 from tests import person
 from tests.fakes.server import FakeServer, Reply
+from tests.postgres import Postgres
 from tests.running import Running, eventually
 from tests.stage import webhook
 
@@ -127,6 +128,27 @@ def test_a_dead_replicas_work_is_taken_over_and_a_schedule_fires_once(stage, pos
 
     assert len(stage.slack.cards) == 1
     assert 1 <= len(alertmanager.requests) <= slots
+
+
+def test_nothing_hangs_while_the_database_is_away(stage, tmp_path):
+    stage.use_real_time()
+    stage.service(history=60, until=0)
+    alert = webhook([{"service": "checkout-api"}], stage.start)
+    with Postgres() as postgres:
+        stage.secrets["burnbot_database_url"] = postgres.new_database()
+        with Running(tmp_path, stage.config, stage.secrets) as bot:
+            postgres.crash()
+            answers = [
+                bot.http.get("/metrics"),
+                bot.http.get("/healthz"),
+                bot.http.post("/alerts", json=alert),
+            ]
+            command = bot.http.post("/slack/events", **person.signed(person.command(stage.slack, "/budget")))
+            postgres.start()
+            bot.wait()
+
+    assert [answer.status_code for answer in answers] == [503] * 3
+    assert command.is_server_error
 
 
 def test_sigterm_is_a_clean_stop_and_logs_are_json(stage, tmp_path):
