@@ -24,6 +24,7 @@ _LANE = "agents"
 MOST_UNCONFIGURED_RUNS = 200_000
 _ALERT = "AgentBudgetSpent"
 _REJECTS_LISTED = 5
+_CLOCKS_DIFFER = timedelta(minutes=5)
 
 
 def took_in(env: Env, stored: Sequence[Run]) -> Receipt:
@@ -33,6 +34,9 @@ def took_in(env: Env, stored: Sequence[Run]) -> Receipt:
         env.jobs.enqueue(_LANE, watch, watched)
     strangers = sorted(kinds.keys() - configured)[:5]
     notes = [f"Runs of {kind!r} are kept, but have no budget until `agents` lists it." for kind in strangers]
+    soon = env.now() + _CLOCKS_DIFFER
+    if ahead := sum(run.at > soon for run in stored):
+        notes.append(f"{plural(ahead, 'run')} in the future will count only from then. Check the time zone.")
     broken = Counter(breach.rule.name for breach in rulebook.apply_guards(env, stored))
     notes += [f"{plural(count, 'run')} broke {rule} of the rulebook." for rule, count in broken.items()]
     return Receipt(stored=len(stored), kinds=kinds, notes=tuple(notes))

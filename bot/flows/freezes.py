@@ -11,7 +11,7 @@ from bot.store import freezes as store
 from bot.store import proposals
 from bot.views import freeze_pull, markdown
 from bot.views import freezes as view
-from bot.views.document import Document
+from bot.views.document import Document, masked
 from core.errors import Refused, Unavailable
 from core.freezes import edit
 from core.freezes.freeze import Freeze
@@ -172,7 +172,7 @@ def _open(env: Env, proposal: Proposal) -> Proposal:
     if not pull:
         plan = reads.plan(env, proposal, store.seen(env.db).text)
         proposal = proposals.change(env.db, proposal, until=plan.entry and plan.entry.until)
-        body = markdown.render(freeze_pull.body(plan, env.config.public_url))
+        body = markdown.render(masked(freeze_pull.body(plan, env.config.public_url), env.secrets.mask))
         edits = {reads.path(env): lambda text: edited(text, service, plan.entry)}
         pull = repo.propose(proposal.branch, freeze_pull.title(plan), body, edits)
     said = f"opened {view.NOUNS[proposal.kind]} #{pull.number}"

@@ -11,7 +11,7 @@ from bot.reads.incidents import find
 from bot.store import incidents, timeline
 from bot.views import card as view
 from bot.views import markdown, terminal
-from bot.views.document import Line
+from bot.views.document import Line, masked
 from core.errors import Refused
 from core.incident import Event, Incident
 from core.subject import Subject
@@ -70,7 +70,8 @@ def open_ticket(env: Env, incident_id: int, who: str, name: str) -> None:
         raise Refused("Tickets need `github.repo` in the config, and a GitHub token or App.")
     card = cards.card(env, incident)
     title = f"{incident.name}: {terminal.sentence(Line(*view.headline(card)))}"
-    body = markdown.render([*cards.story(env, incident), Line(f"Opened from Slack by {name}.")])
+    story = [*cards.story(env, incident), Line(f"Opened from Slack by {name}.")]
+    body = markdown.render(masked(story, env.secrets.mask))
     key = f"{incident.name}@{incident.opened_at:%Y%m%dT%H%M%S}"
     issue = env.github.repo(env.config.team(incident.service).repo).open_issue(
         key, title[:250], body, incident.opened_at

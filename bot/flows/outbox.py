@@ -10,7 +10,7 @@ from bot.env import Env
 from bot.store import incidents, messages, workers
 from bot.store.messages import Message
 from bot.views import blocks
-from bot.views.document import Document, without_mentions
+from bot.views.document import Document, masked, without_mentions
 from core.errors import Unavailable
 from core.incident import Incident
 from core.model import MINUTE
@@ -70,6 +70,7 @@ def put(
         return
     if incident and not _may_go_to(env, incident.service, channel):
         return  # a thread from when it was live
+    document = masked(document, env.secrets.mask)
     content = json.dumps(blocks.message(_fit_for(env, incident.service, document) if incident else document))
     message = Message(
         key, channel, content, wanted_at or env.now(), incident.id if incident else None, parent, broadcast

@@ -13,6 +13,7 @@ from bot.reads.rulebook import breaches
 from bot.store import closures, incidents, rulebook, timeline
 from bot.views import markdown
 from bot.views import rulebook as view
+from bot.views.document import masked
 from core.errors import Refused
 from core.rulebook import place, wording
 from core.rulebook.draft import Draft, says_something, tidy
@@ -61,7 +62,8 @@ def propose(env: Env, incident_id: int, who: str, name: str) -> str:
     if not closure or not closure.rule_id:
         raise Refused(f"{incident.name} has not been closed with a rule.")
     rule = rulebook.get(env.db, closure.rule_id)
-    note = markdown.render(view.note(incident, closure, rule, timeline.of_incident(env.db, incident.id)))
+    events = timeline.of_incident(env.db, incident.id)
+    note = markdown.render(masked(view.note(incident, closure, rule, events), env.secrets.mask))
     edits: dict[str, Callable[[str | None], str]] = {
         f"incidents/{incident.opened_at:%F}-{incident.name}.md": lambda old: f"{old}\n{note}" if old else note
     }
@@ -72,7 +74,7 @@ def propose(env: Env, incident_id: int, who: str, name: str) -> str:
     pull = repo.propose(
         f"burnbot/rule/{incident.name}-{incident.opened_at:%Y%m%dT%H%M%S}",
         f"{incident.name}: add its note and {rule.name}",
-        markdown.render(view.pull_request(incident, rule, name, unwritten)),
+        markdown.render(masked(view.pull_request(incident, rule, name, unwritten), env.secrets.mask)),
         edits,
     )
     record(env, incident.id, "rule_pr", "rule_pr", "opened the rule's pull request", who, pull.url)

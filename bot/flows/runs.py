@@ -13,7 +13,7 @@ from core.errors import Refused
 from core.files.jsonl import read_records
 from core.runs import formats
 from core.runs.receipt import Receipt
-from core.runs.records import fold, record
+from core.runs.records import Record, fold, record
 from core.runs.run import MAX_NAME
 
 _Written = Iterable[tuple[str, dict[str, Any]]]
@@ -40,11 +40,19 @@ def _records(env: Env, written: _Written, kind: str | None) -> Receipt:
         record(where, {"kind": kind} | fields if kind else fields, kinds, ignored)
         for where, fields in written
     )
-    updates = fold(records, partial(runs.find, env.db))
+    updates = fold((_masked(env, one) for one in records), partial(runs.find, env.db))
     receipt = agents.took_in(env, runs.save(env.db, kinds, updates, env.now()))
     if ignored:
         return receipt.noting(f"Not part of a run, so not kept: {', '.join(sorted(ignored)[:10])}.")
     return receipt
+
+
+def _masked(env: Env, one: Record) -> Record:
+    """These are about to be cut short, and half a secret is not recognised."""
+    for name in runs.TRAITS:
+        if type(text := one.fields.get(name)) is str:
+            one.fields[name] = env.secrets.mask(text)
+    return one
 
 
 def _traces(env: Env, written: _Written, kind: str | None) -> Receipt:

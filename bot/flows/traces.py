@@ -18,13 +18,14 @@ from bot.store.batches import in_batches, writing
 from bot.store.traces import BATCH, Trace
 from core.errors import Refused
 from core.runs import formats, otlp
-from core.runs.assemble import MAX_SPANS, assemble
+from core.runs.assemble import ENDING, MAX_SPANS, assemble
 from core.runs.otlp import Export
 from core.runs.receipt import Receipt
-from core.runs.run import Run
+from core.runs.run import Run, Update
 from core.runs.span import Span
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
+_AWAITING = "early reconciliation"  # the kind under which one waits for its run
 
 
 class Reply(NamedTuple):
@@ -52,30 +53,29 @@ def receive(env: Env, body: bytes, content_type: str) -> Reply:
 
 def store(env: Env, export: Export, final: bool) -> Receipt:
     """With `final`, no more spans are waited for. Spans past the limit are added to the export's faults."""
-    now = env.now()
     made: dict[tuple[str, str], Run] = {}
     for batch in in_batches([*export.traces], BATCH):
         with writing(env.db) as connection:
             known = traces.load(connection, batch)
-            grown = {id: (known.get(id) or Trace({}, now))._replace(heard_at=now) for id in batch}
-            for id, trace in grown.items():
-                _add(trace, export.traces[id], export.faults)
-            made |= _make_runs(env, connection, grown, final)
+            grown = {id: _grow(env, known.get(id), export.traces[id], export.faults) for id in batch}
+            made |= _make_runs(env, connection, known, grown, final)
     return agents.took_in(env, [*made.values()])
 
 
-def _add(trace: Trace, arrived: list[Span], faults: list[str]) -> None:
+def _grow(env: Env, known: Trace | None, arrived: list[Span], faults: list[str]) -> Trace:
+    trace = Trace({**known.spans} if known else {}, env.now(), known.run if known else None)
     for span in arrived:
         # There is always room for the root, which comes last and says how the run ended.
         room = MAX_SPANS if span.role == "agent" or not span.parent else MAX_SPANS - 100
         if len(trace.spans) < room or span.id in trace.spans:
-            trace.spans[span.id] = span
+            trace.spans[span.id] = span._replace(error=env.secrets.mask(span.error)) if span.error else span
         else:
             faults.append(f"span {span.id}: its trace is over the limit of {MAX_SPANS:,} spans.")
+    return trace
 
 
 def _make_runs(
-    env: Env, connection: Connection, grown: dict[str, Trace], final: bool
+    env: Env, connection: Connection, earlier: dict[str, Trace], grown: dict[str, Trace], final: bool
 ) -> dict[tuple[str, str], Run]:
     kinds, now = configured(env), env.now()
     assembled = {id: assemble(id, grown[id].spans.values(), kinds, None if final else now) for id in grown}
@@ -86,19 +86,36 @@ def _make_runs(
     made: dict[tuple[str, str], Run] = {}
     for id, update in sorted(updates.items(), key=lambda pair: pair[1].run.at):
         key, was = (update.run.id, update.run.kind), grown[id].run
-        if "kind" not in update.given and key not in known:  # a reconciler has a name of its own
-            key = key[0], kind_of.get(key[0], key[1])
+        if (reconciles := "kind" not in update.given) and key not in known:  # it has a name of its own
+            key = key[0], kind_of.get(key[0], key[1] if key[1] in kinds else _AWAITING)
         moved = None
         if was and was != key and (moved := known.pop(was, None)):  # the root has named the run
             runs.remove(connection, *was)
             drills.follow(connection, was, moved.but(id=key[0], kind=key[1]))
-        made[key] = known[key] = update.onto(known.get(key) or moved)
+        stored = known.get(key) or (None if reconciles else moved)
+        if stored and was and stored.end != update.run.end:
+            update = _without_old_ending(update, assemble(id, earlier[id].spans.values(), kinds, None))
+        run = update.onto(stored) if stored else update.run.but(kind=key[1])
+        made[key] = known[key] = _with_early_reconciliation(connection, run, known)
         kind_of[key[0]] = key[1]
         grown[id] = grown[id]._replace(run=key)
     made = {key: run for key, run in made.items() if key in known}
     runs.replace(connection, kinds, made.values(), now)
     traces.save(connection, kinds, grown)
     return made
+
+
+def _without_old_ending(update: Update, before: Update | None) -> Update:
+    """A late span that changes nothing about the ending must not undo what a record has said since."""
+    unchanged = before and before.run.end == update.run.end
+    return update._replace(given=update.given - ENDING) if unchanged else update
+
+
+def _with_early_reconciliation(connection: Connection, run: Run, known: dict[tuple[str, str], Run]) -> Run:
+    if run.kind == _AWAITING or not (early := known.pop((run.id, _AWAITING), None)):
+        return run
+    runs.remove(connection, early.id, early.kind)
+    return run.but(reconciled=run.reconciled or early.reconciled)
 
 
 def _from_json(body: bytes) -> Export:

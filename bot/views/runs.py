@@ -19,7 +19,7 @@ from bot.views.document import (
 )
 from bot.views.numbers import lasting, percent, plural
 from core.agent import Agent
-from core.model import spell_span
+from core.model import MINUTE, spell_span
 from core.runs.budget import Brief, Standing
 from core.runs.receipt import Receipt
 from core.runs.run import Outcome
@@ -122,11 +122,13 @@ def suggestion(agent: Agent, found: Suggestion) -> Document:
     seen = f"{misses(found.misses)} in {plural(found.runs, 'run')} ({percent(found.misses / found.runs)})"
     other = f"   # or `objective: {found.objective:g}`" if found.objective else ""
     thin = found.runs < _ENOUGH_RUNS or found.history < found.window
+    stretched = found.taken_as - found.history > MINUTE
+    rate = f"If that is all there is in {lasting(found.taken_as)}" if stretched else "At that rate"
     name, window = json.dumps(agent.service, ensure_ascii=False), spell_span(found.window)
     return [
         Title(f"{agent.service}: a budget of {misses(found.budget)} in {window}"),
         Line(f"{seen} over {lasting(found.history)}", label="So far"),
-        Line("At that rate, chance alone would spend it in at most about one window in twenty."),
+        Line(f"{rate}, chance alone would spend it in at most about one window in twenty."),
         *([Line("This is little history. Ask again after a whole window and 30 runs.")] if thin else []),
         Listing(f"agents:\n  - name: {name}\n    budget: {found.budget}{other}\n    window: {window}"),
     ]

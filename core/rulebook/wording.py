@@ -52,6 +52,7 @@ _MECHANISM = _words(r"""
     den(?:y|ies|ied) retr(?:y|ies|ied) times?_out capped pinned stopped""")
 _QUANTITY = _words(r"\d[\w.%]* zero two three four five six ten twice half hourly daily nightly weekly")
 _NAME = re.compile(r"`[^`]+`|\w[_/.=:]\w|(?<!\w)(?:/|--)\w|\w\(\)|\b[a-z]+[A-Z]|(?<=\s)[A-Z]{2,}")
+_FORBIDDEN_TOOL = re.compile(r"\b(?:never|not) (?:call|invoke)s? \w+\W*$")
 _REFERENCE = re.compile(r"https?://\S+|\b(?:inc-|q|#)\d+\b", re.IGNORECASE)
 _FILLER = _words(r"""
     an? the this that it its we our you your they i is are be to of in on for and or so do does make sure
@@ -77,7 +78,7 @@ def refusal(rule: str, why: str) -> str:
 def _fault(typed: str) -> str | None:
     # What is quoted as code is a name, whichever words it holds.
     text = re.sub(r"`[^`]+`|\b\w+(?:[_/.]\w+)+", "name", typed).lower()
-    named = bool(_NAME.search(typed.lower() if typed.isupper() else typed))
+    named = bool(_NAME.search(typed.lower() if typed.isupper() else typed) or _FORBIDDEN_TOOL.search(text))
     measured, conditional, duty, mechanism = (
         bool(part.search(text)) for part in (_QUANTITY, _CONDITION, _DUTY, _MECHANISM)
     )

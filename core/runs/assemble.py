@@ -17,7 +17,7 @@ _WAIT_FOR_ROOT, _WAIT_FOR_ENDING = 2 * MINUTE, HOUR
 _TIMEOUT = re.compile("time_?d?_?out|deadline", re.IGNORECASE)
 _DEFAULT_NAME = re.compile("agent|unknown_service(:.*)?", re.IGNORECASE)
 _NOT_A_CALL = "(merged tools)"  # Google ADK's summary of parallel calls, which have spans of their own
-_ALWAYS_GIVEN = frozenset({"at", "end", "ran", "error", "open_until", "running"})
+ENDING = frozenset({"end", "error", "open_until", "running"})
 
 
 def assemble(
@@ -60,7 +60,7 @@ def assemble(
         running=running and bool(heard_at),
         **{name: said.get(name) for name in ("planned", "reconciled", "version", "prompt_version")},
     )
-    if (run.reconciled and run.end == "DONE") or (run.reconciled and not outermost):
+    if run.reconciled and (run.end == "DONE" or not outermost or (running and "id" in said)):
         # It went and found out how another trace's run ended.
         given = frozenset({"reconciled"}) if "id" in said else _given(run)
         return Update(run.but(end="TIMED_OUT", running=False, open_until=None), given)
@@ -68,7 +68,7 @@ def assemble(
 
 
 def _given(run: Run) -> frozenset[str]:
-    return _ALWAYS_GIVEN | {name for name, value in vars(run).items() if value is not None}
+    return ENDING | {name for name, value in vars(run).items() if value is not None}
 
 
 def _ancestry(spans: Sequence[Span], by_id: dict[str, Span]) -> dict[str, frozenset[str]]:

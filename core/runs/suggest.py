@@ -13,6 +13,7 @@ class Suggestion(Model):
     runs: int
     misses: int
     history: Span
+    taken_as: Span  # longer than the history, if that is very short
     window: Span
     budget: int
     objective: float | None  # None when so many runs miss that no objective means anything
@@ -30,6 +31,7 @@ def suggested(runs: int, misses: int, history: timedelta, window: timedelta) -> 
         runs=runs,
         misses=misses,
         history=history,
+        taken_as=windows * window,
         window=window,
         budget=budget,
         objective=math.floor(good * scale) / scale if good >= 1 else None,

@@ -39,6 +39,10 @@ def test_vague_rules_are_refused(rule):
     assert why_vague(rule)
 
 
+def test_forbidding_a_tool_takes_few_words():
+    assert not why_vague("Never call upload.")
+
+
 @pytest.mark.parametrize("path", SETS, ids=lambda path: path.name)
 def test_four_rules_in_five_are_judged_rightly(path):
     assert score(path)[0] >= 0.8

@@ -319,3 +319,66 @@ def test_otlp_is_answered_as_the_protocol_asks(stage, body, content_type, status
     assert answer.status_code == status
     is_status = status != 200 and "protobuf" in content_type
     assert words in (Status.FromString(answer.content).message.encode() if is_status else answer.content)
+
+
+@pytest.mark.parametrize("first", ["run", "reconciler"])
+@pytest.mark.parametrize("name", [KIND, "janitor"])
+@pytest.mark.parametrize("says", ["root", "tool"])
+def test_a_reconciler_changes_nothing_else_in_whatever_order_its_spans_come(stage, first, name, says):
+    began, named = {"began": stage.at(-5)}, {"burnbot.run.id": "monday"}
+    other, said = began | {"trace": "cd" * 16}, {says: named | {"burnbot.reconciled": "DONE"}}
+    traces = [
+        (KIND, [tool("read", 2, **began), agent(KIND, 1, attributes=named, error="timed out", **began)]),
+        (
+            name,
+            [tool("look", 2, 1, said.get("tool"), **other), agent(name, 1, None, said.get("root"), **other)],
+        ),
+    ]
+    for service, spans in traces if first == "run" else traces[::-1]:
+        for one in spans:
+            send_spans(stage, one, service=service)
+
+    assert [(run["miss"], run["tools"]) for run in report(stage)["runs"]] == [(False, ["read"])]
+    assert tallies.kinds(stage.env.db) == {KIND: 1}
+
+
+def test_a_late_span_does_not_undo_an_ending_that_was_reported(stage):
+    send_spans(stage, agent(KIND, 1, began=stage.at(-5)))
+    stage.post("/runs", json={"id": TRACE, "end": "FAILED"})
+
+    send_spans(stage, tool("read", 2, began=stage.at(-5)))
+
+    assert [(run["miss"], run["tools"]) for run in report(stage)["runs"]] == [(True, ["read"])]
+
+
+def test_a_run_in_the_future_is_pointed_out(stage):
+    assert "Check the time zone" in send(stage, {"at": stage.at(120).isoformat()})["notes"][0]
+
+
+def test_only_a_new_miss_opens_another_incident_after_a_close(stage):
+    old = [{"end": "FAILED", "at": stage.at(-200 + n).isoformat()} for n in range(3)]
+    send(stage, *old)
+    stage.wait(1)
+    stage.submit(stage.command("/incident close"), how="accepted risk", reason="the upstream is flaky")
+    send(stage, *old, {"id": "good"})
+    stage.wait(3, agents.sweep)
+    assert len(stage.slack.cards) == 1
+
+    send(stage, {"id": "new", "end": "FAILED"})
+    stage.wait(3, agents.sweep)
+
+    closed, new = stage.slack.cards
+    assert "closed" in closed.text and "4 misses" in new.text
+
+
+def test_a_secret_is_masked_before_it_is_cut_or_escaped(stage, github):
+    stage.secrets["slack_app_token"] = own = "_Hunter&Two*9"
+    stage.restart()
+    long = {"end": "FAILED", "error": "x" * 75 + " postgres://app:Hunter2Hunter2@db"}
+    send(stage, *[long | {"id": f"{n}://app:Hunter3@db", "ran": [own]} for n in range(3)])
+
+    stage.command(f"/freeze propose {KIND}")
+    stage.command("/budget trace")
+
+    sent = [github.pulls[0].body, *(one.markup for one in stage.slack.messages + stage.slack.replies)]
+    assert "secret" in sent[0] and not any("Hunter" in text for text in sent)

@@ -5,6 +5,7 @@ import json
 import logging
 import pkgutil
 import re
+from dataclasses import replace
 from hashlib import sha256
 from typing import Any
 from xml.sax.saxutils import unescape
@@ -18,8 +19,9 @@ from bot.clients.slack import Slack
 from bot.doors.slack.asks import ROUTES, Answer, Ask, Public
 from bot.env import Env
 from bot.views import blocks
-from bot.views.document import Code, Document, Form, Line, Title
+from bot.views.document import Code, Document, Form, Line, Title, masked
 from core.errors import Refused, Unavailable
+from core.masking import Masker
 
 log = logging.getLogger(__name__)
 Json = dict[str, Any]
@@ -46,6 +48,7 @@ def build(env: Env) -> App:
         ask = Ask.model_validate(env.secrets.mask(_read(body, names)))
         if ask.action != "link":
             route = ROUTES.get((ask.kind, ask.action))
+            env.db.connect().close()  # fails at once if the database is away; the queue would wait for it
             env.jobs.enqueue((route and route.lane) or f"people:{ask.user}", answer, ask.model_dump())
         ack()
 
@@ -64,7 +67,7 @@ def answer(env: Env, asked: Json) -> None:
         undone = error if isinstance(error, Unavailable) else None
         result = [Line(f"⚠️ {error}")]
     try:
-        _send(env.slack, ask, result)
+        _send(env.slack, ask, result, env.secrets.mask)
     except (Refused, Unavailable) as error:
         if undone:
             raise undone from error  # nobody knows to ask again, so the job is tried again
@@ -80,16 +83,17 @@ def _handle(env: Env, ask: Ask) -> Answer:
     return route.handler(env, ask)
 
 
-def _send(slack: Slack, ask: Ask, result: Answer) -> None:
+def _send(slack: Slack, ask: Ask, result: Answer, mask: Masker) -> None:
     if isinstance(result, Form):
         try:
+            form = replace(result, intro=masked(result.intro, mask))
             remembered = {"channel": ask.channel, "response_url": ask.response_url}
-            return slack.open_form(ask.trigger_id or "", blocks.modal(result, remembered))
+            return slack.open_form(ask.trigger_id or "", blocks.modal(form, remembered))
         except (Refused, Unavailable) as error:
             result = [Line(f"⚠️ The form did not open. Please try again. {error}")]
     public = isinstance(result, Public)
     document = result.document if isinstance(result, Public) else result
-    for page in blocks.pages(document, _REPLIES) if document else ():
+    for page in blocks.pages(masked(document, mask), _REPLIES) if document else ():
         try:
             slack.respond(ask.response_url or "", page, public)
         except (Refused, Unavailable):  # it lasts half an hour, and may answer 500 to a block it dislikes
