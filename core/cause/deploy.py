@@ -47,13 +47,16 @@ def blame_deploy(trouble: Trouble, deploys: Sequence[Deploy]) -> tuple[Blame | N
     ruled_out = tuple(
         RuledOut(deploy=deploy, why="Another deploy fits the errors better." if one.basis else one.why)
         for deploy, one in findings.items()
-        if deploy != guilty
+        if not (guilty and same_version(deploy.version, guilty.version))  # each stage may be reported
     )[:_MOST_LISTED]
     if not guilty:
         return None, ruled_out
     found = findings[guilty]
     back = _roll_back_to(guilty, found.rollout, deploys)
-    return Blame(deploy=guilty, basis=found.basis or "timing", why=found.why, roll_back_to=back), ruled_out
+    blame = Blame(deploy=guilty, basis=found.basis or "timing", why=found.why, roll_back_to=back)
+    still_serves = found.rollout and found.rollout.new @ trouble.traffic.total[:, -2:].sum(axis=1)
+    undone = back and same_version(deploys[-1].version, back) and not still_serves
+    return blame.but(replaced_by=back if undone else None), ruled_out
 
 
 def _roll_back_to(guilty: Deploy, rollout: Rollout | None, deploys: Sequence[Deploy]) -> str | None:

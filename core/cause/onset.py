@@ -12,6 +12,7 @@ from core.readings import Counts
 RECENT = 3600  # trouble that ended longer ago than this is not the present trouble
 LULL = 20 * 60  # errors that come back within this are flapping, and keep their onset
 GRADUAL = 12 * 60  # a quicker rise is a rollout or a step
+_CLEARLY_MISSING = 6  # failures
 # The shapes of a rise: the share of the time since that it took, and its power. A leak gathers speed.
 _CLIMBS = ((0, 1), (0.05, 1), (0.12, 1), (0.25, 1), (0.5, 1), (1, 1), (1, 2))
 
@@ -101,4 +102,10 @@ def _ramp_start(history: History, step: float, end: float) -> float | None:
     slow = lengths[..., 0] > GRADUAL
     if not slow.any() or fits[slow].max() < fits[~slow].max() + 3 * history.noise:
         return None
-    return float(begins[np.where(slow, fits, -np.inf).max(axis=1).argmax(), 0, 0])
+    best = np.unravel_index(np.where(slow, fits, -np.inf).argmax(), fits.shape)
+    # A line through a staircase, as of a fault that reaches region after region, starts where all was calm.
+    foot = ~calm[best] & (starts < step)
+    claimed, seen = (rise[best] * climbed[best] * total) @ foot, (bad - normal[best] * total) @ foot
+    if claimed > _CLEARLY_MISSING * history.noise and seen < claimed / 5:
+        return None
+    return float(begins[best[0], 0, 0])

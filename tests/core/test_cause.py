@@ -69,6 +69,7 @@ FLAPS = [(3, 0.05), (9, 0.0002)] * 4
         ([(280, 0.0002), (3, 0.05), (15, 0.0002), (25, 0.05)], 298, 298),  # a blip just before
         ([(100, 0.0002), (400, 0.003), (20, 0.05)], 500, 500),  # on top of a slow burn
         ([(300, 0.0002), *FLAPS], 300, 339),
+        ([(300, 0.0002), (60, 0.01), (60, 0.02), (60, 0.03)], 300, 420),  # region after region
     ],
 )
 def test_onset_and_last_change(stretches, onset, change):
@@ -158,6 +159,18 @@ def test_a_deploy_that_never_reached_the_traffic_is_not_blamed(version, source, 
 
     assert bool(cause.blame) == blamed
     assert blamed or "has not reached this traffic" in cause.ruled_out[0].why
+
+
+def test_a_rollback_that_has_been_made_is_not_advised_again():
+    service, route, onset = shop()
+    service.hidden = {"version", "pod"}
+    good, _ = service.deploy(onset - 200), service.deploy(onset)
+    service.faults.append(Fault({"route": route}, onset, 0.4))
+    readings = offline.simulated(service, list(service.leaves()))
+    rollback = Deploy(service="shop", version=good, deployed_at=readings.at - 5 * MINUTE)
+
+    assert not find_cause(readings).blame.replaced_by
+    assert find_cause(readings.but(deploys=(*readings.deploys, rollback))).blame.replaced_by == good
 
 
 def test_with_no_label_to_compare_the_blame_is_by_timing():
