@@ -70,6 +70,10 @@ class Incident(Model):
     def began_at(self) -> datetime:
         return self.progress.began_at or self.opened_at
 
+    def is_in(self, group: Labels) -> bool:
+        """One that is about the sum of an SLO's groups is in each of them."""
+        return not group or self.group.items() <= group.items()
+
     @property
     def going(self) -> bool:
         return not self.closed_at and self.progress.phase not in ("recovered", "superseded")

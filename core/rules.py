@@ -90,8 +90,7 @@ def _burn(slo: Slo, severity: str, tiers: Sequence[Tier]) -> Rule:
 
 
 def _condition(slo: Slo, tier: Tier) -> str:
-    # Below 1x the budget lasts out the window, however short that is.
-    limit = f"{max(1, tier.share * (slo.window / tier.long)):.6g} * {slo.allowance:.10g}"
+    limit = f"{slo.factor(tier.share, tier.long):.6g} * {slo.allowance:.10g}"
     long, short, events = (
         _series(slo, *of) for of in ((_RATIO, tier.long), (_RATIO, tier.short), (_EVENTS, tier.long))
     )

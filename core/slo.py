@@ -1,5 +1,6 @@
 """An SLO, and the policy that turns its numbers into a verdict."""
 
+from datetime import timedelta
 from typing import Literal
 
 from pydantic import Field
@@ -67,3 +68,7 @@ class Slo(Model):
     def allowance(self) -> float:
         """The share of events that may fail."""
         return round(1 - self.objective / 100, 12)
+
+    def factor(self, share: float, within: timedelta) -> float:
+        """The burn rate that spends this share so soon. At least 1x, below which the budget lasts."""
+        return max(1, round(share * (self.window / within), 9))

@@ -37,7 +37,7 @@ def burning_fast(slo: Slo, budget: Budget) -> str | None:
     """Why the burn rates page by themselves, if they do."""
     policy = slo.policy
     for long, short, share in (("1h", "5m", policy.fast_burn_share), ("6h", "30m", policy.slow_burn_share)):
-        factor = round(share * (slo.window / parse_span(long)), 9)
+        factor = slo.factor(share, parse_span(long))
         over_long, over_short = budget.burn_rates.get(long) or 0, budget.burn_rates.get(short) or 0
         if min(over_long, over_short) > factor and budget.failures.get(long, 0) >= policy.min_failures:
             return f"burning at {_times(over_short)} over {short} and {_times(over_long)} over {long}"

@@ -109,9 +109,10 @@ def service_named(env: Env, typed: str) -> str:
 
 
 def fresh_numbers(env: Env, service: str, incident: Incident | None = None) -> Bundle | None:
-    """Of the incident's SLO, or of whichever of the service's has the best case for a freeze."""
-    if incident and (subject := subject_of(env, incident)):
-        return gather.examine(env, subject)
+    """Of whichever of the service's SLOs has the best case for a freeze. The incident's is asked first."""
+    subject = incident and subject_of(env, incident)
+    if subject and (bundle := gather.examine(env, subject)).verdict.freeze_recommended:
+        return bundle
     own = [subject for subject in env.config.subjects if subject.service == service]
     return max(
         (gather.examine(env, group) for subject in own for group in gather.each_group(env, subject)),

@@ -13,6 +13,8 @@ from bot.reads import ledger, runs
 from bot.reads.breakdown import read_breakdown
 from bot.reads.deploys import recent_deploys
 from bot.reads.together import begin
+from bot.store import standings
+from bot.store.standings import Summary
 from core import promql
 from core.agent import Agent
 from core.bundle import Bundle
@@ -23,6 +25,7 @@ from core.model import moment
 from core.readings import Readings
 from core.slo import Severity, Slo
 from core.subject import Subject
+from core.verdict import judge
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -90,16 +93,32 @@ def all_groups(env: Env, slos: Sequence[Slo]) -> list[Slo]:
         if slo.group_by and not slo.group
     }
     wait(asked.values(), _PATIENCE)
-    groups = {
-        number: _if_there(slos[number], "its groups", partial(asked[number].result, 0)) for number in asked
-    }
-    return [group for number, slo in enumerate(slos) for group in groups.get(number) or [slo]]
+    known = standings.by_slo(env.db) if asked else {}
+
+    def groups(number: int, slo: Slo) -> list[Slo]:
+        if number not in asked:
+            return [slo]
+        busy = _if_there(slo, "its groups", partial(asked[number].result, 0)) or [slo]
+        return busy + [one for one in _spent_groups(slo, known[slo.service, slo.name]) if one not in busy]
+
+    return [group for number, slo in enumerate(slos) for group in groups(number, slo)]
 
 
 def _groups(env: Env, slo: Slo) -> list[Slo]:
     found = env.prometheus.instant(promql.busiest_groups(slo, MOST_GROUPS), env.now())
     groups = sorted([(name, labels.get(name, "")) for name in slo.group_by] for labels, _ in found)
     return [promql.narrow(slo, dict(group)) for group in groups]
+
+
+def _spent_groups(slo: Slo, known: Sequence[Summary]) -> list[Slo]:
+    """Draining a group of traffic does not give its budget back."""
+    return [
+        one.slo
+        for one in known
+        if one.slo.group
+        and one.slo == promql.narrow(slo, one.slo.group)
+        and judge(one.slo, one.evidence).freeze_recommended
+    ]
 
 
 def _enter_until(account: Account, entries: Iterator[ledger.Entry], deadline: float) -> None:

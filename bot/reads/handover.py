@@ -6,6 +6,7 @@ from bot.store import incidents
 from bot.views import budget as view
 from bot.views.budget import Standing
 from bot.views.document import Document
+from core.slo import SEVERITIES
 from core.verdict import judge
 
 
@@ -19,7 +20,7 @@ def standings(env: Env, service: str = "", patient: bool = False) -> list[Standi
     else:
         found, known = budgets.standings(env, patient), incidents.unclosed(env.db)
     frozen = {freeze.app: freeze.until for freeze in freezes.current(env)}
-    return [
+    listed = [
         Standing(
             subject,
             evidence,
@@ -28,11 +29,12 @@ def standings(env: Env, service: str = "", patient: bool = False) -> list[Standi
             [
                 i
                 for i in known
-                if (i.service, i.slo) == (subject.service, subject.name) and subject.group in ({}, i.group)
+                if (i.service, i.slo) == (subject.service, subject.name) and i.is_in(subject.group)
             ],
         )
         for subject, evidence in found
     ]
+    return listed if service else sorted(listed, key=lambda one: -SEVERITIES.index(one.severity))
 
 
 def describe(env: Env, service: str = "", patient: bool = False) -> Document:

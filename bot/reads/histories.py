@@ -40,7 +40,7 @@ def histories(env: Env, service: str | None = None) -> list[History]:
 
     def history(subject: Subject, evidence: Evidence, spending: BurnDown | None) -> History:
         key = subject.service, subject.name
-        own = [one for one in known[key] if subject.group in ({}, one.group)]
+        own = [one for one in known[key] if one.is_in(subject.group)]
         standing = Standing(subject, evidence, judge(subject, evidence), frozen.get(subject.service), own)
         marked = [span for group, span in spans[key] if subject.group in ({}, group)]
         return History(standing, spending, deploys[subject.service], marked, now)

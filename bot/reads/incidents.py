@@ -5,17 +5,18 @@ from collections.abc import Sequence
 from functools import partial
 
 from bot.env import Env
-from bot.reads import budgets
+from bot.reads import budgets, gather
 from bot.reads.together import together
 from bot.store import bundles, incidents, runs
 from core import promql
 from core.errors import Refused
-from core.incident import Incident, parse_id
+from core.incident import Incident, parse_id, subject_key
 from core.slo import Slo
 from core.subject import Subject
 from core.verdict import judge
 
 log = logging.getLogger(__name__)
+_STANDS_OUT = 3  # how much faster than their sum a group must burn, to be what the trouble is about
 
 
 def subject_of(env: Env, incident: Incident) -> Subject | None:
@@ -32,18 +33,20 @@ def subject_of(env: Env, incident: Incident) -> Subject | None:
 
 def burning_fastest(env: Env, subjects: Sequence[Subject]) -> Subject:
     """If none burns, the one with an incident, so that a flapping alert keeps its card."""
-    if len(subjects) == 1:
+    groups = [group for subject in subjects for group in gather.each_group(env, subject) if group != subject]
+    if len(subjects := [*subjects, *groups]) == 1:
         return subjects[0]
-    current = {(incident.service, incident.slo) for incident in incidents.all_current(env.db)}
+    current = {subject_key(one.service, one.slo, one.group) for one in incidents.all_current(env.db)}
 
-    def rank(subject: Subject) -> tuple[float, bool, float]:
+    def rank(subject: Subject) -> tuple[float, bool, bool, float]:
         try:
             budget = budgets.standing(env, subject).budget
         except Exception:  # a card about the wrong SLO is better than none
             log.exception("Could not read %s %s", subject.service, subject.name)
             budget = None
         speed = max(budget.burn_rates.get(window) or 0 for window in ("5m", "1h")) if budget else 0
-        return max(speed, 1), (subject.service, subject.name) in current, speed
+        whole, key = subject not in groups, subject_key(subject.service, subject.name, subject.group)
+        return max(speed if whole else speed / _STANDS_OUT, 1), key in current, whole, speed
 
     ranks = together(partial(rank, subject) for subject in subjects)
     return subjects[ranks.index(max(ranks))]
@@ -75,7 +78,7 @@ def reported(env: Env, typed: str) -> tuple[Subject, str]:
     subjects = env.config.named(words[0])
     for subject in subjects if len(subjects) > 1 and len(words) > 1 else ():
         if subject.name.lower() == words[1].lower().rstrip(":"):
-            return subject, " ".join(words[2:])
+            return burning_fastest(env, [subject]), " ".join(words[2:])
     return burning_fastest(env, subjects), " ".join(words[1:])
 
 

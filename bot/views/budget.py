@@ -87,7 +87,7 @@ def as_json(standing: Standing) -> dict[str, object]:
         "service": standing.subject.service,
         "slo": standing.subject.name,
         "group": standing.subject.group,
-        "severity": standing.verdict.severity,
+        "severity": standing.severity,
         "freeze_recommended": standing.verdict.freeze_recommended,
         "frozen_until": standing.frozen_until and standing.frozen_until.isoformat(),
         "open_incidents": [incident.name for incident in standing.open_incidents],

@@ -86,7 +86,7 @@ def burn_state(standing: Standing) -> BurnState:
     found = standing.evidence
     return BurnState(
         **_about(standing.subject, found, budget.one(standing)),
-        severity=standing.verdict.severity,
+        severity=standing.severity,
         spent=found.budget and found.budget.spent,
         budget=found.budget,
         runs=found.runs,

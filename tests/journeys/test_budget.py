@@ -59,3 +59,23 @@ def test_all_budgets_advise_a_freeze_just_as_one_does_whatever_the_clock(stage, 
 
     assert "freeze recommended" in stage.command("/budget").text
     assert json.loads(earlier.stdout)["freeze_recommended"]
+
+
+def test_a_firing_alert_is_the_floor_in_every_list(stage, tmp_path):
+    stage.service("spender", errors=[(-600, -590, 0.5)])
+    stage.service()
+    stage.fire()
+    ledger.keep_current(stage.env)
+
+    lines = (
+        Running(tmp_path, stage.config, stage.secrets).cli("budget", "--json", "--at", str(stage.now)).stdout
+    )
+
+    assert [json.loads(line)["severity"] for line in lines.splitlines()] == ["page", "note"]
+    assert stage.command("/budget").text.splitlines()[1].startswith("🔴 checkout-api")
+
+
+def test_a_short_window_does_not_page_at_a_rate_that_it_can_afford(stage):
+    stage.service(errors=[(-2880, 60, 0.005)], window="1d")
+
+    assert "OK to ship" in stage.command("/budget checkout-api").text

@@ -121,7 +121,7 @@ def test_a_firing_alert_is_not_ok_whatever_the_numbers_say(stage):
 
     home = see(stage, "/").text
 
-    assert "In an incident" in home and "OK to ship" not in home
+    assert "Page · 1" in home and "OK to ship" not in home
     assert "Alerts that match no SLO" in home and "stranger" in home
 
 

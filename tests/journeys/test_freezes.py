@@ -313,3 +313,15 @@ def test_an_agent_is_frozen_by_the_same_button(stage, github):
 
     [entry] = parse(github.file())
     assert entry.app == "nightly-report" and "1 miss of 1 allowed" in entry.reason
+
+
+def test_a_proposal_rests_on_the_slo_that_is_spent_and_not_on_the_latest_incident(stage, github):
+    stage.service(errors=[(-600, -100, 1.0)])
+    [spent] = stage.config["services"]
+    stage.config["services"].append(spent | {"slo": "loose", "objective": 50})
+    stage.restart()
+    stage.command("/incident open checkout-api loose")
+
+    stage.command("/freeze propose checkout-api")
+
+    assert "the budget is gone" in github.pulls[0].body

@@ -355,3 +355,21 @@ def test_pruning_keeps_what_open_incidents_and_rules_need(stage):
     upkeep.prune(stage.env)
 
     assert [bool(bundles.ids(db, id)) for id in (1, 2, 3)] == [True, False, True]
+
+
+@pytest.mark.parametrize("how", ["alert", "report"])
+def test_trouble_that_names_no_group_is_about_the_one_that_stands_out(stage, how):
+    stage.service(errors=[(-60, 60, 0.02)], group_by=["route"])
+
+    stage.fire(severity="ticket") if how == "alert" else stage.command("/incident open checkout-api")
+
+    assert "PAGE checkout-api (/api/v1/payment): 2% of requests failing" in stage.slack.cards[0].text
+
+
+def test_an_incident_about_the_sum_of_the_groups_is_listed_with_each(stage):
+    stage.service(group_by=["route"])
+
+    stage.fire()
+
+    assert "PAGE checkout-api: alert firing" in stage.slack.cards[0].text
+    assert stage.command("/budget checkout-api").text.count("INC-1") == 3

@@ -283,6 +283,19 @@ def test_each_group_has_a_budget_of_its_own(shop):
     ]
 
 
+def test_a_drained_group_stays_listed_while_its_budget_is_spent(shop):
+    shop.load((-H, 0, 300), pod="spent")
+    shop.load(pod="retired")
+    shop.load(pod="busy", until=9 * H)
+    shop.configure(shop.slo.but(group_by=("pod",)))
+
+    for minute in (0, 8 * H):
+        ledger.keep_current(shop.at(minute))
+
+    found = {slo.group["pod"]: judge(slo, one).freeze_recommended for slo, one in budgets.standings(shop.env)}
+    assert found == {"spent": True, "busy": False}
+
+
 def test_what_was_spent_when(shop):
     shop.load((-5 * D, -5 * D + 10, 360))
     ledger.catch_up(shop.env, shop.slo)

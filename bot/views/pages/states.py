@@ -51,8 +51,8 @@ _WORST_FIRST = (
 
 
 def of_budget(standing: Standing) -> State:
-    if standing.verdict.severity != "note":
-        return SEVERITIES[standing.verdict.severity]
+    if standing.severity != "note":
+        return SEVERITIES[standing.severity]
     if any(incident.progress.phase != "recovered" for incident in standing.open_incidents):
         return _INCIDENT
     if standing.frozen_until:
