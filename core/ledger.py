@@ -125,7 +125,7 @@ class Account:
         hours, recent = self.hours._replace(last=turn), self.minutes._replace(first=turn * 60)
         edges = np.r_[hours.edges[:-1], recent.edges]
         cells = np.c_[self._inherited(hours), self._cells(recent)]
-        if self.so_far:
+        if self.so_far and not _may_mislead(self.so_far, *cells[:READ_AT, -1]):
             edges = np.r_[edges, self.now]
             cells = np.c_[cells, [self.so_far.total[0], self.so_far.bad[0], self.now]]
 
@@ -202,6 +202,13 @@ class Account:
             if page in pages:
                 cells[:, place] = pages[page][:, within]
         return cells
+
+
+def _may_mislead(so_far: Counts, total_before: float, bad_before: float) -> bool:
+    """The minute in progress holds only the pods scraped so far, which may be just the sick or the well."""
+    total, bad = so_far.total[0], so_far.bad[0]
+    whole = total >= 0.9 * total_before and bad >= 0.9 * bad_before
+    return bool(bad < 2 * bad_before and not whole)
 
 
 def _pages(stretch: Stretch) -> Iterator[tuple[tuple[int, int], slice, slice]]:

@@ -10,12 +10,10 @@ from bot.flows import storms, triage
 from bot.reads.incidents import burning_fastest
 from bot.store import alerts, incidents
 from bot.store.alerts import Unread
-from core import promql
 from core.alert import Alert, candidates
 from core.incident import Incident, subject_key
 from core.model import Labels
 from core.phases import NEW_INCIDENT_AFTER, has_lapsed
-from core.slo import Slo
 
 Target = tuple[str, str | None, Labels]  # service, SLO and group
 _BATCH = 500
@@ -53,11 +51,11 @@ def file_unread(env: Env) -> None:
 
 
 def choose_slo(env: Env, key: str) -> None:
-    """No label says which SLO or group the alert is about, so take the one burning fastest."""
-    alert = alerts.get(env.db, key)
-    if slos := candidates(alert, env.config.slos):
-        fastest = burning_fastest(env, [promql.narrow(slo, _group(slo, alert)) for slo in slos])
-        alerts.change(env.db, key, chosen_slo=[fastest.service, fastest.name, fastest.group])
+    """No label says which of a service's SLOs the alert is about, so take the one burning fastest."""
+
+    if slos := candidates(alerts.get(env.db, key), env.config.slos):
+        fastest = burning_fastest(env, slos)
+        alerts.change(env.db, key, chosen_slo=[fastest.service, fastest.name])
     wake(env)
 
 
@@ -66,17 +64,17 @@ def _target(env: Env, one: Unread) -> Target | None:
     if alert.source == "burnbot":
         return alert.service, "runs", {}
     slos = candidates(alert, env.config.slos)
-    if (chosen := one.chosen_slo) and any((slo.service, slo.name) == chosen[:2] for slo in slos):
-        return chosen
+    slos = [slo for slo in slos if [slo.service, slo.name] == one.chosen_slo] or slos
+    if len(slos) > 1:
+        return None
     if not slos:
         of_an_agent = any(agent.service == alert.service for agent in env.config.agents)
         return alert.service, "runs" if of_an_agent else None, {}
-    slo, group = slos[0], _group(slos[0], alert)
-    return None if slos[1:] or (slo.group_by and not group) else (slo.service, slo.name, group)
-
-
-def _group(slo: Slo, alert: Alert) -> Labels:
-    return {name: alert.labels[name] for name in slo.group_by if name in alert.labels}
+    return (
+        slos[0].service,
+        slos[0].name,
+        {name: alert.labels[name] for name in slos[0].group_by if name in alert.labels},
+    )
 
 
 def _home(

@@ -119,6 +119,22 @@ def test_a_ledger_that_stopped_within_an_hour_still_gives_its_history(shop):
     assert evidence.budget.failed == 1000
 
 
+def test_pods_that_are_scraped_at_different_moments_show_a_steady_burn(shop):
+    minutes = np.arange(-D, 1)
+    for pod, second in enumerate((5, 20, 35, 50)):
+        bad = (minutes > -20) * 200 * (pod == 2)
+        labels, times = (
+            {"__name__": shop.metric, "pod": str(pod)},
+            NOW.timestamp() - 30 + 60 * minutes + second,
+        )
+        sides = (("200", 1000 - bad), ("500", bad))
+        tsdb.write(shop.prometheus, [(labels | {"status": s}, times, np.cumsum(n)) for s, n in sides])
+
+    paces = [shop.budget((second - 30) / 60).pace for second in (10, 25, 40, 55)]
+
+    assert paces == pytest.approx([50] * 4, rel=0.05)
+
+
 def test_a_warm_triage_asks_only_about_the_last_minutes(shop):
     shop.load(until=5)
     ledger.keep_current(shop.env)
