@@ -3,7 +3,7 @@
 import hashlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 from bot.env import Env
 from bot.flows import intake, outbox, rulebook
@@ -30,9 +30,10 @@ _CLOCKS_DIFFER = timedelta(minutes=5)
 def took_in(env: Env, stored: Sequence[Run]) -> Receipt:
     """What follows every batch of runs, whichever door it came by."""
     kinds, configured = Counter(run.kind for run in stored), reads.configured(env)
+    runs.apply_early_reconciliations(env.db, configured, env.now())
     if watched := sorted(kinds.keys() & configured):
         env.jobs.enqueue(_LANE, watch, watched)
-    strangers = sorted(kinds.keys() - configured)[:5]
+    strangers = sorted(kinds.keys() - configured - {runs.AWAITING})[:5]
     notes = [f"Runs of {kind!r} are kept, but have no budget until `agents` lists it." for kind in strangers]
     soon = env.now() + _CLOCKS_DIFFER
     if ahead := sum(run.at > soon for run in stored):
@@ -48,8 +49,8 @@ def sweep(env: Env) -> None:
     rulebook.apply_guards(env, runs.settle(env.db, configured, now))
     if configured:
         env.jobs.enqueue(_LANE, watch, [*configured])
-    if orphans := [alert for alert in _firing(env) if alert.service not in configured]:
-        intake.accept(env, [alert.but(ended_at=now, heard_at=now) for alert in orphans])
+    orphans = [key for key, alert in _firing(env).items() if alert.service not in configured]
+    _hear(env, orphans, ended_at=now)
 
 
 def catch_up(env: Env, kinds: Iterable[str]) -> None:
@@ -75,22 +76,24 @@ def prune(env: Env, keep: timedelta) -> None:
 
 def _alert(env: Env, agent: Agent) -> None:
     standing, now = reads.counted(env, agent), env.now()
-    firing = [alert for alert in _firing(env) if alert.service == agent.service]
+    firing = {key: alert for key, alert in _firing(env).items() if alert.service == agent.service}
     if standing.decision != "FREEZE":
-        changed = [alert.but(ended_at=now, heard_at=now) for alert in firing]
+        _hear(env, firing, ended_at=now)
     elif firing:
-        changed = [alert.but(heard_at=now) for alert in firing if now - alert.heard_at >= HOUR]
+        _hear(env, [key for key, alert in firing.items() if now - alert.heard_at >= HOUR])
     elif standing.misses - tallies.open_misses(env.db, agent, now) >= max(standing.allowed, 1):
         labels = {"alertname": _ALERT, "service": agent.service, "severity": "ticket"}
-        changed = [Alert(labels=labels, starts_at=now, heard_at=now, source="burnbot")]
-    else:
-        changed = []
-    if changed:
-        intake.accept(env, changed)
+        intake.accept(env, [Alert(labels=labels, starts_at=now, heard_at=now, source="burnbot")])
 
 
-def _firing(env: Env) -> list[Alert]:
-    return [a for a in alerts.unended(env.db, alerts.c.source == "burnbot").values() if a.name == _ALERT]
+def _firing(env: Env) -> dict[str, Alert]:
+    return alerts.unended(env.db, alerts.c.source == "burnbot")
+
+
+def _hear(env: Env, keys: Iterable[str], ended_at: datetime | None = None) -> None:
+    for key in keys:
+        alerts.change(env.db, key, heard_at=env.now(), ended_at=ended_at)
+        intake.wake(env)
 
 
 def _announce_rejects(env: Env, agent: Agent) -> None:

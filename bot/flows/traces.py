@@ -25,7 +25,6 @@ from core.runs.run import Run, Update
 from core.runs.span import Span
 
 PROTOBUF, JSON = "application/x-protobuf", "application/json"
-_AWAITING = "early reconciliation"  # the kind under which one waits for its run
 
 
 class Reply(NamedTuple):
@@ -87,16 +86,15 @@ def _make_runs(
     for id, update in sorted(updates.items(), key=lambda pair: pair[1].run.at):
         key, was = (update.run.id, update.run.kind), grown[id].run
         if (reconciles := "kind" not in update.given) and key not in known:  # it has a name of its own
-            key = key[0], kind_of.get(key[0], key[1] if key[1] in kinds else _AWAITING)
+            key = key[0], kind_of.get(key[0], key[1] if key[1] in kinds else runs.AWAITING)
         moved = None
         if was and was != key and (moved := known.pop(was, None)):  # the root has named the run
             runs.remove(connection, *was)
             drills.follow(connection, was, moved.but(id=key[0], kind=key[1]))
         stored = known.get(key) or (None if reconciles else moved)
-        if stored and was and stored.end != update.run.end:
+        if stored and was == key and stored.end != update.run.end:
             update = _without_old_ending(update, assemble(id, earlier[id].spans.values(), kinds, None))
-        run = update.onto(stored) if stored else update.run.but(kind=key[1])
-        made[key] = known[key] = _with_early_reconciliation(connection, run, known)
+        made[key] = known[key] = update.onto(stored) if stored else update.run.but(kind=key[1])
         kind_of[key[0]] = key[1]
         grown[id] = grown[id]._replace(run=key)
     made = {key: run for key, run in made.items() if key in known}
@@ -109,13 +107,6 @@ def _without_old_ending(update: Update, before: Update | None) -> Update:
     """A late span that changes nothing about the ending must not undo what a record has said since."""
     unchanged = before and before.run.end == update.run.end
     return update._replace(given=update.given - ENDING) if unchanged else update
-
-
-def _with_early_reconciliation(connection: Connection, run: Run, known: dict[tuple[str, str], Run]) -> Run:
-    if run.kind == _AWAITING or not (early := known.pop((run.id, _AWAITING), None)):
-        return run
-    runs.remove(connection, early.id, early.kind)
-    return run.but(reconciled=run.reconciled or early.reconciled)
 
 
 def _from_json(body: bytes) -> Export:

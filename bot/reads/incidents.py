@@ -33,8 +33,7 @@ def subject_of(env: Env, incident: Incident) -> Subject | None:
 
 def burning_fastest(env: Env, subjects: Sequence[Subject]) -> Subject:
     """If none burns, the one with an incident, so that a flapping alert keeps its card."""
-    groups = [group for subject in subjects for group in gather.each_group(env, subject) if group != subject]
-    if len(subjects := [*subjects, *groups]) == 1:
+    if len(subjects) == 1:
         return subjects[0]
     current = {subject_key(one.service, one.slo, one.group) for one in incidents.all_current(env.db)}
 
@@ -45,7 +44,7 @@ def burning_fastest(env: Env, subjects: Sequence[Subject]) -> Subject:
             log.exception("Could not read %s %s", subject.service, subject.name)
             budget = None
         speed = max(budget.burn_rates.get(window) or 0 for window in ("5m", "1h")) if budget else 0
-        whole, key = subject not in groups, subject_key(subject.service, subject.name, subject.group)
+        whole, key = not subject.group, subject_key(subject.service, subject.name, subject.group)
         return max(speed if whole else speed / _STANDS_OUT, 1), key in current, whole, speed
 
     ranks = together(partial(rank, subject) for subject in subjects)
@@ -59,16 +58,18 @@ def has_flared(env: Env, incident: Incident) -> bool:
         return False
     if isinstance(subject, Slo):
         found = budgets.standing(env, subject)
-        return found.burning and judge(subject, found).computed in ("ticket", "page")
+        since = found.budget and found.budget.pace_since
+        held = since and found.at - since >= subject.policy.pace_held
+        return found.burning and judge(subject, found).computed in (("ticket", "page") if held else ("page",))
     # Its budget is still spent, so only a miss that it had not heard of is news.
     later = [
         runs.c.at > miss.at.timestamp()
         for bundle in bundles.decided(env.db, [incident.progress.bundle_id]).values()
         for miss in (bundle.evidence.runs.missed[:1] if bundle.evidence.runs else ())
     ]
-    since = runs.c.stored_at >= (incident.closed_at or incident.opened_at).timestamp()
+    new = runs.c.stored_at >= (incident.closed_at or incident.opened_at).timestamp()
     settled = runs.in_window(subject, env.now()), runs.missed(subject), runs.c.open_until.is_(None)
-    return bool(runs.where(env.db, *settled, since, *later, limit=1))
+    return bool(runs.where(env.db, *settled, new, *later, limit=1))
 
 
 def reported(env: Env, typed: str) -> tuple[Subject, str]:
@@ -76,10 +77,11 @@ def reported(env: Env, typed: str) -> tuple[Subject, str]:
     if not (words := typed.split()):
         raise Refused("Say which service or agent, and then what is wrong.")
     subjects = env.config.named(words[0])
-    for subject in subjects if len(subjects) > 1 and len(words) > 1 else ():
-        if subject.name.lower() == words[1].lower().rstrip(":"):
-            return burning_fastest(env, [subject]), " ".join(words[2:])
-    return burning_fastest(env, subjects), " ".join(words[1:])
+    second = "".join(words[1:2]).lower().rstrip(":")
+    named = [subject for subject in subjects if len(subjects) > 1 and subject.name.lower() == second]
+    wholes = named or subjects
+    groups = [group for subject in wholes for group in gather.each_group(env, subject) if group.group]
+    return burning_fastest(env, [*wholes, *groups]), " ".join(words[2 if named else 1 :])
 
 
 def find(env: Env, typed: str) -> Incident:

@@ -27,7 +27,7 @@ from sqlalchemy import (
 
 from bot.store.schema import Utc, metadata, upsert
 from core.alert import Alert
-from core.model import MINUTE, Labels
+from core.model import MINUTE
 
 # Alertmanager peers deliver out of order by seconds. Much later, the same alert is really back.
 _OUT_OF_ORDER = 10 * MINUTE
@@ -55,7 +55,7 @@ class Unread(NamedTuple):
     key: str
     alert: Alert
     incident_id: int | None
-    chosen_slo: tuple[str, str, Labels] | None  # service, name and group
+    chosen_slo: list[str] | None  # service and name
     changes: int
 
 
@@ -87,12 +87,7 @@ def _storing(db: Engine) -> Insert:
 def unread(db: Engine, most: int) -> list[Unread]:
     with db.connect() as connection:
         rows = connection.execute(select(table).where(c.unread > 0).order_by(c.starts_at, c.key).limit(most))
-        return [
-            Unread(
-                row.key, _alert(row), row.incident_id, row.chosen_slo and tuple(row.chosen_slo), row.unread
-            )
-            for row in rows
-        ]
+        return [Unread(row.key, _alert(row), row.incident_id, row.chosen_slo, row.unread) for row in rows]
 
 
 def file(db: Engine, read: Mapping[int, Sequence[Unread]]) -> None:

@@ -39,6 +39,7 @@ from core.runs.trace import check
 
 TRAITS = ("version", "prompt_version", "model", "tool", "error")
 BATCH = 10_000  # rows to a transaction: on SQLite, alerts wait for each one to end
+AWAITING = "early reconciliation"  # the kind under which one waits for its run
 _NO_TRAITS = dict.fromkeys(TRAITS)
 _OPEN = text("open_until IS NOT NULL")
 _UNTOLD = text("trace = 'REJECT' AND NOT announced AND open_until IS NULL")
@@ -149,6 +150,18 @@ def settle(db: Engine, agents: Agents, now: datetime) -> list[Run]:
         settled = [run.but(open_until=None, running=False) for run in _runs(connection, overdue)]
         replace(connection, agents, settled, now)
     return settled
+
+
+def apply_early_reconciliations(db: Engine, agents: Agents, now: datetime) -> None:
+    other = table.alias()
+    has_its_run = select(other.c.id).where(other.c.id == c.id, other.c.kind != AWAITING).exists()
+    for early in where(db, c.kind == AWAITING, has_its_run):
+        with writing(db) as connection:
+            remove(connection, early.id, early.kind)
+            found = with_ids(connection, [early.id]).values()
+            replace(
+                connection, agents, [r.but(reconciled=r.reconciled or early.reconciled) for r in found], now
+            )
 
 
 def unannounced_rejects(db: Engine, agent: Agent, now: datetime) -> list[str]:

@@ -6,7 +6,7 @@ from typing import Literal
 
 from core.cause.comparison import Comparison, Trouble
 from core.cause.onset import Onset
-from core.cause.rollout import Rollout, find_rollout
+from core.cause.rollout import Rollout, find_rollout, took_pods_away
 from core.deploys.deploy import Deploy
 from core.deploys.history import same_version, shape
 from core.deploys.signs import ON_REQUESTS
@@ -86,6 +86,8 @@ def _went_elsewhere(trouble: Trouble, onset: Onset, deploy: Deploy, deploys: Seq
     table, since = trouble.traffic.table, trouble.traffic.ends > onset.at
     shown = any(same_version(value, deploy.version) for values in table.values.values() for value in values)
     if shown or not shape(deploy.version):  # with another kind of name, it may be a change of config
+        return False
+    if took_pods_away(trouble.traffic, deploy):
         return False
     known = {version for one in deploys for version in (one.version, one.replaces) if version}
     for label, values in table.values.items():

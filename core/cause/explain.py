@@ -1,5 +1,8 @@
 """From readings to a cause: the onset, then the slices, then the deploy."""
 
+from dataclasses import replace
+from functools import partial
+
 import numpy as np
 
 from core.cause.comparison import Trouble
@@ -28,6 +31,11 @@ def find_cause(readings: Readings, settings: Settings = SETTINGS) -> Cause:
     # With no slice, the mix of traffic changed and nothing fails more than it did.
     trouble = Trouble(found.traffic, slices or [{}], found.normal, found.noise, onset if slices else None)
     blame, ruled_out = blame_deploy(trouble, readings.deploys or ())
+    if not blame and (later := _later_fault(found, trouble)):
+        again = blame_deploy(later, readings.deploys or ())
+        if again[0]:
+            (blame, ruled_out), onset = again, later.onset
+    found = replace(found, slices=tuple(sorted(found.slices, key=partial(_is_over, trouble))))
     named = _without_version(found, blame.deploy.version) if blame else found.slices
     return Cause(
         onset=moment(onset.at) if onset else None,
@@ -41,6 +49,21 @@ def find_cause(readings: Readings, settings: Settings = SETTINGS) -> Cause:
         label_by_label=searched.label_by_label,
         curve=draw_curve(found.traffic, found.rows if slices else ~found.rows, onset.at if onset else None),
     )
+
+
+def _later_fault(found: Located, trouble: Trouble) -> Trouble | None:
+    """The leading slice alone, if it began on top of lesser trouble elsewhere."""
+    if len(found.slices) < 2 or not trouble.onset or (lead := found.slices[0]).share <= 0.5:
+        return None
+    own = find_onset(found.traffic.counts(found.traffic.table.rows(lead.labels)))
+    return replace(trouble, slices=[lead.labels], onset=own) if own and own.at > trouble.onset.at else None
+
+
+def _is_over(trouble: Trouble, one: Slice) -> bool:
+    """A fault can move, and people should be sent to where it is now."""
+    rows, ends = trouble.traffic.table.rows(one.labels), trouble.traffic.ends
+    since = trouble.tally(rows, ends > (trouble.onset.at if trouble.onset else 0))
+    return trouble.tally(rows, ends > ends[-1] - 300).spared(since.rate)
 
 
 def _failed_since(counts: Counts, since: float) -> float:

@@ -33,6 +33,18 @@ def find_rollout(traffic: Traffic, deploy: Deploy, deploys: Sequence[Deploy]) ->
     return max(turned, key=lambda rollout: (rollout.new @ traffic.total).sum(), default=None)
 
 
+def took_pods_away(traffic: Traffic, deploy: Deploy) -> bool:
+    """Whether traffic that was served before it has gone, as when its own pods never start."""
+    stamp = deploy.deployed_at.timestamp()
+    before = (traffic.ends > stamp - _LONGEST_PAUSE) & (traffic.starts < stamp)
+    lately = traffic.ends > traffic.edges[-1] - 180
+    for served in map(traffic.served, traffic.table.telling):
+        share = ratio(served @ before, (served @ before).sum())
+        if (share * (served @ lately).sum())[served @ lately == 0].max(initial=0) > _MISSED_EVENTS:
+            return True
+    return False
+
+
 def _by_version(traffic: Traffic, label: str, deploy: Deploy, deploys: Sequence[Deploy]) -> Rollout | None:
     values = traffic.table.values[label]
     new = np.array([same_version(value, deploy.version) for value in values])

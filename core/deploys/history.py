@@ -38,9 +38,10 @@ def with_diff(deploy: Deploy, repo_url: str) -> Deploy:
 
 
 def same_version(one: str, other: str) -> bool:
-    """v2.41.0 is 2.41.0 and the image shop:2.41.0, and a commit may be shortened."""
+    """v2.41.0 is 2.41.0, 2.41.0+9f3c and the image shop:2.41.0, and a commit may be shortened."""
     short, long = sorted((_tag(version).lower().removeprefix("v") for version in (one, other)), key=len)
-    return bool(one and other) and (short == long or (shape(short) == "commit" and long.startswith(short)))
+    alike = short in (long, long.partition("+")[0]) or (shape(short) == "commit" and long.startswith(short))
+    return bool(one and other) and alike
 
 
 def _tag(version: str) -> str:

@@ -173,6 +173,37 @@ def test_a_rollback_that_has_been_made_is_not_advised_again():
     assert find_cause(readings.but(deploys=(*readings.deploys, rollback))).blame.replaced_by == good
 
 
+def test_a_deploy_whose_pods_never_start_is_still_blamed():
+    service, route, onset = shop()
+    service.deploy(onset - 200)
+    service.serving(onset)[0].died = onset
+    service.faults.append(Fault({"route": route}, onset, 0.3))
+    readings = offline.simulated(service, list(service.leaves()))
+    stuck = Deploy(service="shop", version="v9.1.0", deployed_at=readings.at - 31 * MINUTE)
+
+    assert find_cause(readings.but(deploys=(*readings.deploys, stuck))).blame.deploy == stuck
+
+
+def test_a_deploy_that_breaks_more_on_top_of_older_trouble_is_blamed():
+    service, route, onset = shop()
+    service.hidden = {"version", "pod"}
+    other, version = service.routes[2], service.deploy(onset)
+    service.faults += [Fault({"route": other}, onset - 45, 0.06), Fault({"route": route}, onset, 0.3)]
+
+    assert cause_of(service).blame.deploy.version == version
+
+
+def test_a_fault_that_has_moved_is_named_where_it_is_now():
+    service, route, onset = shop()
+    other = service.routes[2]
+    service.faults += [
+        Fault({"route": route}, onset - 50, 0.02 / service.share[route], "500", onset + 10),
+        Fault({"route": other}, onset + 10, 0.02 / service.share[other]),
+    ]
+
+    assert cause_of(service).slices[0].labels == {"route": other}
+
+
 def test_with_no_label_to_compare_the_blame_is_by_timing():
     service, route, onset = shop()
     service.hidden = {"version", "pod"}

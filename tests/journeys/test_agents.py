@@ -15,7 +15,7 @@ from bot.flows.runs import receive
 from bot.flows.traces import JSON
 from bot.flows.traces import receive as receive_spans
 from bot.reads import runs as reads
-from bot.store import incidents, tallies, traces
+from bot.store import alerts, incidents, tallies, traces
 from core.bundle import Bundle
 from core.decide import decide
 from core.errors import Refused
@@ -370,6 +370,9 @@ def test_only_a_new_miss_opens_another_incident_after_a_close(stage):
     closed, new = stage.slack.cards
     assert "closed" in closed.text and "4 misses" in new.text
 
+    send(stage, {}, {}, {}, {"id": "new"})
+    assert not alerts.unended(stage.env.db)
+
 
 def test_a_secret_is_masked_before_it_is_cut_or_escaped(stage, github):
     stage.secrets["slack_app_token"] = own = "_Hunter&Two*9"
@@ -382,3 +385,21 @@ def test_a_secret_is_masked_before_it_is_cut_or_escaped(stage, github):
 
     sent = [github.pulls[0].body, *(one.markup for one in stage.slack.messages + stage.slack.replies)]
     assert "secret" in sent[0] and not any("Hunter" in text for text in sent)
+
+
+def test_a_reconciliation_may_come_before_the_record_of_its_run(stage):
+    said = {"burnbot.run.id": "run-0", "burnbot.reconciled": "DONE"}
+    send_spans(stage, span(1, began=stage.now, attributes=said), service="janitor")
+
+    send(stage, {"end": "TIMED_OUT"})
+
+    assert [run["miss"] for run in report(stage)["runs"]] == [False]
+
+
+def test_a_later_trace_that_names_its_run_last_replaces_its_ending(stage):
+    send(stage, {"end": "FAILED"})
+
+    send_spans(stage, agent(KIND, 2, 1, began=stage.at(-1)))
+    send_spans(stage, span(1, began=stage.at(-1), attributes={"burnbot.run.id": "run-0"}))
+
+    assert [run["miss"] for run in report(stage)["runs"]] == [False]

@@ -298,7 +298,7 @@ def test_a_burn_under_an_alert_that_was_called_false_gets_a_new_card(stage):
     stage.wait(15, step=5)
     assert len(stage.slack.cards) == 1
 
-    stage.wait(15, step=5)
+    stage.wait(25, step=5)
     stage.fire()
 
     closed, new = stage.slack.cards

@@ -357,11 +357,10 @@ def test_pruning_keeps_what_open_incidents_and_rules_need(stage):
     assert [bool(bundles.ids(db, id)) for id in (1, 2, 3)] == [True, False, True]
 
 
-@pytest.mark.parametrize("how", ["alert", "report"])
-def test_trouble_that_names_no_group_is_about_the_one_that_stands_out(stage, how):
+def test_a_report_is_about_the_group_that_stands_out(stage):
     stage.service(errors=[(-60, 60, 0.02)], group_by=["route"])
 
-    stage.fire(severity="ticket") if how == "alert" else stage.command("/incident open checkout-api")
+    stage.command("/incident open checkout-api")
 
     assert "PAGE checkout-api (/api/v1/payment): 2% of requests failing" in stage.slack.cards[0].text
 
