@@ -8,15 +8,16 @@ from typing import NamedTuple
 from core.model import Labels
 from core.promql import quoted, with_labels
 
-_APP = ("app", "application", "service_name", "exported_service", "service", "app_kubernetes_io_name", "job")
-_GRPC_FAILED = "Unknown|DeadlineExceeded|Unimplemented|Internal|Unavailable|DataLoss"
+_APP = ("app", "application", "service_name", "exported_service", "service", "app_kubernetes_io_name")
+_JOB = ("exported_job", "job")  # behind a scraped collector, `job` is the collector's own
+_GRPC_FAILED = "(?i:Unknown|Deadline_?Exceeded|Unimplemented|Internal|Unavailable|Data_?Loss)"
 
 
 class Stack(NamedTuple):
     name: str
     metric: str  # a pattern for the counter's name
     status: tuple[str, ...]  # the label is the first of these that the series have
-    service: tuple[str, ...] = _APP  # likewise
+    service: tuple[str, ...] = (*_APP, *_JOB)  # likewise
     failed: str = "5.."  # also matches "5xx"
     statuses: str = r"[1-5](\d\d|xx)"  # what the status label must hold for `failed` to mean anything
     histogram: str | None = None  # of durations, if that is not the counter's own
@@ -52,7 +53,7 @@ STACKS = (
         "grpc_server_handled_total",
         ("grpc_code",),
         failed=_GRPC_FAILED,
-        statuses="[A-Z][A-Za-z]+",
+        statuses="[A-Za-z_]+",
         histogram="grpc_server_handling_seconds",
         slo="grpc",
     ),
@@ -65,6 +66,17 @@ STACKS = (
         r"\d+",
         "istio_request_duration_milliseconds",
         {"reporter": "destination"},
+    ),
+    Stack(
+        "Istio",  # a failed gRPC call is still a 200
+        "istio_requests_total",
+        ("grpc_response_status",),
+        ("destination_service_name", "destination_workload"),
+        "2|4|12|13|14|15",
+        r"\d+",
+        "istio_request_duration_milliseconds",
+        {"reporter": "destination"},
+        "grpc",
     ),
     Stack(
         "ingress-nginx",
@@ -96,7 +108,7 @@ STACKS = (
 )
 # Outgoing calls, a proxy's other views of the same requests, and monitoring's own traffic.
 _NOT_SERVED = re.compile(
-    r"client|^(promhttp|prometheus|alertmanager|grafana|burnbot|vm)_|^traefik_(?!service)"
+    r"client(_|$)|^(promhttp|prometheus|alertmanager|grafana|burnbot|vm)_|^traefik_(?!service)"
 )
 _NOT_A_SERVICE = re.compile(r"unknown|PassthroughCluster|BlackHoleCluster|.*@internal|-")
 # One name in several of these is several deployments, such as staging and production.
@@ -126,12 +138,15 @@ class Found(NamedTuple):
 
 
 def known_metrics(names: Iterable[str]) -> list[tuple[Stack, str]]:
-    """Each request metric with the first stack that claims it, in the table's order."""
+    """Each request metric with the stacks of the first pattern that claims it, in the table's order."""
     served = sorted(name for name in names if not _NOT_SERVED.search(name))
     claimed = {
-        name: stack for stack in reversed(STACKS) for name in served if re.fullmatch(stack.metric, name)
+        name: stack.metric
+        for stack in reversed(STACKS)
+        for name in served
+        if re.fullmatch(stack.metric, name)
     }
-    return [(stack, name) for stack in STACKS for name in served if claimed.get(name) is stack]
+    return [(stack, name) for stack in STACKS for name in served if claimed.get(name) == stack.metric]
 
 
 def survey(stack: Stack, metric: str) -> str:
@@ -141,16 +156,20 @@ def survey(stack: Stack, metric: str) -> str:
 
 def services(stack: Stack, metric: str, surveyed: Iterable[Labels]) -> list[Found]:
     by_service: dict[tuple[str, str, str], list[Labels]] = defaultdict(list)
-    for labels in surveyed:
-        label = next((name for name in stack.service if name in labels), None)
+    rows = [(next((name for name in stack.service if name in labels), ""), labels) for labels in surveyed]
+    # A selector on one of these would take in other services' traffic, as a proxy's own name does.
+    shared = {(k, labels[k]) for label, labels in rows for k in stack.service if k in labels and k != label}
+    for label, labels in rows:
         status = next(
             (name for name in stack.status if re.fullmatch(stack.statuses, labels.get(name, ""))), None
         )
-        if label and status and not _NOT_A_SERVICE.fullmatch(labels[label]):
+        if not (label and status) or (label, labels[label]) in shared:
+            continue
+        if not _NOT_A_SERVICE.fullmatch(labels[label]):
             by_service[labels[label], label, status].append(labels)
     return [
-        Found(_plain(name), stack, metric, {label: name} | _one_side(stack, rows), status, _apart(rows))
-        for (name, label, status), rows in sorted(by_service.items())
+        Found(_plain(name), stack, metric, {label: name} | _one_side(stack, own), status, _apart(own))
+        for (name, label, status), own in sorted(by_service.items())
     ]
 
 
@@ -171,7 +190,8 @@ def chosen(found: Iterable[Found]) -> dict[tuple[str, str], Found]:
 
 def _plain(name: str) -> str:
     """OpenTelemetry's job is namespace/name, and Traefik's service is name@provider."""
-    return re.sub(r"^.*/(?=.)|(?<=.)@\w+$|[\x00-\x1f\x7f]", "", name)[:200]
+    plain = re.sub(r"^.*/(?=.)|(?<=.)@\w+$|[\x00-\x1f\x7f]", "", name)
+    return plain.replace(" ", "-")[:200]  # a command takes it as one word
 
 
 def _one_side(stack: Stack, rows: Sequence[Labels]) -> Labels:

@@ -55,7 +55,8 @@ def check(env: Env, slo: Slo, backend: Backend) -> Iterator[Finding]:
     if bundle.evidence.gap:
         yield Finding("FAIL", f"{bundle.evidence.gap.rstrip('.')}. Check that the service is still scraped.")
     else:
-        yield Finding("ok", f"Its queries work. The verdict now is {bundle.verdict.severity}.")
+        which = f" for {', '.join(group.group.values())}" if group.group else ""
+        yield Finding("ok", f"Its queries work. The verdict now{which} is {bundle.verdict.severity}.")
     window, budget = spell_span(slo.window), bundle.evidence.budget
     if (days := backend.sloth_days.get(f"{slo.service}-{slo.name}")) and days != slo.window / DAY:
         yield Finding("warn", f"Sloth's period is {days:g}d, not {window}. Set `sloth_window: {days:g}d`.")
