@@ -1,5 +1,7 @@
 """On a timer: follow GitHub, keep pull requests mergeable, and see freezes to their end."""
 
+from typing import TYPE_CHECKING
+
 from bot.env import Env
 from bot.flows import freeze_log, freeze_watch, freezes, outbox
 from bot.reads import freezes as reads
@@ -8,8 +10,11 @@ from bot.store import proposals
 from bot.views import freezes as view
 from core.errors import Refused
 from core.freezes.freeze import Freeze
-from core.freezes.proposal import Proposal, edited, overtaken, same_apart_from
+from core.freezes.proposal import Proposal, can_be_redone, edited, overtaken
 from core.model import DAY, MINUTE
+
+if TYPE_CHECKING:
+    from bot.clients.github.answers import Pull
 
 
 def sync(env: Env) -> None:
@@ -29,7 +34,9 @@ def sync(env: Env) -> None:
 
 
 def _tend(env: Env, proposal: Proposal) -> None:
-    if proposal.number:
+    if proposal.number and proposal.until and proposal.until < env.now().date():
+        _close_if_too_late(env, proposal, proposal.number)
+    elif proposal.number:
         try:
             _keep_mergeable(env, proposal, proposal.number)
         except Refused as refusal:
@@ -52,18 +59,38 @@ def _keep_mergeable(env: Env, proposal: Proposal, number: int) -> None:
         proposals.change(env.db, proposal, mergeable_with=seen.version)
         return
     proposed = repo.read(path, pull.head)
-    if pull.changed_files > 1 or not same_apart_from(service, base, proposed):
-        if pull.mergeable is not False:
-            return
-        raise Refused("Someone has made other changes on its branch, and they could be lost.")
-    entry = reads.entries(proposed, path).get(service)  # as a reviewer may have edited it
-    if overtaken(proposal.kind, entry, reads.entries(seen.text).get(service)):
-        repo.close(pull)
-        said = f"I closed PR #{number}: the freeze file has changed, and it has nothing left to do."
-        freeze_log.record(env, service, f"{proposal.key}/closed", "freeze_closed", said, url=pull.url)
-        freeze_watch.redraw(env, proposals.change(env.db, proposal, state="closed"))
+    # As a reviewer may have edited it, as it was, and as it stands.
+    entry, was, standing = (reads.entries(text, path).get(service) for text in (proposed, base, seen.text))
+    if pull.changed_files > 1 or not can_be_redone(service, entry, base, proposed):
+        _leave(pull, "Someone has made other changes on its branch, and they could be lost.")
+    elif overtaken(proposal.kind, entry, standing):
+        _close(env, proposal, pull, "the freeze file has changed, and it has nothing left to do")
+    elif standing and standing != was:
+        _leave(pull, f"Someone has changed the freeze on {service} since, and that could be lost.")
     else:
         repo.resolve_conflict(pull, path, lambda text: edited(text, service, entry))
+
+
+def _leave(pull: "Pull", why: str) -> None:
+    if pull.mergeable is False:
+        raise Refused(why)
+
+
+def _close_if_too_late(env: Env, proposal: Proposal, number: int) -> None:
+    repo, path = reads.repo(env), reads.path(env)
+    if (pull := repo.find_pull(number, proposal.branch)) and pull.open:
+        entry = reads.entries(repo.read(path, pull.head), path).get(proposal.service)
+        if entry and entry.holds(env.now()):  # a reviewer has moved the day
+            proposals.change(env.db, proposal, until=entry.until)
+        else:
+            _close(env, proposal, pull, "its last day has passed, so it would freeze nothing")
+
+
+def _close(env: Env, proposal: Proposal, pull: "Pull", why: str) -> None:
+    reads.repo(env).close(pull)
+    said = f"I closed PR #{pull.number}: {why}."
+    freeze_log.record(env, proposal.service, f"{proposal.key}/closed", "freeze_closed", said, url=pull.url)
+    freeze_watch.redraw(env, proposals.change(env.db, proposal, state="closed"))
 
 
 def _near_its_end(env: Env, entry: Freeze) -> None:

@@ -100,9 +100,12 @@ def edited(text: str | None, service: str, entry: Freeze | None) -> str:
     return put(text, entry) if entry else lift(text, service)
 
 
-def same_apart_from(service: str, one: str | None, other: str | None) -> bool:
+def can_be_redone(service: str, entry: Freeze | None, base: str | None, proposed: str | None) -> bool:
+    """Whether writing `entry` into another file would lose nothing that was done to this one."""
     # Putting an entry in first makes every spelling of an empty list come out alike.
-    return len({lift(put(text, Freeze(service, date.max)), service) for text in (one, other)}) == 1
+    rest = {lift(put(text, Freeze(service, date.max)), service) for text in (base, proposed)}
+    theirs, ours = (set(re.findall(r"\w+", text or "")) for text in (proposed, edited(base, service, entry)))
+    return len(rest) == 1 and theirs <= ours
 
 
 def overtaken(kind: Kind, entry: Freeze | None, standing: Freeze | None) -> bool:

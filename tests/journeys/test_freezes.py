@@ -6,7 +6,8 @@ import pytest
 
 from bot.flows import agents
 from bot.flows.freeze_sync import sync
-from core.freezes.freeze import parse
+from core.freezes.edit import put
+from core.freezes.freeze import Freeze, parse
 from core.model import DAY
 from tests.fakes.github_repo import FREEZE_FILE
 from tests.person import USER
@@ -227,6 +228,37 @@ def test_a_conflict_among_other_peoples_changes_is_left_to_them(stage, github, q
 
     assert github.git.branches[branch] == theirs
     assert ["cannot resolve" in message.text for message in stage.slack.cards] == [True]
+
+
+@ONCE
+def test_a_comment_in_the_entry_is_not_lost_to_keep_it_mergeable(stage, github, quiet):
+    stage.command("/freeze propose checkout-api")
+    branch = github.pulls[0].branch
+    theirs = github.commit({FREEZE_FILE: github.file(ref=branch).rstrip() + "  # ask first\n"}, branch)
+    by_hand(github, "other")
+    stage.wait(2, sync)
+
+    assert github.git.branches[branch] == theirs
+
+
+@ONCE
+def test_an_old_lift_does_not_undo_a_newer_freeze(stage, github, quiet):
+    by_hand(github)
+    stage.command("/freeze lift checkout-api")
+    github.commit({FREEZE_FILE: put(github.file(), Freeze("checkout-api", day(30), "corrupt data"))})
+    stage.wait(2, sync)
+
+    assert not github.mergeable(github.pulls[0])
+    assert any("has changed the freeze" in message.text for message in stage.slack.messages)
+
+
+@ONCE
+def test_a_pull_request_whose_last_day_has_passed_makes_way_for_another(stage, github, quiet):
+    stage.command("/freeze propose checkout-api 1d")
+    stage.wait(3 * 1440, sync, step=3 * 1440)
+    stage.command("/freeze propose checkout-api")
+
+    assert [pull.state for pull in github.pulls] == ["closed", "open"]
 
 
 @ONCE
