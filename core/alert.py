@@ -95,7 +95,13 @@ def candidates(alert: Alert, slos: Sequence[Slo]) -> list[Slo]:
     found = list({id(slo): slo for size, slo in fits if size == closest}.values())
     for label in _SERVICE_LABELS:
         found = found or [slo for slo in slos if slo.service == alert.labels.get(label)]
-    return [slo for slo in found if slo.name == alert.first("sloth_slo", "slo")] or found
+    named = [slo for slo in found if slo.name == alert.first("sloth_slo", "slo")]
+    return named or [slo for slo in found if fits or not _is_about_another(alert, slo)]
+
+
+def _is_about_another(alert: Alert, slo: Slo) -> bool:
+    """Sloth names the SLO in each alert, and this one's may have been skipped."""
+    return "sloth_id" in alert.labels and any("sloth_id" in labels for labels in slo.matchers)
 
 
 class Sent(BaseModel):

@@ -65,7 +65,7 @@ def catch_up(env: Env) -> None:
             missed.append(one.alert)
     for key, gone in stored.values():
         if gone.source == "alertmanager" and now - gone.heard_at > 2 * MINUTE:
-            alerts.change(env.db, key, ended_at=now)
+            alerts.presume_ended(env.db, key, now)
     intake.accept(env, missed)
 
 

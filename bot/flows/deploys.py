@@ -4,6 +4,7 @@ import logging
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
+from typing import TYPE_CHECKING
 
 from bot.env import Env
 from bot.reads import versions
@@ -16,6 +17,9 @@ from core.deploys.deploy import Deploy
 from core.deploys.reports import read_reports
 from core.errors import Refused, Unavailable
 from core.model import DAY, HOUR, MINUTE
+
+if TYPE_CHECKING:
+    from bot.clients.github.answers import Deployment
 
 log = logging.getLogger(__name__)
 _SERIES_HOURS = 500_000
@@ -89,7 +93,17 @@ def _on_github(env: Env, repo: str, services: Sequence[str]) -> None:
     if not env.github or (last and at - last.at < _GITHUB_EVERY):
         return
     # A deployment is listed by when it was asked for, and may succeed much later.
-    since = last.at - 2 * HOUR if last else at - 7 * DAY
+    since = last.at - DAY if last else at - 7 * DAY
+    known = [d for name in services for d in deploys.between(env.db, name, since, at) if d.source == "github"]
+
+    def wanted(one: "Deployment") -> bool:
+        version = github.version(one.ref, one.sha)
+        seen = {d.service for d in known if d.version == version and d.deployed_at >= one.created_at}
+        return github.is_production(one.environment, one.production) and not seen >= {*meant(one)}
+
+    def meant(one: "Deployment") -> Sequence[str]:
+        return github.meant(services, one.payload, one.task, one.environment)
+
     found = [
         Deploy(
             service=service,
@@ -99,9 +113,9 @@ def _on_github(env: Env, repo: str, services: Sequence[str]) -> None:
             url=one.url,
             source="github",
         )
-        for one in env.github.repo(repo).deployments(since)
-        if one.succeeded_at and github.is_production(one.environment, one.production)
-        for service in github.meant(services, one.payload, one.task, one.environment)
+        for one in env.github.repo(repo).deployments(since, wanted)
+        if one.succeeded_at
+        for service in meant(one)
     ]
     deploys.save(env.db, found)
     deploys.note_look(env.db, repo, "github", Look(at, ""))

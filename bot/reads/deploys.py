@@ -9,6 +9,7 @@ from bot.reads import versions
 from bot.store import deploys
 from core.deploys.deploy import Deploy
 from core.deploys.history import merge, same_version, with_diff
+from core.deploys.signs import reached
 from core.errors import Refused, Unavailable
 from core.model import MINUTE
 from core.slo import Slo
@@ -24,17 +25,18 @@ def recent_deploys(env: Env, subject: Subject, at: datetime) -> tuple[Deploy, ..
     fresh = _not_yet_stored(env, subject, known, at) if isinstance(subject, Slo) else None
     if not known and fresh is None:
         return None
-    return _linked(env, subject.service, merge([*known, *(fresh or ())]))
+    return _history(env, subject, [*known, *(fresh or ())])
 
 
 def recorded(env: Env, subject: Subject, at: datetime) -> tuple[Deploy, ...]:
     """The same, from the database alone."""
     known = deploys.between(env.db, subject.service, at - subject.window, at)
-    return _linked(env, subject.service, merge(known))
+    return _history(env, subject, known)
 
 
-def _linked(env: Env, service: str, history: Sequence[Deploy]) -> tuple[Deploy, ...]:
-    if repo := env.config.team(service).repo:
+def _history(env: Env, subject: Subject, found: Sequence[Deploy]) -> tuple[Deploy, ...]:
+    history = merge(deploy for deploy in found if reached(deploy, subject.group))
+    if repo := env.config.team(subject.service).repo:
         api = env.config.github.api_url.rstrip("/") if env.config.github else "https://api.github.com"
         site = api.removesuffix("/api/v3").replace("://api.", "://")
         history = [with_diff(deploy, f"{site}/{repo}") for deploy in history]

@@ -49,7 +49,10 @@ def running(env: Env, slo: Slo, at: datetime) -> list[Running]:
 
 
 def digest(now: Sequence[Running]) -> str:
-    listed = [(one.sign.source, sorted(one.versions)) for one in now]
+    listed = [
+        (sign.source, sorted({(signs.place(labels), sign.version(labels)) for labels, _ in samples}))
+        for sign, samples in now
+    ]
     return hashlib.sha256(repr(listed).encode()).hexdigest()[:32] if now else ""
 
 
@@ -103,4 +106,5 @@ def _dated(env: Env, slo: Slo, sign: Sign, lane: tuple[str, ...], arrival: Arriv
         deployed_at=moment(int(first[0].values[0] if first else arrival.seen_at)),
         source=sign.source,
         replaces=sign.called(arrival.replaces),
+        place=signs.place(labels),
     )

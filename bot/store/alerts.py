@@ -111,6 +111,11 @@ def change(db: Engine, key: str, **columns: Any) -> None:
         connection.execute(update(table).where(c.key == key).values(unread=c.unread + 1, **columns))
 
 
+def presume_ended(db: Engine, key: str, at: datetime) -> None:
+    """Alertmanager may only have restarted, so the next word that it fires is believed at once."""
+    change(db, key, ended_at=at, heard_at=at - _OUT_OF_ORDER)
+
+
 def release(db: Engine, incident_id: int, alerts: Sequence[Alert], **columns: Any) -> None:
     """Put firing alerts back in the inbox, to be filed afresh."""
     theirs = and_(c.incident_id == incident_id, c.starts_at.in_([alert.starts_at for alert in alerts]))

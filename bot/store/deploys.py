@@ -18,6 +18,7 @@ deploys = Table(
     Column("deployed_at", Utc, primary_key=True),
     Column("version", String(200), primary_key=True),
     Column("source", String(20), primary_key=True),
+    Column("place", String, primary_key=True),
     Column("author", Text),
     Column("url", Text),
     Column("replaces", Text),

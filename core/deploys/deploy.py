@@ -17,3 +17,4 @@ class Deploy(Model):
     source: Source = "reported"
     replaces: str | None = None  # the version that ran before, even when its own deploy is not known
     diff_url: str | None = None
+    place: str = ""  # where it was noticed, such as namespace=staging; empty for everywhere

@@ -2,8 +2,9 @@
 
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
+from urllib.parse import parse_qsl, urlencode
 
-from core.deploys.deploy import Source
+from core.deploys.deploy import Deploy, Source
 from core.model import Labels
 from core.promql import literally, quoted, with_labels
 from core.slo import Slo
@@ -80,8 +81,25 @@ class Sign(NamedTuple):
         return (tag if tag not in ("", "latest") else f"{image}@{digest[:12]}".rstrip("@"))[:200]
 
 
+def place(labels: Labels) -> str:
+    return urlencode(sorted(_places(labels).items()))
+
+
+def reached(deploy: Deploy, group: Labels) -> bool:
+    """False if it was noticed in another namespace, cluster or the like."""
+    here = _places(group)
+    return all(here.get(name, value) == value for name, value in parse_qsl(deploy.place))
+
+
+def _places(labels: Labels) -> Labels:
+    named = {name: labels.get(name) for name in (*_PLACES, "region")}
+    named["namespace"] = next((labels[name] for name in _NAMESPACES if name in labels), None)
+    return {name: value[:100] for name, value in named.items() if value}
+
+
 def on_requests(slo: Slo) -> Sign:
-    return Sign("version label", (slo.sli.total[0].selector,), ON_REQUESTS)
+    lanes = tuple(name for name in slo.group_by if _places({name: "any"}))
+    return Sign("version label", (slo.sli.total[0].selector,), ON_REQUESTS, lanes)
 
 
 def where_it_runs(slo: Slo) -> str:

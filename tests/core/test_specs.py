@@ -297,3 +297,11 @@ def test_each_tools_alerts_find_their_slo(labels, name, severity):
     alert = Alert(labels=labels, starts_at=2e9, heard_at=2e9)
 
     assert ([slo.name for slo in candidates(alert, slos)], alert.severity) == ([name], severity)
+
+
+def test_an_alert_of_an_slo_that_is_not_loaded_is_not_judged_on_another():
+    slos = list(read(sloth(EVENTS)).slos.values())
+    labels = {"sloth_service": "shop", "sloth_id": "shop-freshness", "sloth_slo": "freshness"}
+
+    assert candidates(Alert(labels={"service": "shop"}, starts_at=2e9, heard_at=2e9), slos) == slos
+    assert not candidates(Alert(labels=labels, starts_at=2e9, heard_at=2e9), slos)

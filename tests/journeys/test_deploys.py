@@ -62,7 +62,8 @@ def test_github_deployments_that_reached_production_are_deploys_of_the_service_t
     first, second, third = (repo.commit({"file": text}) for text in "abc")
     repo.add_deployment(first, stage.at(-60))
     repo.add_deployment(second, stage.at(-30), payload={"service": "checkout-api"})
-    repo.add_deployment(third, stage.at(-20), environment="staging")
+    for _ in range(50):
+        repo.add_deployment(third, stage.at(-20), environment="staging")
     repo.add_deployment(third, stage.at(-10), states=("failure",))
 
     discover(stage.env)

@@ -172,5 +172,5 @@ def test_deployments_are_the_recent_ones_that_ever_succeeded(github):
     github.add_deployment("failed", NOW - HOUR, states=("in_progress", "failure"))
     github.add_deployment("staged", NOW, "staging")
 
-    [found] = connect(github).deployments(NOW - DAY, "production")
+    [found] = connect(github).deployments(NOW - DAY, lambda one: one.environment == "production")
     assert (found.sha, found.author, found.succeeded_at) == ("replaced", "release-bot", NOW - 2 * HOUR)

@@ -15,6 +15,7 @@ from bot.reads.deploys import recent_deploys
 from bot.reads.gather import examine
 from core.deploys.deploy import Deploy
 from core.model import DAY, MINUTE
+from core.promql import narrow
 
 NOW = datetime.now(UTC).replace(microsecond=0) - DAY
 OLDEST = -3 * 1440
@@ -66,6 +67,21 @@ def test_a_version_label_shows_deploys_and_a_rollback(shop):
         recent_deploys(shop.env, shop.slo, NOW)[0].diff_url
         == "https://github.com/acme/shop/compare/v1.0...v1.1"
     )
+
+
+@pytest.mark.parametrize("metric", ["noticed_total", "build_info"])
+def test_each_namespace_has_its_own_deploys(shop, metric):
+    shop.env.config = shop.env.config.but(slos=[grouped := shop.slo.but(group_by=("namespace",))])
+    for namespace, at in (("staging", -200), ("prod", -30)):
+        shop.serves(namespace=namespace)
+        for version, spell in (("v1.0", (OLDEST, at)), ("v1.1", (at, 0))):
+            shop.shows(metric, spell, job=shop.name, namespace=namespace, version=version)
+    flows.discover(shop.env)
+
+    shop.slo = narrow(grouped, {"namespace": "prod"})
+
+    assert shop.deploys() == [("v1.1", -30, "v1.0")]
+    assert not shop.deploys(at=-100)
 
 
 def test_retention_gaps_scaling_and_restarts_are_not_deploys(shop):

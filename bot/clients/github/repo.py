@@ -157,12 +157,12 @@ class Repo:
         return self._compare(self.default_branch(), ref).status in ("behind", "identical")
 
     def deployments(
-        self, since: datetime, environment: str | None = None, most: int = 50
+        self, since: datetime, wanted: Callable[[Deployment], bool], most: int = 50
     ) -> list[Deployment]:
         """Those that ever succeeded, newest first. Each costs a request."""
-        listed = self._api.pages(list[Deployment], "/deployments", environment=environment)
+        listed = self._api.pages(list[Deployment], "/deployments")
         found = []
-        for deployment in islice(takewhile(lambda d: d.created_at >= since, listed), most):
+        for deployment in islice(filter(wanted, takewhile(lambda d: d.created_at >= since, listed)), most):
             statuses = self._api.pages(
                 list[answers.DeploymentStatus], f"/deployments/{deployment.id}/statuses"
             )

@@ -68,10 +68,11 @@ def upgrade() -> None:
         sa.Column("deployed_at", sa.DateTime(), nullable=False),
         sa.Column("version", sa.String(length=200), nullable=False),
         sa.Column("source", sa.String(length=20), nullable=False),
+        sa.Column("place", sa.String(), nullable=False),
         sa.Column("author", sa.Text(), nullable=True),
         sa.Column("url", sa.Text(), nullable=True),
         sa.Column("replaces", sa.Text(), nullable=True),
-        sa.PrimaryKeyConstraint("service", "deployed_at", "version", "source"),
+        sa.PrimaryKeyConstraint("service", "deployed_at", "version", "source", "place"),
     )
     op.create_table(
         "digests", sa.Column("due_at", sa.DateTime(), nullable=False), sa.PrimaryKeyConstraint("due_at")
