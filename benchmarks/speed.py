@@ -19,7 +19,7 @@ from bot.demo import servers, tsdb
 from bot.demo.world import Fault, Service
 from bot.flows import ledger
 from bot.reads import budgets
-from bot.store import deploys, incidents
+from bot.store import alerts, deploys, incidents
 from core.model import MINUTE
 from tests import person
 from tests.fakes.slack import FakeSlack
@@ -168,6 +168,8 @@ def serving(stage):
 
 
 def alert_to_card(stage, bot):
+    for key in alerts.unended(stage.env.db):  # or the burn, which goes on, would open an incident by itself
+        alerts.change(stage.env.db, key, ended_at=datetime.now(UTC))
     for incident in incidents.unclosed(stage.env.db):
         incidents.close(stage.env.db, incident.id, datetime.now(UTC), "duplicate")
     time.sleep(PAUSE)
