@@ -1,6 +1,7 @@
 """A request to freeze, extend or lift, and what it does to the freeze file."""
 
 import re
+from collections import Counter
 from datetime import date, datetime, timedelta
 from hashlib import sha256
 from math import ceil
@@ -104,7 +105,8 @@ def can_be_redone(service: str, entry: Freeze | None, base: str | None, proposed
     """Whether writing `entry` into another file would lose nothing that was done to this one."""
     # Putting an entry in first makes every spelling of an empty list come out alike.
     rest = {lift(put(text, Freeze(service, date.max)), service) for text in (base, proposed)}
-    theirs, ours = (set(re.findall(r"\w+", text or "")) for text in (proposed, edited(base, service, entry)))
+    redone = edited(base, service, entry)
+    theirs, ours = (Counter(re.findall(r"\w+", text or "")) for text in (proposed, redone))
     return len(rest) == 1 and theirs <= ours
 
 

@@ -234,7 +234,7 @@ def test_a_conflict_among_other_peoples_changes_is_left_to_them(stage, github, q
 def test_a_comment_in_the_entry_is_not_lost_to_keep_it_mergeable(stage, github, quiet):
     stage.command("/freeze propose checkout-api")
     branch = github.pulls[0].branch
-    theirs = github.commit({FREEZE_FILE: github.file(ref=branch).rstrip() + "  # ask first\n"}, branch)
+    theirs = github.commit({FREEZE_FILE: github.file(ref=branch).rstrip() + "  # frozen until\n"}, branch)
     by_hand(github, "other")
     stage.wait(2, sync)
 
