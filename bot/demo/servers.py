@@ -1,12 +1,13 @@
 """Run a real Prometheus or Alertmanager on loopback for as long as a `with` block lasts."""
 
 import json
+import random
 import shutil
 import socket
 import subprocess
 import time
 from collections.abc import Iterator
-from contextlib import AbstractContextManager, contextmanager
+from contextlib import AbstractContextManager, contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -28,9 +29,12 @@ def program(*names: str) -> str:
 
 
 def free_port() -> int:
-    with socket.socket() as probe:
-        probe.bind(("127.0.0.1", 0))
-        return int(probe.getsockname()[1])
+    """Below those that the system hands out, or another process could get it while the server starts."""
+    for port in random.SystemRandom().sample(range(12_000, 32_000), 50):
+        with socket.socket() as probe, suppress(OSError):
+            probe.bind(("127.0.0.1", port))
+            return port
+    raise Refused("No port on 127.0.0.1 is free.")
 
 
 def prometheus(home: Path, *flags: str, config: dict[str, Any] | None = None) -> AbstractContextManager[str]:
