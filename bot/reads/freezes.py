@@ -111,11 +111,13 @@ def service_named(env: Env, typed: str) -> str:
 def fresh_numbers(env: Env, service: str, incident: Incident | None = None) -> Bundle | None:
     """Of whichever of the service's SLOs has the best case for a freeze. The incident's is asked first."""
     subject = incident and subject_of(env, incident)
-    if subject and (bundle := gather.examine(env, subject)).verdict.freeze_recommended:
-        return bundle
-    own = [subject for subject in env.config.subjects if subject.service == service]
+    first = gather.examine(env, subject) if subject else None
+    if first and first.verdict.freeze_recommended:
+        return first
+    own = [one for one in env.config.subjects if one.service == service]
+    groups = [group for one in own for group in gather.each_group(env, one)]
     return max(
-        (gather.examine(env, group) for subject in own for group in gather.each_group(env, subject)),
+        (first if first and group == subject else gather.examine(env, group) for group in groups),
         key=lambda b: (b.verdict.freeze_recommended, b.evidence.budget.spent if b.evidence.budget else -1),
         default=None,
     )

@@ -98,7 +98,7 @@ def _places(labels: Labels) -> Labels:
 
 
 def on_requests(slo: Slo) -> Sign:
-    lanes = tuple(name for name in slo.group_by if _places({name: "any"}))
+    lanes = tuple(name for name in slo.group_by if name in (*_NAMESPACES, *_PLACES, "region"))
     return Sign("version label", (slo.sli.total[0].selector,), ON_REQUESTS, lanes)
 
 
