@@ -45,7 +45,7 @@ from bot.scorecard import store as scorecard_store
 from bot.scorecard.views import feedback
 from bot.slack import outbox
 from bot.slack import store as messages
-from bot.slack.app import SlackApp
+from bot.slack.app import SlackApp, resend_reply
 from bot.slack.asks import Click, Command, Submit
 from bot.status import slack as status_slack
 from bot.triage import calls
@@ -187,6 +187,7 @@ CARD_SECTIONS: list[Callable[[Env, Card], Section]] = [
 # A waiting job is stored as its name and its arguments. To change either, write a migration.
 JOBS: dict[str, Callable[..., object]] = {
     "answer_slack": SLACK.answer,
+    "resend_reply": resend_reply,
     "answer_question": question_slack.reply,
     "file_alerts": intake.file_unread,
     "choose_slo": intake.choose_slo,

@@ -3,6 +3,7 @@
 import json
 import logging
 import re
+from collections import deque
 from collections.abc import Container, Sequence
 from hashlib import sha256
 from typing import Any
@@ -19,10 +20,12 @@ from bot.render.document import Code, Document, Form, Line, Title
 from bot.slack import outbox
 from bot.slack.asks import Answer, Ask, Click, Command, Handler, Public, Submit
 from core.common.errors import Refused, Unavailable
+from core.common.model import MINUTE
 
 log = logging.getLogger(__name__)
 Json = dict[str, Any]
 _MOST_REPLIES = 4  # a response URL can be used five times
+_REPLY_STALE_AFTER = 5 * MINUTE  # figures that came later would pass for the present ones
 _MARKUP = re.compile(r"<(https?://|mailto:|tel:|[@#!])([^<>|\s]+)(?:\|([^<>]*))?>")
 
 
@@ -77,13 +80,20 @@ class SlackApp:
             result = [Line(f"⚠️ {error}")]
         if ask.thread and isinstance(result, list):
             return outbox.put(env, ask.channel, f"reply/{ask.id}", result, thread=ask.thread)
+        if isinstance(result, Form):
+            result = _open(env.slack, ask, result)
+        public = isinstance(result, Public)
+        document = result.document if isinstance(result, Public) else result
+        pages = deque(blocks.pages(document, _MOST_REPLIES) if document else ())
         try:
-            _send(env.slack, ask, result)
+            _send(env.slack, ask, pages, public)
         except (Refused, Unavailable) as error:
             if outage:
                 raise outage from error  # the person was not told of the failure, so the job is retried
-            # The work is done, and repeating it would not bring back a reply that Slack lost.
             log.warning("Could not answer %s %s: %s", ask.kind, ask.action, error)
+            if isinstance(error, Unavailable):  # the work is done, so only the reply is tried again
+                until = (env.now() + _REPLY_STALE_AFTER).timestamp()
+                env.jobs.enqueue(f"reply:{ask.id}", resend_reply, asked, [*pages], public, until)
         return None
 
     def _handle(self, env: Env, ask: Ask) -> Answer:
@@ -102,21 +112,29 @@ class SlackApp:
         return (route and route.queue_key) or f"people:{ask.user}"
 
 
-def _send(slack: Slack, ask: Ask, result: Answer) -> None:
-    if isinstance(result, Form):
-        try:
-            remembered = {"channel": ask.channel, "response_url": ask.response_url}
-            return slack.open_form(ask.trigger_id or "", blocks.modal(result, remembered))
-        except (Refused, Unavailable) as error:
-            result = [Line(f"⚠️ The form did not open. Please try again. {error}")]
-    public = isinstance(result, Public)
-    document = result.document if isinstance(result, Public) else result
-    for page in blocks.pages(document, _MOST_REPLIES) if document else ():
-        try:
-            slack.respond(ask.response_url or "", page, public)
-        except (Refused, Unavailable):  # the URL expires after 30 minutes, and answers 500 to a bad block
-            slack.post_ephemeral(ask.channel or ask.user, ask.user, page)
+def resend_reply(env: Env, asked: Json, pages: list[Json], public: bool, until: float) -> None:
+    if env.slack and env.now().timestamp() < until:
+        _send(env.slack, Ask.from_stored(asked), deque(pages), public)
+
+
+def _open(slack: Slack, ask: Ask, form: Form) -> Document | None:
+    """Returns what to say if the form does not open."""
+    remembered = {"channel": ask.channel, "response_url": ask.response_url}
+    try:
+        slack.open_form(ask.trigger_id or "", blocks.modal(form, remembered))
+    except (Refused, Unavailable) as error:
+        return [Line(f"⚠️ The form did not open. Please try again. {error}")]
     return None
+
+
+def _send(slack: Slack, ask: Ask, pages: deque[Json], public: bool) -> None:
+    """If Slack fails, `pages` is left with those that it has not taken."""
+    while pages:
+        try:
+            slack.respond(ask.response_url or "", pages[0], public)
+        except (Refused, Unavailable):  # the URL expires after 30 minutes, and answers 500 to a bad block
+            slack.post_ephemeral(ask.channel or ask.user, ask.user, pages[0])
+        pages.popleft()
 
 
 def _help(env: Env, commands: Sequence[Command]) -> Document:

@@ -100,6 +100,20 @@ def test_an_answer_that_its_address_refuses_is_whispered(stage, fault):
     assert stage.command("/incident").body["user"] == person.USER
 
 
+@pytest.mark.parametrize(("minutes_away", "replies"), [(2, 1), (6, 0)])
+def test_a_reply_waits_for_slack_until_it_is_stale(stage, minutes_away, replies):
+    stage.fire()
+    stage.slack.fail(503, times=1000)
+    assert stage.command("/incident note the cache is cold") is None
+
+    stage.wait(minutes_away)
+    stage.slack.heal()
+    stage.wait(2)
+
+    assert len(stage.slack.replies) == replies
+    assert stage.command("/incident show").text.count("the cache is cold") == 1
+
+
 def test_a_reply_whose_chart_is_refused_is_sent_the_same_way_without_it(stage):
     stage.bad_deploy("cart", until=0)
     stage.restart()
