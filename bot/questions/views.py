@@ -9,12 +9,26 @@ from bot.render.document import Code, Document, Footer, Line, Part, joined
 from core.claude.references import Filled
 
 _LONGEST_CODE = 60  # a longer value is a sentence
-# The first whose words are in a question is the nearest: its Slack command, and its command in a terminal.
+
+
+class _Suggestion(NamedTuple):
+    words: str  # a pattern to look for in the question
+    in_slack: str
+    in_terminal: str
+    needs_service: bool = False
+
+
+# The first command whose words are in a question is the nearest.
 _COMMANDS = (
-    ("freez|frozen", "{freeze} {service}", "burnbot freeze list"),
-    (r"incident|inc-\d|happen\w* (before|last)|rule", "{incident}", "burnbot incident list"),
-    ("why|cause|where|only|chang|deploy|fail|error|slow", "{budget} why {service}", "burnbot why {service}"),
-    ("", "{budget} {service}", "burnbot budget {service}"),
+    _Suggestion("freez|frozen", "{freeze} {service}", "burnbot freeze list"),
+    _Suggestion(r"incident|inc-\d|happen\w* (before|last)|rule", "{incident}", "burnbot incident list"),
+    _Suggestion(
+        "why|cause|where|only|chang|deploy|fail|error|slow",
+        "{budget} why {service}",
+        "burnbot why {service}",
+        needs_service=True,
+    ),
+    _Suggestion("", "{budget} {service}", "burnbot budget {service}"),
 )
 
 
@@ -53,9 +67,9 @@ def without_claude(config: Config, question: str, service: str = "", in_slack: b
         (subject.service for subject in config.subjects if subject.service.lower() in words), service
     )
     nearest = next(
-        slack if in_slack else terminal
-        for pattern, slack, terminal in _COMMANDS
-        if re.search(pattern, question, re.IGNORECASE) and (service or " why " not in slack)
+        command.in_slack if in_slack else command.in_terminal
+        for command in _COMMANDS
+        if re.search(command.words, question, re.IGNORECASE) and (service or not command.needs_service)
     )
     everything = f"{config.slack.commands.budget} help" if in_slack else "burnbot --help"
     return [
