@@ -105,7 +105,7 @@ def _record_outcome(env: Env, proposal: Proposal, pull: Pull) -> None:
         by, comment = queries.repo(env).why_closed(pull)
         why = " ".join((comment or "no reason given").split())[:LONGEST_NOTE]
         kind = "freeze_declined" if proposal.kind == "freeze" and not entry else "freeze_closed"
-        announce(f"{proposal.key}/closed", kind, f"closed {noun}: {why}", who=_on_github(by))
+        announce(f"{proposal.key}/closed", kind, f"closed {noun}: {why}", who=_on_github(by), detail=why)
         ended = proposals.change(env.db, proposal, state="closed")
     redraw(env, ended)
 

@@ -129,10 +129,11 @@ def decline(env: Env, key: str, service: str, who: str, reason: str, incident_id
         raise Refused(f"{service} has no incident and no freeze PR, so there is nothing to decline.")
     if proposal and (pull := queries.repo(env).pull_of(proposal.branch)):
         queries.repo(env).close(pull)
-    text = f"declined the freeze: {reason.strip()}"
+    reason = reason.strip()
+    text = f"declined the freeze: {reason}"
     # With the pull request's own key, it is not recorded again when it is seen to be closed.
     key, incident_id = (f"{proposal.key}/closed", proposal.incident_id) if proposal else (key, incident_id)
-    record.record(env, service, key, "freeze_declined", text, who=who, incident_id=incident_id)
+    record.record(env, service, key, "freeze_declined", text, who=who, detail=reason, incident_id=incident_id)
     if proposal:
         follow_github.redraw(env, proposals.change(env.db, proposal, state="closed"))
 

@@ -27,17 +27,18 @@ def record(
     *,
     who: str | None = None,
     url: str | None = None,
+    detail: str = "",
     incident_id: int | None = None,
     news: bool = False,
 ) -> None:
     """Does nothing if an event with this key has been recorded already."""
     if freezes.has_event(env.db, key := keyed(service, key)):
         return
-    event = Event(at=env.now(), kind=kind, text=text, who=who, url=url)
+    event = Event(at=env.now(), kind=kind, text=text, who=who, url=url, detail=detail)
     home = incident_id or queries.home_incident(env, service)
     for id in {home, *(incident.id for incident in queries.recent_incidents(env, service))}:
         if id:
-            actions.record(env, id, key, kind, text, who, url)
+            actions.record(env, id, key, kind, text, who, url, detail)
     if news and home:
         threads.reply(env, incidents.get(env.db, home), key, messages.news(service, event))
     elif news:

@@ -11,7 +11,7 @@ from bot.incidents.store import incidents, timeline
 from bot.incidents.views import order
 from core.common.errors import Refused
 from core.common.masking import excerpt
-from core.incidents.incident import NOTED, Event, Incident
+from core.incidents.incident import Event, Incident
 from core.triage.bundle import GroundTruth
 from core.triage.evidence import Subject
 
@@ -19,11 +19,18 @@ MAX_NOTE = 4000
 
 
 def record(
-    env: Env, incident_id: int, key: str, kind: str, text: str, who: str | None = None, url: str | None = None
+    env: Env,
+    incident_id: int,
+    key: str,
+    kind: str,
+    text: str,
+    who: str | None = None,
+    url: str | None = None,
+    detail: str = "",
 ) -> None:
     """Add to the timeline, once for each key, and redraw the card."""
     incident_id = incidents.lead(env.db, incident_id).id
-    event = Event(at=env.now(), kind=kind, text=text, who=who, url=url)
+    event = Event(at=env.now(), kind=kind, text=text, who=who, url=url, detail=detail)
     timeline.add(env.db, incident_id, {key: event})
     update.redraw(env, incident_id)
 
@@ -59,7 +66,7 @@ def note(env: Env, typed: str, who: str, key: str) -> Incident:
         raise Refused("The note is empty.")
     if len(text) > MAX_NOTE:
         raise Refused(f"A note holds up to {MAX_NOTE:,} characters; this one has {len(text):,}.")
-    record(env, incident.id, f"note/{key}", "note", NOTED + text.strip(), who)
+    record(env, incident.id, f"note/{key}", "note", f"noted: {text.strip()}", who, detail=text.strip())
     return incident
 
 
@@ -75,7 +82,8 @@ def correct(env: Env, incident_id: int, known: GroundTruth, who: str, key: str) 
     """Replace the card's order, if what a person knows contradicts it."""
     finding = incidents.lead(env.db, incident_id).progress.finding
     if finding and (corrected := order.correction(finding, known)):
-        record(env, incident_id, f"corrected/{key}", "corrected", order.CORRECTED + corrected, who)
+        text = f"corrected the order: {corrected}"
+        record(env, incident_id, f"corrected/{key}", "corrected", text, who, detail=corrected)
 
 
 def require_live(env: Env, service: str, act: str) -> None:

@@ -28,7 +28,8 @@ def judge(env: Env, incident_id: int, known: GroundTruth, who: str, key: str, no
         note=note or None,
     )
     store.change(env.db, add=[judgement])
-    record(env, incident.id, f"judged/{key}", "judged", feedback.SAYS + feedback.stated(judgement), who)
+    stated = feedback.stated(judgement)
+    record(env, incident.id, f"judged/{key}", "judged", f"says {stated}", who, detail=stated)
     correct(env, incident.id, known, who, key)
 
 

@@ -138,9 +138,6 @@ class Incident(Model):
         return not self.closed_at and self.progress.phase not in ("recovered", "superseded")
 
 
-NOTED = "noted: "  # begins the text of a note
-
-
 class Event(Model):
     """A line of an incident's timeline."""
 
@@ -149,6 +146,7 @@ class Event(Model):
     text: str  # after `who`, if there is one: "is on it"
     who: str | None = None
     url: str | None = None
+    detail: str = ""  # the part of `text` that can be shown alone, such as a note or a reason
 
 
 def subject_key(service: str, slo: str | None, group: Labels) -> str:

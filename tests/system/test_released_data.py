@@ -122,6 +122,17 @@ def test_migrating_keeps_every_row_and_every_field(installed, burnbot):
             assert not [path for path in lost if not path.startswith(RETIRED_FIELDS)]
 
 
+def test_migrating_finds_the_detail_in_each_event_that_has_one(installed, burnbot):
+    burnbot("incident", "list")
+
+    events = installed.rows("SELECT kind, text, detail FROM timeline WHERE detail <> ''")
+    assert {(kind, text.removesuffix(detail)) for kind, text, detail in events} == {
+        ("note", "noted: "),
+        ("judged", "says "),
+        ("freeze_declined", "declined the freeze: "),
+    }
+
+
 def test_the_commands_show_what_was_stored(installed, burnbot):
     incidents = installed.rows("SELECT id, service FROM incidents")
     stories = {id: burnbot("incident", "show", f"INC-{id}") for id, _ in incidents}

@@ -26,7 +26,7 @@ from core.closing.culprit import PARTS, WHOLE
 from core.closing.draft import READY, Draft, Outcome
 from core.common.numbers import count, lasting
 from core.incidents.alert import Alert
-from core.incidents.incident import NOTED, Event, Incident
+from core.incidents.incident import Event, Incident
 
 _HOW = {
     "rule": "With a rule",
@@ -179,7 +179,7 @@ def evidence_text(
         lines.append(Line(f"{count(progress.failed or cause.failed)} failed", *over, label="Impact"))
     lines += [Line(_fault(checked), label=f"Run {checked.run.id}") for checked in runs[:5]]
     lines += [Line(incident.title, label="Reported")] if incident.title else []
-    lines += [Line(event.text.removeprefix(NOTED), label="Note") for event in events if event.kind == "note"]
+    lines += [Line(event.detail, label="Note") for event in events if event.kind == "note"]
     return terminal.render([*lines])
 
 

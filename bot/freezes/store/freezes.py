@@ -27,6 +27,7 @@ log = Table(
     Column("text", Text, nullable=False),
     Column("who", String),
     Column("url", Text),
+    Column("detail", Text, nullable=False, server_default=""),
 )
 
 

@@ -51,12 +51,11 @@ def card_line(state: FreezeState, card: Card) -> Line | None:
     elif pending and pending.kind == "freeze":
         parts = _waiting(pending)
     elif outcome and kind == "freeze_declined":
-        reason = outcome.text.partition(": ")[2]
         parts = [
             "declined by ",
             Mention(outcome.who or "someone"),
             ": ",
-            Link(reason, outcome.url) if outcome.url else reason,
+            Link(outcome.detail, outcome.url) if outcome.url else outcome.detail,
         ]
     elif outcome and kind == "freeze_refused":
         parts = ["⚠️ ", *happening(outcome)]

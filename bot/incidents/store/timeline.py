@@ -16,6 +16,7 @@ table = Table(
     Column("text", Text, nullable=False),
     Column("who", String),
     Column("url", Text),
+    Column("detail", Text, nullable=False, server_default=""),
     UniqueConstraint("incident_id", "key"),
 )
 c = table.c

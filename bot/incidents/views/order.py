@@ -13,7 +13,6 @@ from core.incidents.finding import Finding
 from core.incidents.incident import Event
 from core.triage.bundle import Bundle, GroundTruth
 
-CORRECTED = "corrected the order: "  # begins a line of the timeline
 _STANDS_WITHOUT_DATA = MINUTE
 
 
@@ -31,7 +30,7 @@ def correction(finding: Finding, known: GroundTruth) -> str | None:
 
 
 def corrected(event: Event) -> Document:
-    return [Order(event.text.removeprefix(CORRECTED), " (corrected by ", Mention(event.who or "hand"), ")")]
+    return [Order(event.detail, " (corrected by ", Mention(event.who or "hand"), ")")]
 
 
 def without_data(earlier: Bundle, now: datetime) -> Document:

@@ -8,7 +8,6 @@ from core.incidents.incident import Incident
 from core.scorecard.judgement import HumanJudgement
 from core.scorecard.prediction import ESCALATED
 
-SAYS = "says "  # begins a line of the timeline
 _SEVERITIES = {"page": "A page", "ticket": "A ticket", "note": "A note: nothing needed doing"}
 _FREEZES = {"yes": "Yes", "no": "No"}
 
@@ -32,7 +31,7 @@ def _buttons(card: Card) -> list[Button]:
 
 def _lines(card: Card) -> Document:
     """What was recorded, without names: a shadow card mentions nobody, and the timeline has them."""
-    recorded = [event.text.removeprefix(SAYS) for event in card.events if event.kind == "judged"]
+    recorded = [event.detail for event in card.events if event.kind == "judged"]
     return [Line(text, label="Recorded") for text in recorded[-3:]]
 
 
