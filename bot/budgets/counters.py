@@ -18,7 +18,7 @@ from bot.concurrency import together
 from core.budgets.counters import LONGEST_SCRAPE_SECONDS, Points, growth, increases, possible_respellings
 from core.budgets.likelihood import Floats, Indices
 from core.common.model import Labels
-from core.slo import promql
+from core.slo import promql, selectors
 from core.slo.slo import Term
 
 Key = frozenset[tuple[str, str]]
@@ -55,7 +55,7 @@ def counted(prometheus: Prometheus, selector: str, edges: Floats, size: Size) ->
     points = increases(values)
     if restarted.labels:
         # A restart inside a bucket hides what came before it from the last value, but not from increase().
-        query = partial(promql.increase_if_restarted, promql.among(selector, restarted.labels))
+        query = partial(promql.increase_if_restarted, selectors.among(selector, restarted.labels))
         _raise_to(points, _fetch(prometheus, query, edges), len(edges))
     return points
 
@@ -110,7 +110,7 @@ def _samples_around(
     if len(series) <= _MOST_RESPELLED:
         with suppress(TooMuch):
             since = bucket[0] - 2 * LONGEST_SCRAPE_SECONDS
-            answer = prometheus.samples(promql.among(selector, series), since, bucket[1])
+            answer = prometheus.samples(selectors.among(selector, series), since, bucket[1])
             return {_key(samples.labels): samples for samples in answer}
     return {}
 
@@ -137,7 +137,9 @@ def forget_first_values(
 def _look_at(
     prometheus: Prometheus, function: str, selector: str, series: Sequence[Labels], at: float, reach: float
 ) -> Floats:
-    answer = look_back(prometheus, partial(promql.over, function, promql.among(selector, series)), at, reach)
+    answer = look_back(
+        prometheus, partial(promql.over, function, selectors.among(selector, series)), at, reach
+    )
     values = {_key(labels): value for labels, value in answer}
     return np.array([values.get(_key(labels), np.nan) for labels in series])
 

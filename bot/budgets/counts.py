@@ -30,6 +30,7 @@ from core.budgets.targets import Side, Unscraped
 from core.common.errors import Refused
 from core.common.model import Labels
 from core.slo import promql, selectors
+from core.slo.labels import TARGET_LABELS
 from core.slo.slo import Sli, Term
 
 SERIES_LIMIT = 20_000  # of one selector at one time; past it, Prometheus sums its own estimates
@@ -113,7 +114,7 @@ def read_counts(env: Env, sli: Sli, edges: Floats, size: Size, now: float = inf)
         if term.counts == "increase" and not lately[points[term].bucket].any()
     }
     unmeasured = bool(read.corrected.any()) and not has_data[np.flatnonzero(read.corrected)[-1] :].any()
-    bounds = [term.selector for term in sli.bad if unmeasured and promql.is_bucket(term.selector)]
+    bounds = [term.selector for term in sli.bad if unmeasured and selectors.is_bucket(term.selector)]
     return Reading(
         Counts(edges=edges, total=total[read.asked], bad=bad[read.asked]),
         read.corrected[read.asked],
@@ -184,7 +185,7 @@ def _scrape(
         corrected |= np.bincount(points[total].bucket, minlength=buckets) < before
 
     counter_terms = [
-        term for term in asked if term.counts == "increase" and not promql.is_bucket(term.selector)
+        term for term in asked if term.counts == "increase" and not selectors.is_bucket(term.selector)
     ]
     has_data = _has_data(points, total_terms, checked, buckets) & ~unmeasured
     corrected |= unmeasured
@@ -221,11 +222,11 @@ def _histograms(totals: Sequence[Term], others: Sequence[Term]) -> dict[Term, _H
     """A good bucket has no series during an outage, so the same `le` is read for failing series too."""
     histograms = {}
     for term in others:
-        if len(totals) == 1 and promql.is_bucket(term.selector):
-            whole = term.replace(selector=promql.with_any_result(term.selector))
-            histograms[term] = _Histogram(totals[0], whole, promql.TARGET_LABELS)
+        if len(totals) == 1 and selectors.is_bucket(term.selector):
+            whole = term.replace(selector=selectors.with_any_result(term.selector))
+            histograms[term] = _Histogram(totals[0], whole, TARGET_LABELS)
         for total in totals:
-            if selector := promql.bucket_of(total.selector, term.selector):
+            if selector := selectors.bucket_of(total.selector, term.selector):
                 histograms[term] = _Histogram(total, term.replace(selector=selector), None)
     return histograms
 
@@ -240,7 +241,7 @@ def _lacking_on_some_target(env: Env, bucket: Term, points: Points, edges: Float
         env.prometheus, selectors.format_selector(f"{name}_count", matchers), edges, size
     )
     buckets = len(edges) - 1
-    [measured] = without_unmeasured([count], count, points, buckets, promql.TARGET_LABELS)
+    [measured] = without_unmeasured([count], count, points, buckets, TARGET_LABELS)
     return np.bincount(measured.bucket, minlength=buckets) < np.bincount(count.bucket, minlength=buckets)
 
 
@@ -269,7 +270,7 @@ def _buckets_before_it_counts(env: Env, good: Term, points: Points, edges: Float
     """Until the service first exports its metric of good events, nothing says which events were good."""
     if (points.bucket < lead).any():
         return 0
-    metric = Term(selector=promql.of_whole_service(good.selector), counts="samples")
+    metric = Term(selector=selectors.of_whole_service(good.selector), counts="samples")
     first = int(counters.summed(env.prometheus, metric, edges, ()).bucket.min(initial=len(edges)))
     query = partial(promql.exists, metric.selector)
     if first < lead or counters.look_back(env.prometheus, query, edges[0], SHARED_GAP_SECONDS):
@@ -287,7 +288,7 @@ def _filters(
         for wider in widest
         if term not in widest
         and wider in terms
-        and (passes := promql.label_filter(term.selector, wider.selector))
+        and (passes := selectors.label_filter(term.selector, wider.selector))
     }
 
 
@@ -301,7 +302,7 @@ def _has_data(
     has_data = scraped(list(points.values()), buckets)
     has_data &= np.logical_or.accumulate(scraped([points[term] for term in totals], buckets))
     for term in points.keys() - checked:
-        if promql.is_bucket(term.selector):
+        if selectors.is_bucket(term.selector):
             has_data &= scraped([points[term]], buckets)
     return has_data
 
@@ -310,9 +311,9 @@ def _complete_buckets(sli: Sli, points: dict[Term, Points], edges: Floats) -> in
     """How many buckets are complete. Events whose `good` is yet to be scraped look like failures."""
     totals = [points[term] for term in sli.total]
     complete = max(int(total.bucket.max(initial=-1)) for total in totals) + 1
-    total_job = promql.matchers_on(sli.total[0].selector, "job")
+    total_job = selectors.matchers_on(sli.total[0].selector, "job")
     for good in (term for term in sli.bad if term.sign < 0):
-        job = promql.matchers_on(good.selector, "job")
+        job = selectors.matchers_on(good.selector, "job")
         in_other_job = bool(job and total_job and job != total_job)
         if in_other_job or not _targets([points[good]]) <= _targets(totals):
             # The first scrape after a gap does not do: the buckets before it hold only totals.
@@ -323,7 +324,7 @@ def _complete_buckets(sli: Sli, points: dict[Term, Points], edges: Floats) -> in
 
 
 def _targets(terms: Sequence[Points]) -> set[tuple[tuple[str, str], ...]]:
-    return {identity(labels, promql.TARGET_LABELS) for points in terms for labels in points.labels}
+    return {identity(labels, TARGET_LABELS) for points in terms for labels in points.labels}
 
 
 def _with_lead(edges: Floats) -> tuple[Floats, int]:

@@ -14,9 +14,8 @@ from bot.env import Env
 from core.budgets.counters import LONGEST_SCRAPE_SECONDS, Points, ended_while_rising, identity, was_idle
 from core.budgets.history import ALL_DOWN, BY_THE_MINUTE, HOUR, MINUTE, Gap, History
 from core.common.model import Labels
-from core.slo import promql
-from core.slo.labels import RESULT_LABEL
-from core.slo.promql import TARGET_LABELS
+from core.slo import promql, selectors
+from core.slo.labels import RESULT_LABEL, TARGET_LABELS
 from core.slo.slo import Slo
 
 _LOOK_BACK = BY_THE_MINUTE
@@ -108,7 +107,7 @@ def _unscraped(env: Env, history: History, reading: Reading) -> Gap | None:
     if not reading.unscraped or now - reading.unscraped.since < LONGEST_SCRAPE_SECONDS:
         return None
     (target, since), edges = reading.unscraped, reading.counts.edges
-    named = ", ".join(f"{name}={promql.quoted(value)}" for name, value in target.items())
+    named = ", ".join(f"{name}={selectors.quoted(value)}" for name, value in target.items())
     reason = f"The target {named} is not being scraped, so its share of the events is not known."
     # The target's last bucket may have only part of its events.
     return Gap(reason, since=edges[edges < since].max(initial=since - HOUR))
@@ -129,7 +128,7 @@ def _reclassified(env: Env, history: History, reading: Reading) -> Gap | None:
         return None
     bucket, old, new = reading.reclassified
     before, after = (
-        ", ".join(f"{name}={promql.quoted(value)}" for name, value in own.items() - other.items())
+        ", ".join(f"{name}={selectors.quoted(value)}" for name, value in own.items() - other.items())
         or "no label"
         for own, other in ((old, new), (new, old))
     )
@@ -147,7 +146,7 @@ def _vanished(prometheus: Prometheus, slo: Slo, selector: str, silent: bool, now
         if not gone:
             return None
         edges = np.linspace(at - _LOOK_BACK, at, _LOOK_BACK // MINUTE + 1)
-        points = counters.counted(prometheus, promql.among(selector, gone), edges, Size(0, 0))
+        points = counters.counted(prometheus, selectors.among(selector, gone), edges, Size(0, 0))
         wanted = set(map(identity, gone))
         points = points.only(lambda labels: identity(labels) in wanted)
         ends = ended_while_rising(points, edges)
@@ -166,7 +165,7 @@ def _vanished(prometheus: Prometheus, slo: Slo, selector: str, silent: bool, now
             if not runs_on or _went_with_its_route(prometheus, slo, labels, end, at):
                 continue
             series = points.only(labels.__eq__)
-            if not _is_sparse(prometheus, promql.among(selector, [labels]), series, edges[0], now - end):
+            if not _is_sparse(prometheus, selectors.among(selector, [labels]), series, edges[0], now - end):
                 return Gap(f"{selector} was rising, and is no longer exported.", since=end)
     return None
 
@@ -174,7 +173,7 @@ def _vanished(prometheus: Prometheus, slo: Slo, selector: str, silent: bool, now
 def _went_with_its_route(prometheus: Prometheus, slo: Slo, labels: Labels, end: float, at: float) -> bool:
     """Whether series that differ from it only in their result were there at its end, and are gone too."""
     route = {name: value for name, value in labels.items() if not RESULT_LABEL.fullmatch(name)}
-    alike = promql.among(slo.sli.total[0].selector, [route])
+    alike = selectors.among(slo.sli.total[0].selector, [route])
     query = promql.over("last_over_time", alike, LONGEST_SCRAPE_SECONDS)
     had_others = any(
         dict(identity(other)) != dict(identity(labels)) for other, _ in prometheus.instant(query, end)
@@ -216,5 +215,5 @@ def _replaced(prometheus: Prometheus, target: Labels, now: float) -> bool:
     """Whether other targets of its job are up in its place."""
     if "job" not in target:
         return False
-    scraped = prometheus.instant(promql.with_labels("up", {"job": target["job"]}), now)
+    scraped = prometheus.instant(selectors.with_labels("up", {"job": target["job"]}), now)
     return any(up.value for up in scraped) and not any(target.items() <= up.labels.items() for up in scraped)

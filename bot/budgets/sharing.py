@@ -9,9 +9,8 @@ from threading import Lock
 from bot.clients.prometheus import Prometheus, Sample, Series
 from bot.env import Env
 from core.common.errors import Refused, Unavailable
-from core.slo import promql
 from core.slo.families import Family, families
-from core.slo.selectors import fixed_labels
+from core.slo.selectors import fixed_labels, label_filter, matchers_on, without
 from core.slo.slo import Slo
 
 _MOST_SERIES = 200  # with more, an SLO's samples cost far more than its request
@@ -43,9 +42,9 @@ class _Shared(Prometheus):
     def samples(self, selector: str, start: float, end: float) -> list[Series]:
         family = self._family
         member = family.values(fixed_labels(selector))
-        is_plain = all(len(promql.matchers_on(selector, name)) == 1 for name in family.labels)
+        is_plain = all(len(matchers_on(selector, name)) == 1 for name in family.labels)
         if member in self._members and is_plain and end - start <= _LONGEST_SHARED:
-            key = promql.without(selector, family.labels), start, end
+            key = without(selector, family.labels), start, end
             with self._lock, suppress(Refused, Unavailable):
                 if key not in self._answers:
                     self._answers[key] = None
@@ -62,5 +61,5 @@ class _Shared(Prometheus):
             if at not in self._down:
                 self._down[at] = None
                 self._down[at] = self.instant("up == 0", at)
-        down, passes = self._down[at], promql.label_filter(up, "up")
+        down, passes = self._down[at], label_filter(up, "up")
         return down is None or any(not passes or passes(labels) for labels, _ in down)

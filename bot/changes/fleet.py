@@ -16,8 +16,7 @@ from core.common.errors import Refused, Unavailable
 from core.common.model import Labels
 from core.slo.families import Family, families
 from core.slo.labels import RELEASE_LABELS, TARGET_SERVICE_LABELS, service_in
-from core.slo.promql import literally
-from core.slo.selectors import fixed_labels
+from core.slo.selectors import fixed_labels, literally
 from core.slo.slo import Slo
 
 log = logging.getLogger(__name__)

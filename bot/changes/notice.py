@@ -24,9 +24,8 @@ from core.changes.version_sources import Version, VersionSource
 from core.changes.workload import Workload, place
 from core.common.errors import Refused, Unavailable
 from core.common.model import HOUR, Labels, moment
-from core.slo import promql
+from core.slo import selectors
 from core.slo.labels import NAMESPACE_LABELS
-from core.slo.selectors import fixed_labels
 from core.slo.slo import Slo
 
 T = TypeVar("T")
@@ -80,7 +79,7 @@ class Snapshot(NamedTuple):
 
 def snapshot(env: Env, service: str, slo: Slo | None, at: datetime, settings_reach: timedelta) -> Snapshot:
     """Each source may fail by itself, unless it is the SLI's own."""
-    running, fixed = [], fixed_labels(slo.sli.total[0].selector) if slo else {}
+    running, fixed = [], selectors.fixed_labels(slo.sli.total[0].selector) if slo else {}
     if slo:
         running.append(_running(env, version_sources.version_label(slo), at, *NAMESPACE_LABELS))
     workload = Workload.of(service, fixed, [labels for _, samples in running for labels, _ in samples])
@@ -168,7 +167,7 @@ def _changed_settings(env: Env, workload: Workload, at: datetime, seconds: float
     for (setting, selector), own in by_selector.items():
         if not workload.is_ambiguous(own):
             samples = env.prometheus.samples(
-                promql.among(selector, own), at.timestamp() - seconds, at.timestamp()
+                selectors.among(selector, own), at.timestamp() - seconds, at.timestamp()
             )
             series[setting] += [Samples(*answer) for answer in samples]
     starts = np.array([])

@@ -26,7 +26,7 @@ from core.closing.rule import AlertTest, CheckTest, Guard, Test, Undecided
 from core.common.errors import Refused
 from core.common.model import HOUR, Labels, moment
 from core.incidents.incident import Incident
-from core.slo import promql
+from core.slo import selectors
 from core.slo.slo import Slo
 
 GOOD_RUNS = 200
@@ -93,7 +93,7 @@ def ready_alert(env: Env, incident: Incident, slices: Sequence[Labels], during: 
         raise Refused("I have no ready-made alert for an incident with no SLO.")
     main = culprit.stable(slices[0]) if slices else {}
     for labels in [main, {}] if main else [main]:
-        narrowed = promql.narrow(slo, labels)
+        narrowed = selectors.narrow(slo, labels)
         seen, _ = _read(env, ready.traffic(narrowed), during, DATA_STEP)
         fitting = during.for_data(seen, 0)
         if labels and not fitting.days_with_data(seen, 0).any():

@@ -13,7 +13,7 @@ from core.agents.steps import Plan, read_plan
 from core.common.model import DAY, Labels, WindowLength
 from core.common.written import Lower, Name, Objective, Percent, Written, one_or_more
 from core.common.yaml import with_types
-from core.slo import selectors
+from core.slo import expressions
 from core.slo.slo import AdjustablePolicy, Maintenance
 from core.specs.indicators import Indicator, of_events
 
@@ -21,7 +21,7 @@ from core.specs.indicators import Indicator, of_events
 def _query(typed: object) -> str:
     if not isinstance(typed, str):
         raise ValueError("expected a PromQL selector. Put one that begins with { in quotes")
-    selectors.parse(typed)
+    expressions.parse(typed)
     return typed
 
 

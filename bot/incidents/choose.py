@@ -17,7 +17,7 @@ from core.common.model import HOUR, MINUTE
 from core.incidents.alert import Alert
 from core.incidents.incident import Incident, subject_key
 from core.incidents.matching import candidates
-from core.slo import promql, queries
+from core.slo import queries, selectors
 from core.slo.slo import Slo
 from core.triage.evidence import Subject
 
@@ -37,7 +37,7 @@ def options(env: Env, alert: Alert, ask_prometheus: bool = False) -> list[Slo]:
     if ask_prometheus:
         slos = [_with_group_labels(env, slo) for slo in slos]
     return [
-        promql.narrow(slo, {name: alert.labels[name] for name in slo.group_by if name in alert.labels})
+        selectors.narrow(slo, {name: alert.labels[name] for name in slo.group_by if name in alert.labels})
         for slo in slos
     ]
 
@@ -142,5 +142,5 @@ def _read_burning_group(env: Env, slo: Slo, windows: Sequence[timedelta]) -> Slo
         if bad[worst] * others_total < _STANDS_OUT * others_bad * total[worst]:
             return slo
         labels = dict(zip(slo.group_by, worst, strict=True))
-        return promql.narrow(slo, {name: value for name, value in labels.items() if name not in slo.group})
+        return selectors.narrow(slo, {name: value for name, value in labels.items() if name not in slo.group})
     return slo

@@ -10,7 +10,7 @@ from bot.triage.store import bundles
 from core.incidents import outage
 from core.incidents.incident import Event, Incident
 from core.incidents.outage import Member
-from core.slo import promql
+from core.slo import selectors
 from core.triage.bundle import Bundle
 
 
@@ -82,7 +82,7 @@ def _open_for_origin(env: Env, caller: Incident) -> None:
         incidents.open(env.db, caller.origin, None, outage.place_of(caller), caller.opened_at, due_at=None)
         return
     place = {name: value for name, value in outage.place_of(caller).items() if name in slo.group_by}
-    group = promql.narrow(slo, place).group
+    group = selectors.narrow(slo, place).group
     incidents.open(env.db, slo.service, slo.name, group, caller.opened_at, due_at=None)
 
 

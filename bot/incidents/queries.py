@@ -7,7 +7,7 @@ from bot.triage import queries as triage_queries
 from bot.triage.store import bundles
 from core.common.errors import Refused
 from core.incidents.incident import Incident, parse_id
-from core.slo import promql
+from core.slo import selectors
 from core.slo.slo import Slo
 from core.triage.evidence import Subject
 from core.triage.verdict import judge
@@ -18,7 +18,7 @@ def subject_of(env: Env, incident: Incident) -> Subject | None:
     for subject in env.config.subjects:
         if (subject.service, subject.name) == (incident.service, incident.slo):
             return (
-                promql.narrow(subject, incident.group)
+                selectors.narrow(subject, incident.group)
                 if incident.group and isinstance(subject, Slo)
                 else subject
             )

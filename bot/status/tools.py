@@ -27,7 +27,7 @@ from core.agents.budget import brief
 from core.common.errors import Refused
 from core.common.model import Labels, Model
 from core.incidents.incident import Incident
-from core.slo import promql
+from core.slo import selectors
 from core.slo.slo import Slo
 from core.triage.evidence import Subject
 
@@ -95,7 +95,7 @@ class Tools:
         if not (slos := [subject for subject in self._named(service, slo) if isinstance(subject, Slo)]):
             raise Refused(f"{service} is an agent. Use agent_runs.")
         counted = (
-            (subject, count_by_label(self._env, promql.narrow(subject, where or {}), label, start, end))
+            (subject, count_by_label(self._env, selectors.narrow(subject, where or {}), label, start, end))
             for subject in slos
         )
         return answers.LabelCounts(counts=[answers.by_label(*pair) for pair in counted])

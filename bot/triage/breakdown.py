@@ -21,7 +21,7 @@ from core.common.errors import Refused
 from core.common.model import HOUR, MINUTE, format_span
 from core.slo import promql
 from core.slo.labels import ROUTE_LABELS
-from core.slo.selectors import fixed_labels
+from core.slo.selectors import fixed_labels, split
 from core.slo.slo import Sli, Slo, Term
 
 _MANY_SERIES = 2000
@@ -108,7 +108,7 @@ def _read_most_failing(
     terms = {term.replace(sign=1) for term in (*sli.total, *sli.bad)}
 
     def half(term: Term, which: int) -> Term:
-        return term.replace(selector=promql.split(term.selector, widest, failing)[which])
+        return term.replace(selector=split(term.selector, widest, failing)[which])
 
     def read_kept(edges: Floats) -> dict[Term, Rows]:
         total, bad = (tuple(half(term, 0) for term in side) for side in (sli.total, sli.bad))

@@ -29,7 +29,7 @@ from core.changes.change import Change
 from core.changes.deploy import Deploy
 from core.common.errors import Refused, Unavailable
 from core.common.model import Labels
-from core.slo import promql
+from core.slo import selectors
 from core.slo.slo import Slo
 from core.triage.evidence import Readings
 
@@ -90,7 +90,7 @@ class _CauseReader:
         )
         if not slos:
             return None
-        return promql.narrow(
+        return selectors.narrow(
             slos[0], {name: self.place[name] for name in slos[0].group_by if name in self.place}
         )
 

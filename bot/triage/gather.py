@@ -23,8 +23,8 @@ from core.budgets.history import Gap, History
 from core.budgets.recovery import is_falling
 from core.common.errors import Refused, Unavailable
 from core.common.model import moment
-from core.slo import promql
 from core.slo import queries as slo_queries
+from core.slo import selectors
 from core.slo.slo import Severity, Slo
 from core.triage.bundle import Bundle
 from core.triage.decide import BURNING, decide, measure, needs_cause
@@ -159,7 +159,7 @@ def _active_groups(env: Env, slo: Slo) -> Groups:
         return Groups([configured])
     chosen = sorted({*busy[:BUSIEST_GROUPS], *burning[:MOST_BURNING_GROUPS]})
     return Groups(
-        [promql.narrow(slo, dict(zip(slo.group_by, values, strict=True))) for values in chosen], len(busy)
+        [selectors.narrow(slo, dict(zip(slo.group_by, values, strict=True))) for values in chosen], len(busy)
     )
 
 

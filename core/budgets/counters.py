@@ -14,7 +14,7 @@ import numpy as np
 
 from core.budgets.likelihood import Floats, Indices, Mask
 from core.common.model import Labels
-from core.slo.promql import TARGET_LABELS
+from core.slo.labels import TARGET_LABELS
 
 # New series may bring this much of the whole service's traffic into one bucket. With more, they are
 # old counters that Prometheus has only now begun to scrape, or has given new labels.

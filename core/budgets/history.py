@@ -12,7 +12,7 @@ from core.budgets import skew
 from core.budgets.counters import bridged
 from core.budgets.counts import Counts
 from core.budgets.likelihood import Floats, Indices, Mask, true_runs
-from core.slo import promql
+from core.slo import selectors
 from core.slo.slo import Maintenance, Slo
 
 MINUTE = 60
@@ -61,7 +61,9 @@ def storage_key(slo: Slo, tenant: object = "", address: object = "") -> str:
     Keys that differ only in the address have the same first `KEY_PREFIX` characters.
     """
     sides = [
-        sorted((promql.canonical(term.selector), term.sign, term.counts, term.within or 0) for term in side)
+        sorted(
+            (selectors.canonical(term.selector), term.sign, term.counts, term.within or 0) for term in side
+        )
         for side in (slo.sli.total, slo.sli.bad)
     ]
     steps = (slo.sli.formula, slo.sli.time_slices) if slo.sli.is_stepwise else ()

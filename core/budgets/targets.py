@@ -12,7 +12,7 @@ import numpy as np
 from core.budgets.counters import Points, identity
 from core.budgets.likelihood import Floats, Indices
 from core.common.model import Labels
-from core.slo.promql import TARGET_LABELS
+from core.slo.labels import TARGET_LABELS
 
 _NEARBY = 3  # buckets on either side, in which a target's usual rate is looked for
 _SCRAPES_TO_WAIT = 2

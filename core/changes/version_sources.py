@@ -7,8 +7,8 @@ from core.changes.deploy import Source
 from core.changes.workload import DEPLOYED_TO_LABELS, Workload
 from core.common.model import Labels
 from core.slo.labels import RELEASE_LABELS, ROUTE_LABELS
-from core.slo.promql import over, quoted, with_labels
-from core.slo.selectors import fixed_labels
+from core.slo.promql import over
+from core.slo.selectors import fixed_labels, quoted, with_labels
 from core.slo.slo import Slo
 
 Version = tuple[str, ...]  # a value for each of a source's labels

@@ -7,7 +7,7 @@ from urllib.parse import parse_qsl, urlencode
 from core.changes.deploy import Deploy
 from core.common.model import Labels
 from core.slo.labels import ENVIRONMENT_LABELS, NAMESPACE_LABELS, TARGET_SERVICE_LABELS, service_in
-from core.slo.promql import any_of, quoted
+from core.slo.selectors import any_of, quoted
 
 # Fewer than the place labels: these make up the key of a stored deploy, which another label would change.
 _CLUSTER_LABELS = ("cluster", *ENVIRONMENT_LABELS)

@@ -21,7 +21,7 @@ from promql_parser import (
 from core.closing.rule import AlertTest
 from core.common.errors import Refused
 from core.common.model import DAY, HOUR, MINUTE, format_span, parse_span
-from core.slo import promql
+from core.slo.selectors import format_matcher
 from core.slo.slo import Sli
 
 MAX_SELECTORS = 30
@@ -143,7 +143,7 @@ def _same_traffic(selector: VectorSelector, sli: Sli | None) -> list[str]:
     ]
     names = [selector.name, *(total.name for total in totals if selector.name in [bad.name for bad in bads])]
     offset = f" offset {format_span(selector.offset)}" if selector.offset else ""
-    matchers = ",".join(map(promql.format_matcher, kept))
+    matchers = ",".join(map(format_matcher, kept))
     return [f"{name or ''}{{{matchers}}}{offset}" for name in dict.fromkeys(names)]
 
 

@@ -13,7 +13,7 @@ from core.closing.condition import parse
 from core.closing.culprit import format_slices
 from core.common.errors import Refused
 from core.common.model import Labels, parse_span
-from core.slo import formulas, selectors
+from core.slo import expressions, formulas
 from core.slo import queries as slo_queries
 from core.slo.slo import Slo
 
@@ -41,7 +41,7 @@ def queries(slo: Slo, window: str) -> tuple[str, str]:
     if not (formula := whole.sli.formula):
         return f"{bad} * {WINDOWS[window]}", f"{bad} / ({slo_queries.total_rate(whole, span)})"
     share = slo_queries.error_ratio(whole, span)
-    if window == selectors.WINDOW:  # the formula's own, so it needs no subquery
+    if window == expressions.WINDOW:  # the formula's own, so it needs no subquery
         bad = f"{formulas.bad(whole, formula)} / {formula.seconds:g}"
         share = f"{formulas.bad(whole, formula)} / {formulas.total(whole, formula)}"
     # A fallback may count absence as failure, which must not hold for the time before the metric existed.

@@ -5,7 +5,7 @@ from datetime import datetime
 from urllib.parse import quote
 
 from core.common.model import Labels
-from core.slo.promql import quoted
+from core.slo.selectors import quoted
 
 _NAMES = ("service", "slice", "from", "to", "from_iso", "to_iso")
 # Other braces are left alone, since Grafana's addresses hold JSON. A browser copies braces as %7B and %7D.

@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from core.common.model import Labels
 from core.slo.labels import ENVIRONMENT_LABELS, ROUTE_LABELS
-from core.slo.promql import any_of, label_list, quoted
+from core.slo.promql import label_list
+from core.slo.selectors import any_of, quoted
 from core.slo.stacks import KnownMetric
 
 _NOT_A_SERVICE = re.compile(r"unknown|PassthroughCluster|BlackHoleCluster|.*@internal|-")

@@ -6,8 +6,7 @@ from functools import lru_cache
 from typing import NamedTuple
 
 from core.common.model import Labels
-from core.slo import promql
-from core.slo.selectors import fixed_labels, metric_name
+from core.slo import selectors
 from core.slo.slo import Slo
 
 _MOST_MEMBERS = 50
@@ -24,7 +23,7 @@ class Family(NamedTuple):
     def widened(self, selector: str) -> str:
         """One member's selector, for every member. It may match a few other series too."""
         members = [_own_labels(slo.sli.total[0].selector) for slo in self.slos]
-        return promql.among(promql.without(selector, self.labels), members)
+        return selectors.among(selectors.without(selector, self.labels), members)
 
 
 def families(slos: Iterable[Slo]) -> list[Family]:
@@ -32,7 +31,7 @@ def families(slos: Iterable[Slo]) -> list[Family]:
     for slo in slos:
         selector = slo.sli.total[0].selector
         labels = tuple(sorted(_own_labels(selector)))
-        alike[labels, promql.without(selector, labels)].append(slo)
+        alike[labels, selectors.without(selector, labels)].append(slo)
     return [
         Family(labels, members[first : first + _MOST_MEMBERS])
         for (labels, _), members in alike.items()
@@ -42,5 +41,5 @@ def families(slos: Iterable[Slo]) -> list[Family]:
 
 @lru_cache(4096)
 def _own_labels(selector: str) -> Labels:
-    fixed = fixed_labels(selector) if metric_name(selector) else {}
-    return {name: value for name, value in fixed.items() if len(promql.matchers_on(selector, name)) == 1}
+    fixed = selectors.fixed_labels(selector) if selectors.metric_name(selector) else {}
+    return {name: value for name, value in fixed.items() if len(selectors.matchers_on(selector, name)) == 1}

@@ -5,7 +5,7 @@ from functools import lru_cache
 import promql_parser
 from promql_parser import AggregateExpr, BinaryExpr, Call, Expr, ParenExpr, SubqueryExpr
 
-from core.slo import promql, selectors
+from core.slo import expressions, promql, selectors
 from core.slo.slo import Formula, Slo
 
 # Targets are scraped in turn, so this has no result for a little longer than Prometheus was away.
@@ -29,12 +29,12 @@ def bad(slo: Slo, formula: Formula) -> str:
 def selectors_read(*queries: str) -> tuple[str, ...]:
     """The distinct selectors in these queries, without `offset` and `@`."""
     parsed = (
-        selector for query in queries for selector in selectors.selectors_in(promql_parser.parse(query))
+        selector for query in queries for selector in expressions.selectors_in(promql_parser.parse(query))
     )
     return tuple(dict.fromkeys(map(selectors.without_modifiers, parsed)))
 
 
-def has_data(formula: Formula, within: str = selectors.WINDOW, ago: str = "") -> str:
+def has_data(formula: Formula, within: str = expressions.WINDOW, ago: str = "") -> str:
     """Has a result if any selector has samples. With a fallback, the formula itself always has one."""
     offset = f" offset {ago}" if ago else ""
     counts = (
@@ -57,11 +57,11 @@ def _empty_means_none(formula: Formula) -> bool:
     has_terms = not _read_by(part) <= _failures_of(formula) and any(
         isinstance(node, BinaryExpr)
         and str(node.op) in ("+", "-")
-        and selectors.selectors_in(node.lhs)
-        and selectors.selectors_in(node.rhs)
-        for node in selectors.nodes(part)
+        and expressions.selectors_in(node.lhs)
+        and expressions.selectors_in(node.rhs)
+        for node in expressions.nodes(part)
     )
-    has_bucket = any(map(promql.is_bucket, selectors_read(formula.part)))
+    has_bucket = any(map(selectors.is_bucket, selectors_read(formula.part)))
     return not (formula.is_share or has_terms or has_bucket)
 
 
@@ -72,7 +72,7 @@ def _with_zeros(formula: Formula, query: str) -> str:
 
     def filled(side: Expr, other: Expr) -> str:
         may_be_missing = _read_by(side) and _read_by(side) <= failures and _read_by(other)
-        own, beside = selectors.on_one_line(side), selectors.on_one_line(other)
+        own, beside = expressions.on_one_line(side), expressions.on_one_line(other)
         return f"(({own}) or 0 * ({beside}))" if may_be_missing else f"({own})"
 
     def visit(node: Expr) -> Expr | None:
@@ -87,7 +87,7 @@ def _with_zeros(formula: Formula, query: str) -> str:
 
     if not failures:
         return query
-    return selectors.on_one_line(promql_parser.transform(promql_parser.parse(query), post_visit=visit))
+    return expressions.on_one_line(promql_parser.transform(promql_parser.parse(query), post_visit=visit))
 
 
 @lru_cache(4096)
@@ -115,11 +115,11 @@ def _failures(expr: Expr, is_bad: bool) -> frozenset[str]:
             return _failures(inner, is_bad)
         case Call(args=args):
             return frozenset().union(*(_failures(arg, is_bad) for arg in args))
-    return frozenset(read for read in _read_by(expr) if is_bad and not promql.is_bucket(read))
+    return frozenset(read for read in _read_by(expr) if is_bad and not selectors.is_bucket(read))
 
 
 def _read_by(expr: Expr) -> frozenset[str]:
-    return frozenset(map(selectors.without_modifiers, selectors.selectors_in(expr)))
+    return frozenset(map(selectors.without_modifiers, expressions.selectors_in(expr)))
 
 
 def _summed(slo: Slo, query: str) -> str:
@@ -130,6 +130,6 @@ def _summed(slo: Slo, query: str) -> str:
     # A matcher cannot be pushed into arbitrary PromQL, so the result is filtered.
     wanted = "vector(1)"
     for name, value in slo.group.items():
-        replacement = promql.quoted(value.replace("$", "$$"))
-        wanted = f'label_replace({wanted}, {promql.quoted(name)}, {replacement}, "", "")'
+        replacement = selectors.quoted(value.replace("$", "$$"))
+        wanted = f'label_replace({wanted}, {selectors.quoted(name)}, {replacement}, "", "")'
     return f"({summed} and on ({promql.label_list(slo.group)}) {wanted})"

@@ -33,6 +33,8 @@ LOCATION_LABELS = ("cluster", "site", "region", "zone", "datacenter")
 PLACE_LABELS = ("namespace", *ENVIRONMENT_LABELS, "stage", *LOCATION_LABELS)
 # On Kubernetes, a rollout gives these new values.
 POD_LABELS = ("pod", "instance")
+# These say which process a series comes from.
+TARGET_LABELS = ("job", "instance", "pod")
 MACHINE_LABELS = ("host", "hostname", "node")
 # These tell a service's replicas apart.
 REPLICA_LABELS = (*POD_LABELS, *MACHINE_LABELS, "replica", "task")

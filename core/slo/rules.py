@@ -8,9 +8,8 @@ from typing import Any
 import yaml
 
 from core.common.model import MINUTE, Labels, format_span
-from core.slo import promql, queries
+from core.slo import promql, queries, selectors
 from core.slo.labels import PLACE_LABELS, TARGET_SERVICE_LABELS
-from core.slo.selectors import fixed_labels, metric_name
 from core.slo.slo import Slo, Tier
 
 Rule = dict[str, Any]
@@ -69,7 +68,7 @@ def identity(slo: Slo) -> Labels:
 
 def _labels(slo: Slo) -> Labels:
     """A sum drops the labels that the selector fixes. Alertmanager's routes may need them."""
-    fixed = (fixed_labels(slo.sli.total[0].selector) | slo.labels).items()
+    fixed = (selectors.fixed_labels(slo.sli.total[0].selector) | slo.labels).items()
     usable = {
         name: value
         for name, value in fixed
@@ -86,7 +85,7 @@ def _recorded(slo: Slo, tiers: Sequence[Tier], beside: Sequence[Tier] = ()) -> l
     records = {_RATIO + format_span(span): queries.error_ratio(slo, span) for span in sorted(ratio_windows)}
     records |= {_EVENTS + format_span(span): queries.total_rate(slo, span) for span in sorted(event_windows)}
     # With an `le` that names no bucket, every event would look slow. That is missing data.
-    buckets = [term for term in slo.sli.bad if term.sign < 0 and promql.is_bucket(term.selector)]
+    buckets = [term for term in slo.sli.bad if term.sign < 0 and selectors.is_bucket(term.selector)]
     guard = "".join(
         f" and {promql.rate([term.replace(sign=1)], _SHORTEST, promql.grouping(slo))}" for term in buckets
     )
@@ -126,7 +125,7 @@ def _condition(slo: Slo, tier: Tier) -> str:
 
 def _absent(slo: Slo) -> Rule:
     """An idle service still has a rate, of 0. Only one that is not scraped has none."""
-    absent = f"absent({promql.with_labels(_EVENTS + format_span(_SHORTEST), _labels(slo))})"
+    absent = f"absent({selectors.with_labels(_EVENTS + format_span(_SHORTEST), _labels(slo))})"
     return {
         "alert": "SLOMetricAbsent",
         "expr": "\n".join([absent, *_outside_maintenance(slo, _SHORTEST)]),
@@ -138,17 +137,17 @@ def _absent(slo: Slo) -> Rule:
 
 def _has_own_targets(slo: Slo) -> bool:
     selector = slo.sli.total[0].selector
-    is_relayed = any(name.startswith("exported_") for name in fixed_labels(selector))
-    return not (slo.sli.formula or is_relayed or _SECOND_HAND.fullmatch(metric_name(selector)))
+    is_relayed = any(name.startswith("exported_") for name in selectors.fixed_labels(selector))
+    return not (slo.sli.formula or is_relayed or _SECOND_HAND.fullmatch(selectors.metric_name(selector)))
 
 
 def _targets_down(slo: Slo) -> list[Rule]:
     """A dead service counts no errors. One that is scaled to zero has no `up` series, so it does not fire."""
-    selector, targets = slo.sli.total[0].selector, promql.with_labels(_TARGETS, identity(slo))
+    selector, targets = slo.sli.total[0].selector, selectors.with_labels(_TARGETS, identity(slo))
     places = [name for name in slo.group_by if name in PLACE_LABELS]
     # A target that is down exports nothing, so the record remembers which targets were the service's.
     up = f"up and on (job, instance) ({selector} or last_over_time({targets}[10m]))"
-    fixed = fixed_labels(selector)
+    fixed = selectors.fixed_labels(selector)
     if {*fixed} <= {*TARGET_SERVICE_LABELS, *PLACE_LABELS} and {*fixed} & {*TARGET_SERVICE_LABELS}:
         up += f" or {promql.up(selector, ())}"  # also those that have never come up
     summary = _literal(f"Every target of {slo.service} is down.")
@@ -182,7 +181,7 @@ def _outside_maintenance(slo: Slo, short_window: timedelta) -> list[str]:
 
 
 def _series(slo: Slo, prefix: str, window: timedelta) -> str:
-    return promql.with_labels(prefix + format_span(window), identity(slo))
+    return selectors.with_labels(prefix + format_span(window), identity(slo))
 
 
 def _alert_labels(slo: Slo, severity: str) -> Labels:

@@ -1,98 +1,23 @@
-"""Parse people's PromQL, and read what its selectors say."""
+"""Read and edit plain selectors. Outside text enters one only as a quoted string."""
 
 import json
 import re
-from collections.abc import Callable, Sequence
-from decimal import Decimal
+from collections.abc import Callable, Collection, Iterable, Sequence
 from functools import lru_cache
 
 import promql_parser
-from promql_parser import Expr, Matcher, MatchOp, VectorSelector
+from promql_parser import Matcher, MatchOp, VectorSelector
 
+from core.common.errors import Refused
 from core.common.model import Labels
-from core.slo.promql import format_matcher
+from core.slo.labels import RESULT_LABEL, SERVICE_LABELS
+from core.slo.slo import Slo, Term
 
-MAX_LENGTH = 10_000
-MAX_OPERATIONS = 200
-WINDOW = "5m"  # stands in for a window placeholder. It is the shortest window that Sloth records
-_PLACEHOLDER = re.compile(
-    r"\{\{-?\s*\.window\s*-?\}\}|\$\{?(?:__rate_interval|__interval|__range|window)\}?", re.IGNORECASE
-)
-_TEMPLATE = re.compile(r"\{\{.*?\}\}|\{%.*?%\}")
-_STRING_OR_COMMENT = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`(?P<raw>[^`]*)`|#.*""")
-_OPERATION = re.compile(r"[-+*/(^%<>]|[=!]=|\b(?:and|or|unless|atan2)\b", re.IGNORECASE)
-_BOUND = re.compile(r"[0-9]*\.?[0-9]+(?:[eE][+-]?[0-9]{1,2})?")
-
-
-def parse(query: str) -> Expr:
-    """Raises ValueError."""
-    # The parser recurses, so the limits are checked on the text.
-    code = _STRING_OR_COMMENT.sub("", query[:MAX_LENGTH])
-    if len(query) > MAX_LENGTH or len(_OPERATION.findall(code)) > MAX_OPERATIONS:
-        raise ValueError(
-            f"a query may have {MAX_LENGTH:,} characters and {MAX_OPERATIONS} operations at most"
-        )
-    if "\N{NO-BREAK SPACE}" in code:
-        raise ValueError("the query has a no-break space (U+00A0). Type a plain space in its place")
-    try:
-        return promql_parser.parse(_STRING_OR_COMMENT.sub(_requoted, _PLACEHOLDER.sub(WINDOW, query)))
-    except ValueError as error:
-        refuse_template(query)
-        raise ValueError(f"expected PromQL, but {error} in: {' '.join(query.split())[:200]}") from None
-
-
-def refuse_template(text: str) -> None:
-    if unfilled := _TEMPLATE.search(_PLACEHOLDER.sub("", text[:MAX_LENGTH])):
-        raise ValueError(
-            f"`{unfilled[0][:100]}` is part of a template, such as Helm's. Render the file first"
-        )
-
-
-def _requoted(token: re.Match[str]) -> str:
-    """The parser takes a backslash in a `raw string` for an escape."""
-    return token[0] if token["raw"] is None else json.dumps(token["raw"], ensure_ascii=False)
-
-
-def nodes(expr: Expr) -> list[Expr]:
-    """The expression and all its parts, outermost first."""
-    parts: list[Expr] = []
-    promql_parser.walk(expr, pre_visit=parts.append)
-    return parts
-
-
-def selectors_in(expr: Expr) -> list[VectorSelector]:
-    return [node for node in nodes(expr) if isinstance(node, VectorSelector)]
-
-
-def on_one_line(expr: Expr) -> str:
-    return " ".join(line.strip() for line in expr.prettify().split("\n"))
-
-
-def with_each_selector(expr: Expr, rewrite: Callable[[str], str]) -> Expr:
-    def visit(node: Expr) -> Expr | None:
-        return promql_parser.parse(rewrite(node.prettify())) if isinstance(node, VectorSelector) else None
-
-    return promql_parser.transform(expr, post_visit=visit)
-
-
-def with_any_spelling_of_le(selector: str) -> str:
-    """Match `le` however its bound is written: Prometheus 3 stores le="1" as "1.0"."""
-    [parsed] = selectors_in(promql_parser.parse(selector))
-    for matcher in parsed.matchers.matchers:
-        if matcher.name == "le" and matcher.op == MatchOp.Equal and _BOUND.fullmatch(matcher.value):
-            spellings = _spellings(matcher.value)
-            either = Matcher(MatchOp.Re, "le", "|".join(map(re.escape, spellings)))
-            for before in "{," if len(spellings) > 1 else "":
-                selector = selector.replace(before + format_matcher(matcher), before + format_matcher(either))
-    return selector
-
-
-def _spellings(typed: str) -> list[str]:
-    bound = Decimal(typed).normalize()
-    spellings = [f"{bound:f}", repr(float(bound)), typed]
-    if bound >= 10**6:  # where Go turns to exponents
-        spellings.append(f"{float(bound):.{len(bound.as_tuple().digits) - 1}e}")
-    return list(dict.fromkeys(spellings))
+_PLAIN_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_]*")
+_OPERATORS = ((MatchOp.Equal, "="), (MatchOp.NotEqual, "!="), (MatchOp.Re, "=~"), (MatchOp.NotRe, "!~"))
+# Such as 5..|429: what means the same to Python as to Prometheus, and cannot make it backtrack for long.
+_SIMPLE_REGEX = re.compile(r"(?:[\w/ .|()-]|\.[*+](?=$|[|)]))*")
+_LONGEST_MATCHERS = 4000  # bytes. A query may hold them twice, and VictoriaMetrics takes 16,384 by default.
 
 
 @lru_cache(4096)
@@ -111,7 +36,7 @@ def fixed_labels(selector: str) -> Labels:
 
 
 def metric_name(selector: str) -> str:
-    return name_of(selectors_in(promql_parser.parse(selector))[0])
+    return name_of(_parsed(selector))
 
 
 def name_of(selector: VectorSelector) -> str:
@@ -128,3 +53,159 @@ def format_selector(metric: str, wanted: Sequence[Matcher]) -> str:
 def without_modifiers(selector: VectorSelector) -> str:
     """Its text, without `offset` and `@`."""
     return f"{selector.name or ''}{{{','.join(map(format_matcher, selector.matchers.matchers))}}}"
+
+
+def narrow(slo: Slo, labels: Labels) -> Slo:
+    """The same SLO, for only the events that have these labels."""
+
+    def narrowed(terms: Iterable[Term]) -> tuple[Term, ...]:
+        return tuple(term.replace(selector=with_labels(term.selector, labels)) for term in terms)
+
+    if not labels:
+        return slo
+    sli = slo.sli.replace(total=narrowed(slo.sli.total), bad=narrowed(slo.sli.bad))
+    group_by = slo.group_by if slo.group_without is None else tuple(sorted({*slo.group_by, *labels}))
+    return slo.replace(sli=sli, group=slo.group | labels, group_by=group_by)
+
+
+def with_labels(selector: str, labels: Labels) -> str:
+    return _adding(selector, [f"{format_label(name)}={quoted(value)}" for name, value in labels.items()])
+
+
+@lru_cache(4096)
+def canonical(selector: str) -> str:
+    """One spelling, whatever the spacing, quotes and order."""
+    return _adding(selector, [])
+
+
+def is_bucket(selector: str) -> bool:
+    return bool(matchers_on(selector, "le"))
+
+
+def matchers_on(selector: str, label: str) -> list[str]:
+    return [
+        format_matcher(matcher) for matcher in _parsed(selector).matchers.matchers if matcher.name == label
+    ]
+
+
+def bucket_of(total: str, bucket: str) -> str | None:
+    """The same bucket of every series in `total`, if the two select from one histogram."""
+    counted, name = _parsed(total), _parsed(bucket).name or ""
+    histogram = name.removesuffix("_bucket")
+    if counted.name not in (f"{histogram}_count", name) or counted.matchers.or_matchers:
+        return None
+    return replacing(total, {"le"}, matchers_on(bucket, "le"), name) if is_bucket(bucket) else None
+
+
+def without(selector: str, labels: Collection[str]) -> str:
+    """Without its matchers on these labels."""
+    return replacing(selector, labels, [])
+
+
+def with_any_result(selector: str) -> str:
+    """Without its matchers on labels such as `code`."""
+    labels = [matcher.name for matcher in _parsed(selector).matchers.matchers]
+    return without(selector, [*filter(RESULT_LABEL.fullmatch, labels)])
+
+
+def of_whole_service(selector: str) -> str:
+    """With only the matchers that name its metric and its service."""
+    labels = {matcher.name for matcher in _parsed(selector).matchers.matchers}
+    return without(selector, labels - {"__name__", *SERVICE_LABELS})
+
+
+def among(selector: str, series: Sequence[Labels]) -> str:
+    """A selector for these series and few others, so that a second look at them is cheap."""
+    names = {name for labels in series for name in labels} - {"__name__"}
+    values = {name: {labels.get(name, "") for labels in series} for name in sorted(names)}
+    matchers = [f"{format_label(name)}=~{quoted(any_of(values[name]))}" for name in values]
+    matchers.sort(key=len)
+    while len(",".join(matchers).encode()) > _LONGEST_MATCHERS:
+        matchers.pop()
+    return _adding(selector, matchers)
+
+
+def split(selector: str, label: str, values: Iterable[str]) -> tuple[str, str]:
+    """Its series with these values of a label, and all its others."""
+    pattern = quoted("|".join(map(literally, sorted(values))))
+    return _adding(selector, [f"{format_label(label)}=~{pattern}"]), _adding(
+        selector, [f"{format_label(label)}!~{pattern}"]
+    )
+
+
+@lru_cache(4096)
+def label_filter(selector: str, wider: str) -> Callable[[Labels], bool] | None:
+    """A test that picks a selector's series from among a wider one's, if there is a sure one."""
+    own, other = _parsed(selector), _parsed(wider)
+    shared = set(map(format_matcher, other.matchers.matchers))
+    extra = [matcher for matcher in own.matchers.matchers if format_matcher(matcher) not in shared]
+    if (
+        own.name != other.name
+        or own.matchers.or_matchers
+        or other.matchers.or_matchers
+        or not shared <= set(map(format_matcher, own.matchers.matchers))
+    ):
+        return None
+    tests = []
+    for matcher in extra:
+        is_regex = matcher.op in (MatchOp.Re, MatchOp.NotRe)
+        if matcher.name == "__name__" or (is_regex and not _SIMPLE_REGEX.fullmatch(matcher.value)):
+            return None
+        pattern = re.compile(matcher.value if is_regex else re.escape(matcher.value))
+        tests.append((matcher.name, pattern, matcher.op in (MatchOp.Equal, MatchOp.Re)))
+
+    def passes(labels: Labels) -> bool:
+        for name, pattern, wanted in tests:  # noqa: SIM110 - a generator for each series takes twice as long
+            if bool(pattern.fullmatch(labels.get(name, ""))) != wanted:
+                return False
+        return True
+
+    return passes
+
+
+@lru_cache(4096)
+def _parsed(selector: str) -> VectorSelector:
+    try:
+        parsed = promql_parser.parse(selector)
+    except ValueError as error:
+        raise Refused(f"{selector} is not PromQL: {error}") from None
+    if not isinstance(parsed, VectorSelector):
+        raise Refused(f'{selector} is not a plain selector such as requests_total{{app="shop"}}.')
+    return parsed
+
+
+def _adding(selector: str, matchers: Sequence[str]) -> str:
+    return replacing(selector, (), matchers)
+
+
+def replacing(selector: str, labels: Collection[str], matchers: Sequence[str], name: str = "") -> str:
+    """The selector with these matchers in place of its own on these labels, and perhaps another name."""
+    parsed = _parsed(selector)
+    clauses = (
+        ",".join(sorted({*(format_matcher(own) for own in clause if own.name not in labels), *matchers}))
+        for clause in parsed.matchers.or_matchers or [parsed.matchers.matchers]
+    )
+    return f"{name or parsed.name or ''}{{{' or '.join(clauses)}}}"
+
+
+def format_matcher(matcher: Matcher) -> str:
+    operator = next(text for op, text in _OPERATORS if op == matcher.op)
+    return f"{format_label(matcher.name)}{operator}{quoted(matcher.value)}"
+
+
+def format_label(label: str) -> str:
+    return label if _PLAIN_NAME.fullmatch(label) else quoted(label)
+
+
+def quoted(text: str) -> str:
+    return json.dumps(text, ensure_ascii=False)
+
+
+def any_of(values: Iterable[str]) -> str:
+    """A regular expression that matches exactly these values."""
+    return "|".join(map(literally, sorted(values)))
+
+
+def literally(text: str) -> str:
+    """`re.escape` also escapes white space, which not every backend's RE2 accepts."""
+    return re.sub(r"[\\.+*?()|\[\]{}^$]", r"\\\g<0>", text)

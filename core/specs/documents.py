@@ -12,7 +12,7 @@ from pydantic import ValidationError
 from core.common.keys import respell
 from core.common.model import DAY, describe, format_span
 from core.common.yaml import Yaml
-from core.slo.selectors import refuse_template
+from core.slo.expressions import refuse_template
 from core.slo.slo import Policy, Slo
 from core.specs import openslo, pyrra, sloth
 from core.specs.base import Definition

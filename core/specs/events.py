@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from promql_parser import AggregateExpr, BinaryExpr, Call, Expr, MatrixSelector, NumberLiteral, VectorSelector
 
-from core.slo.selectors import name_of, on_one_line, with_any_spelling_of_le
+from core.slo.expressions import on_one_line, with_any_spelling_of_le
+from core.slo.selectors import name_of
 from core.slo.slo import Sli, Term
 from core.specs.guards import Role, constant, unguarded
 

@@ -9,7 +9,7 @@ from typing import Literal, NamedTuple
 import promql_parser
 from promql_parser import BinaryExpr, Call, Expr, MatrixSelector, SubqueryExpr, VectorSelector
 
-from core.slo import selectors
+from core.slo import expressions, selectors
 from core.slo.formulas import selectors_read
 from core.slo.slo import Formula, Sli, Term
 from core.specs.events import NotEvents, Ratio, is_recorded, read_events, read_ratio
@@ -69,10 +69,10 @@ def of_threshold(query: str, good_if: Comparison, threshold: float) -> Indicator
 
 def _parse(query: str) -> Expr:
     """As an instant vector."""
-    selectors.refuse_template(query)
-    expr = selectors.parse(query)
+    expressions.refuse_template(query)
+    expr = expressions.parse(query)
     if isinstance(expr, MatrixSelector | SubqueryExpr):
-        raise ValueError(f"expected a function such as rate() around `{selectors.on_one_line(expr)[:200]}`")
+        raise ValueError(f"expected a function such as rate() around `{expressions.on_one_line(expr)[:200]}`")
     with suppress(ValueError):  # only a scalar passes for this function's argument
         return promql_parser.parse(f"vector({expr.prettify()})")
     return expr
@@ -93,7 +93,7 @@ def _quotient(share: Expr, share_is: Side) -> Indicator | None:
             return _quotient(right, "good" if share_is == "bad" else "bad")
         case BinaryExpr(op=op, lhs=part, rhs=total, modifier=None) if str(op) == "/":
             part, total = _parse(part.prettify()), _parse(total.prettify())
-            if selectors.selectors_in(total) and kept_labels(part) == kept_labels(total):
+            if expressions.selectors_in(total) and kept_labels(part) == kept_labels(total):
                 return _evaluated(total, part, share_is, seconds=_seconds(total) or _GAUGE_SECONDS)
     return None
 
@@ -107,7 +107,7 @@ def _of_share(source: Expr, is_number: str, part: str, part_is: Side) -> Indicat
 
 def _evaluated(total: Expr, part: Expr, part_is: Side, seconds: float, is_share: bool = False) -> Indicator:
     total_text, part_text = (
-        selectors.on_one_line(selectors.with_each_selector(side, selectors.with_any_spelling_of_le))
+        expressions.on_one_line(expressions.with_each_selector(side, expressions.with_any_spelling_of_le))
         for side in (total, part)
     )
     if not (read := selectors_read(total_text, part_text)):
@@ -119,7 +119,7 @@ def _evaluated(total: Expr, part: Expr, part_is: Side, seconds: float, is_share:
 
 def _seconds(expr: Expr) -> float | None:
     """The time over which its value counts events. None for a level."""
-    for node in selectors.nodes(expr):
+    for node in expressions.nodes(expr):
         match node:
             case Call(func=func) if func.name in _RATES:
                 return 1
@@ -132,20 +132,20 @@ def _seconds(expr: Expr) -> float | None:
 
 
 def _seems_to_count(expr: Expr) -> bool:
-    names = map(selectors.name_of, selectors.selectors_in(expr))
+    names = map(selectors.name_of, expressions.selectors_in(expr))
     return bool(_seconds(expr)) or all(name.endswith(_COUNTER_SUFFIXES) for name in names)
 
 
 def _as_rate(counters: Expr, seconds: float | None) -> Expr:
     """Events in so many seconds, if it reads counters as they stand."""
-    if _seconds(counters) or any(isinstance(node, MatrixSelector) for node in selectors.nodes(counters)):
+    if _seconds(counters) or any(isinstance(node, MatrixSelector) for node in expressions.nodes(counters)):
         return counters
     scale = f" * {seconds:g}" if seconds and seconds != 1 else ""
-    return selectors.with_each_selector(counters, lambda text: f"(rate({_with_range(text)}){scale})")
+    return expressions.with_each_selector(counters, lambda text: f"(rate({_with_range(text)}){scale})")
 
 
 def _with_range(text: str) -> str:
-    [selector] = selectors.selectors_in(promql_parser.parse(text))
+    [selector] = expressions.selectors_in(promql_parser.parse(text))
     plain = selectors.without_modifiers(selector)
     offset = f" offset {promql_parser.display_duration(selector.offset)}" if selector.offset else ""
-    return f"{plain}[{selectors.WINDOW}]{offset}"
+    return f"{plain}[{expressions.WINDOW}]{offset}"

@@ -4,8 +4,9 @@ from promql_parser import parse_duration
 
 from core.common.model import WindowLength
 from core.common.written import Name, Objective
+from core.slo.expressions import parse, refuse_template
 from core.slo.labels import service_in
-from core.slo.selectors import fixed_labels, parse, refuse_template
+from core.slo.selectors import fixed_labels
 from core.slo.slo import Slo
 from core.specs.base import Definition, NamedMetadata, SpecPart
 from core.specs.events import Ratio, Terms, read_events, share_of_ones, share_within

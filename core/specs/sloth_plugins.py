@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 from core.common.model import Labels
-from core.slo.promql import quoted
+from core.slo.selectors import quoted
 from core.specs.grouping import Grouping
 from core.specs.indicators import Indicator, of_events, of_ratio
 

@@ -12,7 +12,7 @@ from bot.budgets.counts import SERIES_LIMIT, read_counts, read_terms
 from bot.clients.prometheus import Size
 from bot.demo import servers, tsdb
 from core.budgets.counts import Counts
-from core.slo import promql, queries
+from core.slo import promql, queries, selectors
 from core.slo.slo import Sli, Slo, Term
 from tests.support.backends import Proxy, env_for, victoria_metrics, write_native_histogram
 from tests.support.running import eventually
@@ -105,7 +105,7 @@ class Loaded:
         eventually(all_there)
 
     def selector(self, case, **labels):
-        return promql.with_labels(self.metric, {"case": case} | labels)
+        return selectors.with_labels(self.metric, {"case": case} | labels)
 
     def sli(self, case):
         total, bad = self.selector(case), self.selector(case, status="500")

@@ -19,7 +19,7 @@ from bot.triage.gather import investigate
 from bot.triage.refresh import keep_current
 from core.budgets.counts import Counts
 from core.common.model import DAY, HOUR, MINUTE
-from core.slo import promql
+from core.slo import selectors
 from core.slo.slo import Sli, Slo, Term
 from core.triage.verdict import judge
 from tests.support.backends import env_for
@@ -220,7 +220,7 @@ def test_a_group_that_has_never_had_a_good_event_is_failing(fleet):
         fleet.count("_requests", events(1000), during(30), tenant=tenant)
     fleet.count("_succeeded", events(1000), during(30), tenant="old")
     slo = fleet.slo("_requests", good="_succeeded", group_by=("tenant",))
-    assert fleet.triage(promql.narrow(slo, {"tenant": "new"})).verdict.severity == "page"
+    assert fleet.triage(selectors.narrow(slo, {"tenant": "new"})).verdict.severity == "page"
 
 
 def test_a_good_counter_that_never_existed_is_no_data(fleet):
@@ -429,7 +429,7 @@ def test_failures_without_the_group_label_are_judged_as_a_whole(fleet):
     assert gather.each_group(fleet.env, slo) == [slo]
     assert fleet.triage(slo).evidence.budget.consumed == pytest.approx(5, rel=0.02)
 
-    mail = fleet.triage(promql.narrow(slo, {"queue": "mail"})).evidence
+    mail = fleet.triage(selectors.narrow(slo, {"queue": "mail"})).evidence
     assert (mail.budget, "queue" in mail.gap) == (None, True)
 
 

@@ -16,7 +16,7 @@ from bot.triage.gather import examine
 from core.changes.change import Change
 from core.changes.deploy import Deploy
 from core.common.model import DAY, MINUTE
-from core.slo.promql import narrow
+from core.slo.selectors import narrow
 from tests.support.backends import Proxy
 
 NOW = datetime.now(UTC).replace(microsecond=0) - DAY

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 
 from core.budgets import history
 from core.common.errors import Refused
-from core.slo import promql, queries
+from core.slo import queries, selectors
 from core.slo.slo import Sli, Slo, Term
 
 texts = st.text(st.sampled_from("a1 \"\\'`{}[]()|.*,=~#\n\té日"), min_size=1, max_size=12)
@@ -22,7 +22,7 @@ def slo(total, bad="errors", **settings):
 
 @given(st.sampled_from(["route", "http.route", "on"]), texts)
 def test_a_label_stays_one_matcher(name, value):
-    narrowed = promql.narrow(slo(r'hits{path=~"/a\\.b"}'), {name: value})
+    narrowed = selectors.narrow(slo(r'hits{path=~"/a\\.b"}'), {name: value})
     matchers = promql_parser.parse(narrowed.sli.total[0].selector).matchers.matchers
     assert {m.name: m.value for m in matchers} == {"path": r"/a\.b", name: value}
     assert narrowed.group == {name: value}
@@ -33,7 +33,7 @@ def test_a_label_stays_one_matcher(name, value):
 @given(st.lists(texts, min_size=1, max_size=4), texts)
 def test_a_second_look_matches_just_those_series(values, other):
     [matcher] = promql_parser.parse(
-        promql.among("hits", [{"pod": value} for value in values])
+        selectors.among("hits", [{"pod": value} for value in values])
     ).matchers.matchers
     assert all(re.fullmatch(matcher.value, value) for value in values)
     assert bool(re.fullmatch(matcher.value, other)) == (other in values)
@@ -42,7 +42,7 @@ def test_a_second_look_matches_just_those_series(values, other):
 @pytest.mark.parametrize("selector", ["rate(hits[5m])", "hits{", "hits or misses"])
 def test_only_a_selector_can_be_narrowed(selector):
     with pytest.raises(Refused, match=re.escape(selector)):
-        promql.with_labels(selector, {"a": "b"})
+        selectors.with_labels(selector, {"a": "b"})
 
 
 @pytest.mark.parametrize(
@@ -58,7 +58,7 @@ def test_only_a_selector_can_be_narrowed(selector):
     ],
 )
 def test_bad_series_are_picked_from_the_totals_only_when_that_is_sure(selector, picked):
-    passes = promql.label_filter(selector, 'hits{app="a"}')
+    passes = selectors.label_filter(selector, 'hits{app="a"}')
     statuses = ["200", "500", "429", "5000", ""]
     assert picked == (
         passes and [status for status in statuses if passes({"status": status} if status else {})]

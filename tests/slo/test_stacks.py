@@ -4,7 +4,7 @@ import re
 
 import pytest
 
-from core.slo import discovery, selectors, stacks
+from core.slo import discovery, expressions, selectors, stacks
 
 
 def found(**rows):
@@ -76,4 +76,4 @@ def test_dotted_names_are_quoted_and_asked_only_of_a_dotted_metric():
 
     bad = shop.availability()["bad"]
     assert (selectors.metric_name(bad), selectors.fixed_labels(bad)) == (name, {"service.name": "shop"})
-    assert selectors.parse(discovery.survey(shop.metric)) and "." not in discovery.survey(plain)
+    assert expressions.parse(discovery.survey(shop.metric)) and "." not in discovery.survey(plain)

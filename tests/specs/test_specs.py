@@ -12,8 +12,9 @@ from core.common.model import DAY
 from core.common.yaml import read_documents
 from core.incidents.alert import Alert
 from core.incidents.matching import candidates
+from core.slo.expressions import parse
 from core.slo.labels import SERVICE_LABELS
-from core.slo.selectors import matchers, parse
+from core.slo.selectors import matchers
 from core.slo.slo import Slo
 from core.specs.documents import Specs
 from core.specs.events import read_events

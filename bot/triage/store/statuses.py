@@ -11,7 +11,7 @@ from sqlalchemy import Column, Double, Engine, String, Table, Text, select
 from bot.db.schema import metadata, upsert
 from core.budgets.burn import BurnDown
 from core.common.model import Model
-from core.slo import promql
+from core.slo import selectors
 from core.slo.slo import Slo
 from core.triage.evidence import Evidence
 
@@ -32,7 +32,7 @@ class Summary(Model):
 
     def is_of(self, slo: Slo) -> bool:
         """Whether it was made with this SLO's present settings, for the whole or for a group."""
-        return self.slo == promql.narrow(slo, self.slo.group)
+        return self.slo == selectors.narrow(slo, self.slo.group)
 
     @property
     def read_at(self) -> datetime:

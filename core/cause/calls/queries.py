@@ -19,7 +19,17 @@ from core.changes.version_sources import POD_HASH
 from core.common.model import Labels
 from core.slo import promql, stacks
 from core.slo.labels import PLACE_LABELS, TARGET_SERVICE_LABELS
-from core.slo.selectors import fixed_labels, format_selector, matchers, metric_name
+from core.slo.selectors import (
+    among,
+    fixed_labels,
+    format_selector,
+    literally,
+    matchers,
+    metric_name,
+    narrow,
+    quoted,
+    with_labels,
+)
 from core.slo.slo import Slo, Term
 
 Answer = Sequence[tuple[Labels, Floats]]  # each series' labels, and its value at each time
@@ -59,7 +69,7 @@ def place_of(slo: Slo) -> Labels:
 class ServiceQueries:
     def __init__(self, service: str, slo: Slo | None, graph: CallGraph, place: Labels) -> None:
         self._service, self._graph, self._place = service, graph, place
-        self._slo = slo and promql.narrow(slo, {name: place[name] for name in slo.group_by if name in place})
+        self._slo = slo and narrow(slo, {name: place[name] for name in slo.group_by if name in place})
         fixed = fixed_labels(slo.sli.total[0].selector) if slo else {}
         self._namespace = fixed.get("destination_workload_namespace") or fixed.get("namespace")
 
@@ -94,7 +104,7 @@ class ServiceQueries:
         for number, (source, label, value) in enumerate(self._graph.callers.get(self._service, ())):
             by = (*source.hosts, *source.workloads)
             calls, duration, *failed = (
-                self._here(promql.with_labels(selector, {label: value}), source.namespace)
+                self._here(with_labels(selector, {label: value}), source.namespace)
                 for selector in (source.calls, source.duration, *source.failed)
             )
             count_of, sum_of = ("histogram_count", "histogram_sum") if source.is_native else ("", "")
@@ -173,14 +183,14 @@ class ServiceQueries:
         aliases = self._graph.aliases(self._service)
         if self._service.endswith((".svc", ".svc.cluster.local")):
             aliases.append(self._service.partition(".")[0])
-        names = "|".join(map(promql.literally, aliases))
-        pods = f"pod=~{promql.quoted(f'(?:{names}){_POD_SUFFIX}')}"
+        names = "|".join(map(literally, aliases))
+        pods = f"pod=~{quoted(f'(?:{names}){_POD_SUFFIX}')}"
 
         def of_pods(metric: str, more: str = 'container!=""') -> str:
             """cAdvisor also has a series for the whole pod, with no container."""
             return self._here(f"{metric}{{{pods},{more}}}")
 
-        named = [f"{label}=~{promql.quoted(f'([^/]+/)?({names})')}" for label in TARGET_SERVICE_LABELS]
+        named = [f"{label}=~{quoted(f'([^/]+/)?({names})')}" for label in TARGET_SERVICE_LABELS]
         up = " or ".join(self._here(f"up{{{matcher}}}") for matcher in (*named, pods))
         throttled, periods = (
             _summed_rate([of_pods(f"container_cpu_cfs_{name}_total")])
@@ -203,7 +213,7 @@ class ServiceQueries:
     def _here(self, selector: str, namespace_label: str = "namespace") -> str:
         """Without the series that say they are somewhere else, such as in staging."""
         place = self._place | ({namespace_label: self._namespace} if self._namespace else {})
-        return promql.among(selector, [place, {}])
+        return among(selector, [place, {}])
 
 
 def _events(term: Term, scrape_seconds: int) -> str:
