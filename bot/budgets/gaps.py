@@ -7,7 +7,8 @@ from functools import partial
 import numpy as np
 
 from bot.budgets import counters
-from bot.budgets.counts import SHARED_GAP_SECONDS, Reading, read_counts, size_of
+from bot.budgets.counts import Reading, read_counts, size_of
+from bot.budgets.new_series import SHARED_GAP_SECONDS
 from bot.clients.prometheus import Prometheus, Series, Size, TooMuch
 from bot.concurrency import together
 from bot.env import Env

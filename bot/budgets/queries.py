@@ -9,9 +9,10 @@ from typing import NamedTuple
 import numpy as np
 
 from bot.budgets import store
-from bot.budgets.counts import SERIES_LIMIT, Reading, read_counts, size_of
+from bot.budgets.counts import Reading, read_counts, size_of
 from bot.budgets.gaps import find_gap
 from bot.budgets.steps import read_steps
+from bot.budgets.terms import SERIES_LIMIT
 from bot.env import Env
 from core.budgets.history import (
     HOUR,

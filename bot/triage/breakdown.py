@@ -9,7 +9,8 @@ from typing import NamedTuple
 import numpy as np
 
 from bot.budgets import counters
-from bot.budgets.counts import SERIES_LIMIT, read_terms, size_of
+from bot.budgets.counts import read_terms, size_of
+from bot.budgets.terms import SERIES_LIMIT
 from bot.concurrency import begin, together
 from bot.env import Env
 from core.budgets.counters import Rows

@@ -90,6 +90,10 @@ def identity(labels: Labels, by: Sequence[str] | None = None) -> tuple[tuple[str
     return tuple([(name, labels[name]) for name in by if name in labels])
 
 
+def targets_of(terms: Sequence[Points]) -> set[tuple[tuple[str, str], ...]]:
+    return {identity(labels, TARGET_LABELS) for points in terms for labels in points.labels}
+
+
 def growth(before: Floats, after: Floats) -> Floats:
     """A counter that fell was reset, and has counted from zero since. One that only dipped was not."""
     return np.where(after >= _DIP * before, (after - before).clip(0), after)

@@ -8,7 +8,8 @@ import httpx
 import numpy as np
 import pytest
 
-from bot.budgets.counts import SERIES_LIMIT, read_counts, read_terms
+from bot.budgets.counts import read_counts, read_terms
+from bot.budgets.terms import SERIES_LIMIT
 from bot.clients.prometheus import Size
 from bot.demo import servers, tsdb
 from core.budgets.counts import Counts

@@ -1,0 +1,154 @@
+"""Read every term of an SLI, with as few queries as will do."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import partial
+from math import ceil
+from typing import NamedTuple
+
+import numpy as np
+
+from bot.budgets import counters, new_series
+from bot.budgets.new_series import Respelling
+from bot.clients.prometheus import Aggregated, Size
+from bot.concurrency import together
+from bot.env import Env
+from core.budgets.counters import (
+    LONGEST_SCRAPE_SECONDS,
+    Points,
+)
+from core.budgets.likelihood import Floats
+from core.common.errors import Refused
+from core.common.model import Labels
+from core.slo import selectors
+from core.slo.labels import TARGET_LABELS
+from core.slo.slo import Sli, Term
+
+SERIES_LIMIT = 20_000  # of one selector at one time; past it, Prometheus sums its own estimates
+
+
+class Histogram(NamedTuple):
+    total: Term
+    whole: Term  # the `le` bucket, of good and failing series alike
+    alike_in: Sequence[str] | None  # the labels that pair it with the total; None for all
+
+
+class Scraped(NamedTuple):
+    """Its terms are unsigned."""
+
+    edges: Floats  # those asked for, and some on either side
+    asked: slice  # the buckets that were asked for
+    points: dict[Term, Points]
+    totals: list[Term]
+    histograms: dict[Term, Histogram]
+    counters: list[Term]  # the plain counters that had a query of their own
+    one_by_one: bool
+    respellings: list[Respelling]
+    reclassified: list[Respelling]  # those that moved a running counter between good and bad
+
+    @property
+    def buckets(self) -> int:
+        return len(self.edges) - 1
+
+
+def scrape(env: Env, sli: Sli, edges: Floats, by: Sequence[str] | None, size: Size, now: float) -> Scraped:
+    if size.series <= SERIES_LIMIT:
+        with suppress(Aggregated):
+            return _scrape(env, sli, edges, by, size, now, one_by_one=True)
+    elif by is None:
+        raise Refused(f"The SLI has {size.series:,} series; at most {SERIES_LIMIT:,} are read one by one.")
+    return _scrape(env, sli, edges, by, size, now, one_by_one=False)
+
+
+def _scrape(
+    env: Env, sli: Sli, edges: Floats, by: Sequence[str] | None, size: Size, now: float, one_by_one: bool
+) -> Scraped:
+    totals = _unsigned(sli.total)
+    histograms = _histograms(totals, [term for term in _unsigned(sli.bad) if term not in totals])
+    edges, asked = _with_margins(edges, now, look_ahead=bool(histograms))
+    widest = _unsigned([*totals, *(histogram.whole for histogram in histograms.values())])
+    terms = _unsigned([*widest, *sli.bad])
+    exact = [term for term in terms if term.counts == "increase" and one_by_one]
+    filters = _filters(exact, widest)
+
+    def fetch(term: Term) -> Points:
+        if term in exact:
+            return counters.counted(env.prometheus, term.selector, edges, size)
+        return counters.summed(env.prometheus, term, edges, by, _scrape_seconds(env, term, edges, size))
+
+    fetched = [term for term in terms if term not in filters]
+    points = dict(zip(fetched, together(partial(fetch, term) for term in fetched), strict=True))
+    counted = {term.selector: points[term] for term in fetched if term in exact}
+    respellings = new_series.explain(
+        env.prometheus, counted, [points[term] for term in totals], edges, asked.start
+    )
+    return Scraped(
+        edges=edges,
+        asked=asked,
+        points=points | {term: points[wider].only(passes) for term, (wider, passes) in filters.items()},
+        totals=totals,
+        histograms=histograms,
+        counters=[
+            term for term in fetched if term.counts == "increase" and not selectors.is_bucket(term.selector)
+        ],
+        one_by_one=one_by_one,
+        respellings=respellings,
+        reclassified=[
+            respelling
+            for respelling in respellings
+            if any(passes(respelling.old) != passes(respelling.new) for _, passes in filters.values())
+        ],
+    )
+
+
+def _unsigned(terms: Sequence[Term]) -> list[Term]:
+    return list(dict.fromkeys(term.replace(sign=1) for term in terms))
+
+
+def _with_margins(edges: Floats, now: float, look_ahead: bool) -> tuple[Floats, slice]:
+    """More buckets in front give each counter a value to start from. One behind shows an `le` that ended."""
+    width = edges[1] - edges[0]
+    if len(edges) == 2 or width < 60:
+        width = LONGEST_SCRAPE_SECONDS
+    lead = ceil(LONGEST_SCRAPE_SECONDS / width)
+    asked = slice(lead, lead + len(edges) - 1)
+    edges = np.r_[edges[0] - width * np.arange(lead, 0, -1), edges]
+    if look_ahead and edges[-2] + LONGEST_SCRAPE_SECONDS < edges[-1] <= now - LONGEST_SCRAPE_SECONDS:
+        edges = np.r_[edges, edges[-1] + LONGEST_SCRAPE_SECONDS]
+    return edges, asked
+
+
+def _scrape_seconds(env: Env, term: Term, edges: Floats, size: Size) -> int:
+    """0 unless there are so many series that knowing it is worth a query."""
+    return (
+        env.prometheus.size(term.selector, edges[-1]).steady_scrape_seconds
+        if size.series > SERIES_LIMIT
+        else 0
+    )
+
+
+def _histograms(totals: Sequence[Term], others: Sequence[Term]) -> dict[Term, Histogram]:
+    """A good bucket has no series during an outage, so the same `le` is read for failing series too."""
+    histograms = {}
+    for term in others:
+        if len(totals) == 1 and selectors.is_bucket(term.selector):
+            whole = term.replace(selector=selectors.with_any_result(term.selector))
+            histograms[term] = Histogram(totals[0], whole, TARGET_LABELS)
+        for total in totals:
+            if selector := selectors.bucket_of(total.selector, term.selector):
+                histograms[term] = Histogram(total, term.replace(selector=selector), None)
+    return histograms
+
+
+def _filters(
+    terms: Sequence[Term], widest: Sequence[Term]
+) -> dict[Term, tuple[Term, Callable[[Labels], bool]]]:
+    """The terms that need no query of their own, each with a wider term and a filter for its series."""
+    return {
+        term: (wider, passes)
+        for term in terms
+        for wider in widest
+        if term not in widest
+        and wider in terms
+        and (passes := selectors.label_filter(term.selector, wider.selector))
+    }
