@@ -17,7 +17,7 @@ from tests.support.fakes.claude import FakeClaude
 from tests.support.fakes.github import FakeGitHub
 from tests.support.fakes.slack import FakeSlack
 from tests.support.running import Running, eventually
-from tests.support.stage import Stage, webhook
+from tests.support.stage import DENSE, Stage, webhook
 
 SERVICES, SENDERS = 200, 8
 
@@ -37,7 +37,7 @@ def main():
         slack.limit_rate = True
         names = [f"svc-{number:03}" for number in range(SERVICES)]
         for name in names:
-            stage.service(name, errors=[(-20, 60, 0.4)], history=1440, until=60)
+            stage.service(name, errors=[(-20, 60, 0.4)], history=1440, until=60, **DENSE)
         with Running(scratch, stage.config, stage.secrets) as bot:
             time.sleep(30)  # the history fills
             print(f"Memory at rest: {megabytes(bot)} MB")

@@ -31,7 +31,7 @@ from core.closing.rule import Closure, Rule
 from core.common.model import DAY, HOUR
 from core.incidents.incident import Progress
 from tests.support.fakes.slack import FakeSlack
-from tests.support.stage import ROUTES
+from tests.support.stage import DENSE, ROUTES
 
 PAGES = (
     "/", "/services/svc-000", "/agents/reporter", "/run?kind=reporter&id=run-7",
@@ -65,7 +65,8 @@ def populate(stage, services):
     """The first service is burning. Each has had incidents, closed with a rule one time in five."""
     names, rng = [f"svc-{number:03}" for number in range(services)], np.random.default_rng(1)
     for name in names:
-        stage.service(name, [(-23, 60, 0.4)] if name == names[0] else [], history=SCRAPED, until=60)
+        errors = [(-23, 60, 0.4)] if name == names[0] else []
+        stage.service(name, errors, history=SCRAPED, until=60, **DENSE)
     stage.config["agents"] = [
         {"name": "reporter", "objective": 95, "window": "30d", "plan": ["read", "send"]}
     ]

@@ -24,7 +24,7 @@ from core.common.model import MINUTE
 from tests.support import person
 from tests.support.fakes.slack import FakeSlack
 from tests.support.running import Running, eventually
-from tests.support.stage import Stage, webhook
+from tests.support.stage import DENSE, Stage, webhook
 
 MONTH, DAY = 31 * 1440, 1440
 AHEAD = 15  # minutes of samples beyond the present, so that the data stays fresh while it is timed
@@ -118,7 +118,7 @@ def day(new, _):
     stage = new()
     stage.start = stage.now = stage.now - 2 * DAY * MINUTE
     stage.slack.clock = lambda: stage.now.timestamp()
-    stage.service(errors=[(-60, 60, 0.05), (60, DAY, 0.4)], until=DAY)
+    stage.service(errors=[(-60, 60, 0.05), (60, DAY, 0.4)], until=DAY, **DENSE)
     stage.fire(severity="ticket")
     stage.wait(DAY - 30, step=30)
     stage.wait(30)

@@ -8,7 +8,7 @@ from statistics import median
 from bot.demo import servers
 from tests.support.fakes.slack import FakeSlack
 from tests.support.running import Running, eventually
-from tests.support.stage import Stage, webhook
+from tests.support.stage import DENSE, Stage, webhook
 
 DEPLOYS = 50
 PAGES = 6  # in each half
@@ -26,7 +26,7 @@ def main():
         deployed = [f"deployed-{number}" for number in range(DEPLOYS)]
         paging = [f"paging-{number}" for number in range(2 * PAGES)]
         for name in deployed:
-            stage.service(name, history=1440, until=60)
+            stage.service(name, history=1440, until=60, **DENSE)
         for number, name in enumerate(paging):
             # Onsets far apart make no storm, and a channel each shares no rate limit.
             stage.service(
@@ -35,6 +35,7 @@ def main():
                 history=1440,
                 until=60,
                 channel=f"C0PAGE{number:03}",
+                **DENSE,
             )
         with Running(scratch, stage.config, stage.secrets) as bot:
             time.sleep(20)  # history is read

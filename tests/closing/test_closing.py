@@ -58,7 +58,7 @@ def test_a_refusal_lists_every_gap_and_keeps_what_was_typed_until_it_closes(stag
     form = stage.click(refusal, "Edit")
     assert filled(form)["rule"] == "Be more careful."
     closed = stage.submit(form, **SOUND, test=offered["test"])
-    assert "CLOSED" in closed.text and "22 min sooner than the real alert" in closed.text
+    assert "CLOSED" in closed.text and "21 min sooner than the real alert" in closed.text
     assert "silent on the 2 quiet days" in closed.text
     assert "closed" in card.text and RULE in card.text and "Close incident" not in card.buttons
     closure = closures.find(stage.env.db, 1)
@@ -77,21 +77,21 @@ def test_an_alert_that_could_not_have_failed_closes_nothing(stage):
     for test, fault in {
         f"{rate} >= 0": "also fires on 2 of the 2 quiet days",
         f"{rate} > 1000": "never fires",
-        f"{rate} > 1 for 1h": "never fires",
+        f"{rate} > 0.02 for 1h": "never fires",
         f"{rate} > bool 1": "without bool",
         rate: "fires on any result",
-        f"{rate} > 1 or vector(1)": "also fires",
+        f"{rate} > 0.02 or vector(1)": "also fires",
         "absent(nothing_at_all)": "also fires",
         "vector(1)": "real series",
         f"{errors} and on() vector(time()) > {began}": "reads the clock",
         f"{rate} < 0 or sum(rate(only_in_the_incident[5m])) > 0": "never fires",
-        f"{rate} > 1 for 5 parsecs": "a length of time",
+        f"{rate} > 0.02 for 5 parsecs": "a length of time",
         f"scalar({rate}) > bool 1": "not a condition",
         "rm -rf /": "not PromQL",
     }.items():
         reply = stage.submit(form, **SOUND, test=test).text
         assert "stays open" in reply and fault in reply, test
-    assert "19 min sooner" in stage.submit(form, **SOUND, test=f"{rate} > 1 # any route\nFOR 2M").text
+    assert "19 min sooner" in stage.submit(form, **SOUND, test=f"{rate} > 0.02 # any route\nFOR 2M").text
 
 
 @on_sqlite
@@ -113,7 +113,7 @@ def test_an_alert_must_stop_when_the_incident_does(stage):
         f"sum({errors}) > {total}",
     ):
         assert "has not stopped since the recovery" in stage.submit(form, **SOUND, test=test).text
-    assert "CLOSED" in stage.submit(form, **SOUND, test=f"{errors} - {errors} offset 5m > 100").text
+    assert "CLOSED" in stage.submit(form, **SOUND, test=f"{errors} - {errors} offset 5m > 2").text
 
 
 @on_sqlite
@@ -126,28 +126,28 @@ def test_an_earlier_start_excuses_an_earlier_burst_but_does_not_replace_the_inci
         draft = Draft(**SOUND, evidence="payments failed", test=test, began=began)
         return close(stage.env, 1, draft, USER).gaps
 
-    assert "also fires" in gaps(f"{rate} > 1", began="")["Test"]
-    assert "a zone" in gaps(f"{rate} > 1", began=f"{stage.at(-600):%F %H:%M}")["Began"]
-    assert "never fires" in gaps(f"{rate} > 6")["Test"]
-    assert not gaps(f"{rate} > 1")
+    assert "also fires" in gaps(f"{rate} > 0.02", began="")["Test"]
+    assert "a zone" in gaps(f"{rate} > 0.02", began=f"{stage.at(-600):%F %H:%M}")["Began"]
+    assert "never fires" in gaps(f"{rate} > 0.1")["Test"]
+    assert not gaps(f"{rate} > 0.02")
 
 
 @on_sqlite
 def test_a_long_condition_is_shown_whole(stage):
-    test = " or ".join(f"sum(rate({errors_of(stage)}[5m])) > {threshold}" for threshold in range(1, 9))
-    assert "> 8" in stage.submit(stage.click(recover(stage), "Close incident"), **SOUND, test=test).text
+    test = " or ".join(f"sum(rate({errors_of(stage)}[5m])) > 0.0{digit}" for digit in range(2, 10))
+    assert "> 0.09" in stage.submit(stage.click(recover(stage), "Close incident"), **SOUND, test=test).text
 
 
 @on_sqlite
 def test_an_alert_that_has_yet_to_clear_closes_the_incident_once_it_does(stage):
     form = stage.click(recover(stage), "Close incident")
-    reply = stage.submit(form, **SOUND, test=f"sum(rate({errors_of(stage)}[1h])) > 0.5")
+    reply = stage.submit(form, **SOUND, test=f"sum(rate({errors_of(stage)}[1h])) > 0.01")
     assert "waits with its rule" in reply.text and "still firing" in reply.text
     stage.wait(60, close_waiting, step=60)
     assert not incidents.unclosed(stage.env.db)
 
 
-@pytest.mark.parametrize("test", ["ready", "sum(rate({errors}[5m])) > 1"])
+@pytest.mark.parametrize("test", ["ready", "sum(rate({errors}[5m])) > 0.02"])
 def test_with_no_quiet_day_it_waits_with_its_rule_and_closes_by_itself(stage, test):
     card = recover(stage, history=300, until=1440)
     reply = stage.submit(
@@ -171,7 +171,7 @@ def test_with_no_quiet_day_it_waits_with_its_rule_and_closes_by_itself(stage, te
 def test_a_waiting_rule_that_turns_out_noisy_is_handed_back_once(stage):
     card = recover(stage, errors=[(200, 203, 0.4)], history=300)
     form = stage.click(card, "Close incident")
-    assert "waits" in stage.submit(form, **SOUND, test=f"sum(rate({errors_of(stage)}[5m])) > 1").text
+    assert "waits" in stage.submit(form, **SOUND, test=f"sum(rate({errors_of(stage)}[5m])) > 0.02").text
 
     stage.wait(600, close_waiting, step=300)
 
@@ -334,7 +334,7 @@ def test_an_alert_that_matches_no_slo_can_leave_a_rule_too(stage):
     stage.fire("mystery")
     stage.now = stage.at(20)
     stage.fire("mystery", ended=16)
-    test = f"sum(rate({errors_of(stage)}[5m])) > 1"
+    test = f"sum(rate({errors_of(stage)}[5m])) > 0.02"
     assert "CLOSED" in stage.submit(stage.command("/incident close"), **SOUND, test=test).text
 
 

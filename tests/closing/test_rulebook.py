@@ -74,7 +74,7 @@ def test_the_command_line_closes_on_each_kind_of_test_and_exports_the_rules(stag
     alert = ["--rule", "Page when /api/v1/payment fails over 2%.", "--loads", "rules.yml", "--alert"]
     assert "also fires" in close(*alert, "http_requests_total >= 0")
     assert "never fires" in close("--resume", "--alert", "rate(http_requests_total[5m]) < 0")
-    assert "7 min sooner" in close("INC-1", "--resume", "--alert", "ready")
+    assert "6 min sooner" in close("INC-1", "--resume", "--alert", "ready")
 
     stage.post("/runs", content=runs(stage, good=(now - 60, GOOD), bad=(now - 30, BAD)))
     stage.command("/incident open support")

@@ -153,7 +153,7 @@ def test_a_false_alarm_is_on_the_scorecard_with_a_link(stage):
     assert "Not enough to go live" in scorecard.text
     assert "closed (false alarm)" in see(stage, "/incidents").text
     closed = see(stage, "/incidents/1").text
-    assert "requests failing" in closed and re.search(r"It lasted 28 min. 6,7\d0 failed", closed)
+    assert "requests failing" in closed and "It lasted 28 min. 112 failed" in closed
 
 
 def test_outside_text_stays_text_and_secrets_stay_out(stage):

@@ -1,5 +1,7 @@
 """The card is about now: fixes, recoveries, second outages and corrections."""
 
+import re
+
 import pytest
 
 from bot.demo.servers import free_port
@@ -54,6 +56,7 @@ def test_a_rollback_that_works_is_counted_and_can_be_closed(stage):
 
 def test_a_recovery_that_no_count_shows_must_last_before_the_thread_hears_of_it(stage):
     earlier_bursts = [(minute, minute + 1, 0.6) for minute in (-55, -45, -35)]
+    # Only on dense traffic do the earlier bursts show that failures come in clumps.
     card = bad_deploy(stage, *earlier_bursts, (-4, 1, 1), thin=False)
     roll_back(stage)
 
@@ -76,7 +79,7 @@ def test_a_recorded_rollback_drops_the_order_though_prometheus_does_not_answer(s
 
 
 def test_an_order_that_no_data_has_confirmed_for_a_minute_is_dropped(stage):
-    stage.service(errors=[(-4, 40, 1)], history=90, until=40, thin=True)
+    stage.service(errors=[(-4, 40, 1)], history=90, until=40)
     stage.fire()
     [card] = stage.slack.cards
     move_prometheus(stage)
@@ -126,7 +129,9 @@ def test_a_second_outage_under_the_same_alert_has_its_own_card_and_figures(stage
 
     _, second = stage.slack.notifications
     assert first.text.startswith("🟢") and len(incidents.unclosed(stage.env.db)) == 2
-    assert "10% of requests failing" in second.text and "turn fast_pay back" in second.text
+    failing = re.search(r"([\d.]+)% of requests failing", second.text)[1]
+    assert float(failing) == pytest.approx(10, abs=0.7)  # one of the 150 requests since
+    assert "turn fast_pay back" in second.text
     assert "SONCALL" in second.first_body["text"]
 
 

@@ -68,7 +68,7 @@ def test_a_sound_set_up_has_no_failure(stage, github, claude):
     ],
 )
 def test_a_wrong_selector_is_explained(stage, sli, grade, advice):
-    stage.service(history=30, until=0)
+    stage.service(errors=[(-20, -19, 0.1)], history=30, until=0)
     minutes = np.arange(30)
     kinds = [{"__name__": "wait_count"}, *({"__name__": "wait_bucket", "le": le} for le in ("0.25", "0.5"))]
     tsdb.write(

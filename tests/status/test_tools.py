@@ -20,10 +20,10 @@ def test_errors_are_counted_by_any_label_over_any_period(stage):
 
     then = counted("route", since=stage.at(-1500).isoformat(), until="1490m")
     payment = then.values[0]
-    assert (payment.labels, payment.events, payment.failed) == ({"route": "/api/v1/payment"}, 6000, 3002)
-    assert (then.overall.events, then.coverage) == (60_000, 1)
+    assert (payment.labels, payment.events, payment.failed) == ({"route": "/api/v1/payment"}, 100, 50)
+    assert (then.overall.events, then.coverage) == (1000, 1)
     statuses = counted("status", since="2d", where={"route": "/api/v1/cart"})
-    assert [(count.labels["status"], count.failed) for count in statuses.values] == [("500", 412), ("200", 0)]
+    assert [(count.labels["status"], count.failed) for count in statuses.values] == [("500", 7), ("200", 0)]
     assert counted("route", since="4d").coverage == pytest.approx(0.5, abs=0.02)
     before = counted("route", since="9d", until="8d")
     assert (before.overall, before.values, before.coverage) == (None, [], 0)

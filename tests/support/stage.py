@@ -23,7 +23,8 @@ from tests.support.person import CHANNEL, SHADOW_CHANNEL, USER
 # Recent enough for Prometheus to take, and far enough back for a story to run on for days.
 START = (datetime.now(UTC) - 20 * DAY).replace(hour=2, minute=0, second=0, microsecond=0)
 ROUTES = {"/api/v1/payment": 600, "/api/v1/cart": 1800, "/api/v1/search": 3600}  # requests a minute
-STALE = np.array([0x7FF0000000000002], "<u8").view("<f8")  # the NaN with which Prometheus ends a series
+DENSE = {"thin": False, "staggered": False}  # the traffic on which the benchmarks' figures are stated
+STALE = np.array([0x7FF0000000000002], "<u8").view("<f8")[0]  # the NaN with which Prometheus ends a series
 
 
 class WaitingJobs(Jobs):
@@ -93,26 +94,28 @@ class Stage:
         until=12 * 60,
         labels=None,
         traffic_until=np.inf,
-        thin=False,
-        staggered=False,
+        thin=True,
+        staggered=True,
         **settings,
     ):
-        """Configure a service and load its traffic. `errors` are (from, to, share of payments that fail)."""
+        """Configure a service and load its traffic. `errors` are (from, to, share of payments that fail).
+
+        Without `thin` it has 60 times the traffic. Without `staggered` it is one unbroken series a minute for
+        each route and status. A test that turns either off says why.
+        """
         identity = {"__name__": "http_requests_total", "app": name, "stage": self.id} | (labels or {})
         minutes, series = np.arange(-history, until + 1), []
+        scraped = self.start.timestamp() + 60 * minutes - 1
         for route, requests in ROUTES.items():
             requests //= 60 if thin else 1
-            bad = (minutes % 7 == 0) * float(not thin)
+            bad = 1.0 * (minutes % 420 == 210 if thin else minutes % 7 == 0)  # 7% of the budget, either way
             for start, end, share in errors if route == "/api/v1/payment" else ():
-                bad[(minutes > start) & (minutes <= end)] += round(requests * share)
-            for status, events in (
-                ("200", requests - np.minimum(bad, requests)),
-                ("500", np.minimum(bad, requests)),
-            ):
-                scraped = self.start.timestamp() + 60 * minutes - 1
-                counter = np.cumsum(events * (minutes <= traffic_until))
+                bad[(minutes > start) & (minutes <= end)] += requests * share
+            has_traffic = minutes <= traffic_until
+            failed = np.floor(np.cumsum(np.minimum(bad, requests) * has_traffic).round(6))
+            for status, counter in (("200", np.cumsum(requests * has_traffic) - failed), ("500", failed)):
                 whole = identity | {"route": route, "status": status}, scraped, counter
-                series += on_two_replicas(*whole) if staggered else [whole]
+                series += on_two_replicas(*whole, self.start.timestamp()) if staggered else [whole]
         tsdb.write(self.prometheus, series)
         selector = f'app="{name}",stage="{self.id}"'
         sli = {
@@ -186,12 +189,17 @@ class Stage:
         self.now += timedelta(seconds=max(seconds, 0.5))
 
 
-def on_two_replicas(labels, scraped, counter):
-    """Each is scraped every 15 s at its own offset, and its series ends with a staleness marker."""
+def on_two_replicas(labels, scraped, counter, start):
+    """Each is scraped every 15 s at its own offset. A scrape that fails leaves a staleness marker.
+
+    One of a replica's scrapes fails every 37 minutes, and all of them once its data ends.
+    """
     for replica, (offset, rounded) in enumerate([(0, np.ceil), (8, np.floor)]):
-        times = np.arange(scraped[0], scraped[-1] + 1, 15) - offset
+        times = np.arange(scraped[0], scraped[-1] + 16, 15) - offset
         values = rounded(np.interp(times, scraped, counter).round() / 2)
-        yield labels | {"instance": f"replica-{replica}"}, np.r_[times, times[-1] + 15], np.r_[values, STALE]
+        fails = (times - start) // 15 % (4 * 37) == 4 * (20 + 9 * replica)
+        values[fails] = values[-1] = STALE
+        yield labels | {"instance": f"replica-{replica}"}, times, values
 
 
 def webhook(labels, started, ended=None, severity="page"):

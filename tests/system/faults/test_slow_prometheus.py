@@ -110,7 +110,8 @@ def test_a_round_does_not_wait_for_an_slo_that_hangs(stage):
 def test_a_clock_that_is_minutes_out_is_named_and_changes_no_ratio(stage, tmp_path, minutes, named):
     stage.use_real_time()
     stage.start += timedelta(minutes=minutes)
-    stage.service(errors=[(-8, 5, 0.4)], history=90, until=5 if minutes > 0 else 3)
+    # Dense, because on thin traffic one failure more or less moves a five-minute ratio by 5%.
+    stage.service(errors=[(-8, 5, 0.4)], history=90, until=5 if minutes > 0 else 3, thin=False)
     with Proxy(stage.prometheus) as proxy:
         stage.config["prometheus"] = {"url": proxy.url}
         proxy.clock_offset = 60 * minutes
