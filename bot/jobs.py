@@ -8,15 +8,17 @@ import threading
 import time
 import uuid
 from collections import deque
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Collection, Mapping
 from contextlib import nullcontext
 from datetime import datetime, timedelta
+from functools import partial
 from math import inf
 from typing import Any, Concatenate
 
 from dbos import DBOS, DBOSPortableJSONSerializer, SetEnqueueOptions, SetWorkflowID, WorkflowStatus
 
 from bot import metrics
+from bot.concurrency import begin
 from bot.db import database, dead_letters, replicas
 from bot.db.dead_letters import DeadLetter
 from bot.env import Env, Jobs, P
@@ -29,6 +31,7 @@ STUCK_AFTER = timedelta(minutes=2)
 _DEAD_AFTER = timedelta(seconds=15)
 _LONGEST_JOB = timedelta(minutes=30)
 _RETENTION = timedelta(hours=2)  # longer than any schedule's interval, so that a tick's id stays taken
+_STOP_SECONDS = 10  # for running jobs to finish
 _ATTEMPTS = 3
 _ATTEMPTS_WHILE_UNAVAILABLE = 120  # about two hours
 _FLOOD_WEBHOOKS = 10  # this many within _FLOOD_SECONDS are a flood
@@ -38,10 +41,17 @@ _UNFINISHED = ["ENQUEUED", "PENDING"]  # DBOS calls a running job PENDING
 
 
 class Queue(Jobs):
+    """Storing a job takes five commits, and a card waits for three jobs in a row.
+
+    A `swept` job needs no record, since the sweep finds its work again after a crash. So SQLite's one server
+    starts it at once if it would not have to wait. Replicas take turns at a queue key through the database.
+    """
+
     def __init__(
         self,
         env: Env,
         jobs: Mapping[str, Callable[..., object]],
+        swept: Collection[Callable[..., object]],
         give_up: Callable[[Env, DeadLetter], None],
     ) -> None:
         self._env = env
@@ -51,11 +61,15 @@ class Queue(Jobs):
         is_sqlite = env.db.dialect.name == "sqlite"
         # With one id for SQLite's one server, a restart takes up its own jobs at once.
         self._replica = "only" if is_sqlite else uuid.uuid4().hex
+        self._swept = swept if is_sqlite else ()
+        self._workers = _Workers()
         self._poll_seconds = 1.0 if is_sqlite else 0.25
         self._enqueued_at: dict[str, float] = {}  # calls that have not started yet
         self._trust_enqueued_seconds = 30 if is_sqlite else 1  # another replica may have started the call
         self._webhook_times = deque([-inf] * _FLOOD_WEBHOOKS, maxlen=_FLOOD_WEBHOOKS)
         self._running: set[str] = set()
+        self._held_back: set[str] = set()  # of those, the ones that wait for a job that was not stored
+        self._last_finished: dict[str, datetime] = {}  # by queue
         self._finished: deque[str] = deque(maxlen=1000)  # the latest jobs, whose ends may not be recorded yet
         self._not_running_at_last_beat: set[str] = set()
         self._launched = threading.Event()
@@ -82,12 +96,17 @@ class Queue(Jobs):
             if job_id in self._finished:
                 return  # it was resumed only to record its end
             self._running.add(job_id)
+            self._held_back.add(job_id)
+            self._workers.wait_and_take(queue_key)
+            self._held_back.discard(job_id)
             try:
                 # Outside DBOS's context, what a job enqueues is a job of its own and not a step to replay.
                 contextvars.Context().run(self._run, queue_key, call, attempt)
                 self._finished.append(job_id)
             finally:
                 self._running.discard(job_id)
+                # The queue key is free only once this job's end is recorded, a moment from now.
+                threading.Timer(0.01, DBOS.wake_queue, [_queue(queue_key)]).start()
 
         self._job = job
 
@@ -107,7 +126,9 @@ class Queue(Jobs):
         self._launched.set()
 
     def stop(self) -> None:
-        DBOS.destroy(workflow_completion_timeout_sec=10, destroy_registry=True)
+        deadline = time.monotonic() + _STOP_SECONDS
+        DBOS.destroy(workflow_completion_timeout_sec=_STOP_SECONDS, destroy_registry=True)
+        self._workers.wait_until_idle(deadline - time.monotonic())
 
     def enqueue(
         self,
@@ -121,8 +142,12 @@ class Queue(Jobs):
         if self._is_waiting(call):
             return  # that job will see whatever this one would have
         self._enqueued_at[call] = time.monotonic()
+        needs_no_record = function in self._swept and not kwargs  # the sweep knows nothing of options
         try:
-            self._push(queue_key, call)
+            if needs_no_record and self._workers.take_if_free(queue_key):
+                begin(partial(self._run, queue_key, call, attempt=1))
+            else:
+                self._push(queue_key, call)
         except BaseException:
             self._enqueued_at.pop(call, None)
             raise
@@ -165,7 +190,10 @@ class Queue(Jobs):
         """Queues that have work waiting and finish none, or have a job that never ends."""
         now = self._env.now()
         recently = (now - STUCK_AFTER).isoformat()
-        waiting = {job.queue_name for job in _jobs(status="ENQUEUED", end_time=recently, limit=1000)}
+        old = _jobs(status=_UNFINISHED, end_time=recently, limit=1000)
+        waiting = {
+            job.queue_name for job in old if job.status == "ENQUEUED" or job.workflow_id in self._held_back
+        } - {name for name, at in self._last_finished.copy().items() if now - at < STUCK_AFTER}
         stalled = {name for name in waiting if not _jobs(queue_name=name, completed_after=recently, limit=1)}
         endless = _jobs(status="PENDING", dequeued_before=(now - _LONGEST_JOB).isoformat())
         return {name for name in stalled | {job.queue_name for job in endless} if name}
@@ -218,10 +246,11 @@ class Queue(Jobs):
         DBOS.wake_queue(_queue(queue_key))
 
     def _run(self, queue_key: str, call: str, attempt: int) -> None:
-        self._wait_out_a_flood(_BACK_PRESSURE_SECONDS.get(_queue(queue_key), 0))
-        self._enqueued_at.pop(call, None)
-        name, args, kwargs = json.loads(call)
+        """Call it with a worker taken for the queue key."""
         try:
+            self._wait_out_a_flood(_BACK_PRESSURE_SECONDS.get(_queue(queue_key), 0))
+            self._enqueued_at.pop(call, None)
+            name, args, kwargs = json.loads(call)
             self._functions[name](self._env, *args, **kwargs)
         except Exception as error:
             metrics.JOB_FAILURES.inc()
@@ -234,8 +263,8 @@ class Queue(Jobs):
                 except database.OUTAGES:
                     time.sleep(1)
         finally:
-            # The queue key is free only once this job's end is recorded, a moment from now.
-            threading.Timer(0.01, DBOS.wake_queue, [_queue(queue_key)]).start()
+            self._workers.give_back(queue_key)
+            self._last_finished[_queue(queue_key)] = self._env.now()
 
     def _wait_out_a_flood(self, most_seconds: float) -> None:
         """Leave the processor to webhooks while they pour in. Alerts are then filed in large batches."""
@@ -257,6 +286,40 @@ class Queue(Jobs):
                 key, self._env.now(), _describe(call), str(error) or repr(error), queue_key, call
             )
             self._give_up(self._env, letter)
+
+
+class _Workers:
+    """The queue keys that this process is working on, whether their jobs were stored or not."""
+
+    def __init__(self) -> None:
+        self._taken: set[str] = set()
+        self._changed = threading.Condition()
+
+    def take_if_free(self, queue_key: str) -> bool:
+        with self._changed:
+            is_free = self._is_free(queue_key)
+            if is_free:
+                self._taken.add(queue_key)
+            return is_free
+
+    def wait_and_take(self, queue_key: str) -> None:
+        with self._changed:
+            self._changed.wait_for(partial(self.take_if_free, queue_key))
+
+    def give_back(self, queue_key: str) -> None:
+        with self._changed:
+            self._taken.remove(queue_key)
+            self._changed.notify_all()
+
+    def wait_until_idle(self, timeout: float) -> None:
+        with self._changed:
+            self._changed.wait_for(lambda: not self._taken, timeout)
+
+    def _is_free(self, queue_key: str) -> bool:
+        queue = _queue(queue_key)
+        return (
+            queue_key not in self._taken and sum(_queue(key) == queue for key in self._taken) < WORKERS[queue]
+        )
 
 
 def _describe(call: str) -> str:

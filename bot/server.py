@@ -55,9 +55,10 @@ def working(env: Env) -> Iterator[Starlette]:
     """The whole bot. Jobs, schedules and Slack's socket run until the block ends."""
     with ExitStack() as running:
         running.enter_context(database.one_server_only(env.db))
-        env.jobs = queue = Queue(env, app.JOBS, upkeep.give_up)
+        env.jobs = queue = Queue(env, app.JOBS, upkeep.SWEPT, upkeep.give_up)
         http = http_app(env)
         http.router.routes += Health(env, queue).routes()
+        upkeep.resume(env)
         queue.start()
         running.callback(queue.stop)
         running.callback(_schedule(env, queue).shutdown, wait=False)

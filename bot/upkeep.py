@@ -13,6 +13,13 @@ from bot.slack import store as messages
 from bot.triage.store import bundles
 from core.common.masking import excerpt
 
+SWEPT = (intake.file_unread, incident_update.update, outbox.deliver)  # the jobs whose work `sweep` finds
+
+
+def resume(env: Env) -> None:
+    """An update that a stop cut short would otherwise fall due only a minute after it began."""
+    incidents.bring_forward(env.db, env.now())
+
 
 def sweep(env: Env) -> None:
     """Enqueue a job for all that is stored and due: unread alerts, incidents to update, unsent messages."""

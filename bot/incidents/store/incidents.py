@@ -190,6 +190,12 @@ def claim_due(db: Engine, now: datetime, again: datetime, most: int) -> list[int
     return ids
 
 
+def bring_forward(db: Engine, now: datetime) -> None:
+    """Make every update that is due later due now."""
+    with db.begin() as connection:
+        connection.execute(update(table).where(c.due_at > now).values(due_at=now))
+
+
 def reschedule(db: Engine, id: int, was: datetime, due: datetime | None) -> None:
     """Does nothing if something has asked for another update since `was` was set."""
     with db.begin() as connection:

@@ -2,10 +2,13 @@
 
 import json
 import signal
+import time
 
 import pytest
+from sqlalchemy import select
 
 from bot.demo.servers import free_port
+from bot.incidents.store import alerts, incidents
 from tests.support import person
 from tests.support.backends import Proxy
 from tests.support.fakes.server import FakeServer, Reply
@@ -117,6 +120,27 @@ def test_a_dead_replicas_work_is_taken_over_and_a_schedule_fires_once(stage, pos
 
     assert len(stage.slack.cards) == 1
     assert 1 <= len(alertmanager.requests) <= slots
+
+
+def test_a_triage_that_a_crash_cuts_short_is_taken_up_at_the_restart(stage, tmp_path):
+    stage.use_real_time()
+    stage.service(errors=[(-20, 5, 0.4)], history=60, until=5)
+    with Proxy(stage.prometheus) as proxy:
+        stage.config["prometheus"] = {"url": proxy.url}
+        proxy.hang_on = "http_requests_total"
+        with Running(tmp_path, stage.config, stage.secrets) as bot:
+            bot.http.post("/alerts", json=webhook([{"service": "checkout-api"}], stage.start))
+            # An update begins by putting the next one off for a minute.
+            eventually(lambda: not alerts.unread_since(stage.env.db) and not is_due_within(stage, 30))
+            bot.kill()
+            proxy.hang_on = None
+            bot.start()
+            eventually(lambda: stage.slack.cards, 30)
+
+
+def is_due_within(stage, seconds):
+    with stage.env.db.connect() as connection:
+        return connection.scalar(select(incidents.c.due_at)).timestamp() < time.time() + seconds
 
 
 def test_nothing_hangs_while_the_database_is_away(stage, tmp_path):
