@@ -35,7 +35,7 @@ def unchanged_services(env: Env, slos: Sequence[Slo], at: datetime) -> set[str]:
         version_sources.build_info(fleet).came_or_went(_REACH, *TARGET_SERVICE_LABELS),
         version_sources.images(fleet).came_or_went(_REACH, "pod"),
         version_sources.replica_sets(fleet).came_or_went(_REACH),
-        changed_selectors([s for setting in settings(fleet, True) for s in setting.selectors], _REACH),
+        changed_selectors([s for setting in settings(fleet) for s in setting.selectors], _REACH),
     ]
     try:
         answers = [env.prometheus.instant(query, at) for query in queries]

@@ -6,12 +6,13 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
-from functools import partial
+from functools import lru_cache, partial
+from math import ceil
 from typing import NamedTuple, TypeVar
 
 import numpy as np
 
-from bot.clients.prometheus import Aggregated, Sample, TooMuch
+from bot.clients.prometheus import Aggregated, Prometheus, Sample, TooMuch
 from bot.concurrency import together
 from bot.env import Env
 from core.budgets.likelihood import true_runs
@@ -19,7 +20,14 @@ from core.changes import version_sources
 from core.changes.arrivals import ScrapedRange, arrivals
 from core.changes.change import RESTART, AnyChange, Change
 from core.changes.deploy import Deploy
-from core.changes.settings import Samples, Setting, changed_selectors, setting_changes, settings
+from core.changes.settings import (
+    RELOAD_METRIC,
+    Samples,
+    Setting,
+    changed_selectors,
+    setting_changes,
+    settings,
+)
 from core.changes.version_sources import Version, VersionSource
 from core.changes.workload import Workload, place
 from core.common.errors import Refused, Unavailable
@@ -41,6 +49,7 @@ _SCRAPES_COUNTED_OVER = 120
 _LEAST_GRACE = 25
 _GRACE_SCRAPES = 2.2  # one scrape may be missed
 _MANY_SERIES = 300
+_NAMES_A_QUERY = 8
 _MOST_REREAD = 30
 _LONGEST_REREAD = 8  # long steps in one query
 
@@ -142,24 +151,36 @@ def _build_info(env: Env, workload: Workload, at: datetime) -> list[Running]:
     try:
         samples = _running(env, named(), at, "__name__").samples
     except TooMuch:
-        return together(
-            partial(_running, env, named(name), at) for name in version_sources.likely_build_info(workload)
-        )
+        names = _metric_names(env, version_sources.BUILD_INFO, at)
+        batches = (names[first : first + _NAMES_A_QUERY] for first in range(0, len(names), _NAMES_A_QUERY))
+        answers = together(partial(_running, env, named(batch), at, "__name__") for batch in batches)
+        samples = [sample for answer in answers for sample in answer.samples]
     by_metric = defaultdict(list)
     for sample in samples:
         by_metric[sample.labels.get("__name__")].append(sample)
-    return [Running(named(metric), own) for metric, own in sorted(by_metric.items())]
+    return [Running(named([metric] if metric else None), own) for metric, own in sorted(by_metric.items())]
+
+
+def _metric_names(env: Env, pattern: str, at: datetime) -> list[str]:
+    """Google Managed Prometheus takes no pattern for a metric's name, but lists every name."""
+    names = _all_metric_names(env.prometheus, ceil(at.timestamp() / LATELY) * LATELY)
+    return [name for name in names if re.fullmatch(pattern, name)]
+
+
+@lru_cache(1)
+def _all_metric_names(prometheus: Prometheus, until: float) -> list[str]:
+    return prometheus.label_values("__name__", None, until - LEAST_REACH.total_seconds(), until)
 
 
 def _changed_settings(env: Env, workload: Workload, at: datetime, seconds: float) -> list[Change]:
-    def ask(name_patterns: bool) -> tuple[list[tuple[Setting, str]], list[Sample]]:
-        asked = [(setting, s) for setting in settings(workload, name_patterns) for s in setting.selectors]
+    def ask(reload_metrics: list[str] | None) -> tuple[list[tuple[Setting, str]], list[Sample]]:
+        asked = [(setting, s) for setting in settings(workload, reload_metrics) for s in setting.selectors]
         return asked, env.prometheus.instant(changed_selectors([s for _, s in asked], seconds), at)
 
     try:
-        asked, changed = ask(name_patterns=True)
+        asked, changed = ask(None)
     except TooMuch:
-        asked, changed = ask(name_patterns=False)
+        asked, changed = ask(_metric_names(env, RELOAD_METRIC, at))
     by_selector = defaultdict(list)
     for labels, _ in changed:
         by_selector[asked[int(labels.pop("selector"))]].append(labels)

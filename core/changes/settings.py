@@ -13,7 +13,7 @@ from core.slo.promql import over
 
 RELOAD = "reload"
 _OBJECT_SUFFIX = "(-(config|configmap|cm|env|settings|flags|secrets?))?"
-_RELOAD_METRIC = "config_last_reload_success_timestamp_seconds"
+RELOAD_METRIC = "(.+_)?config_last_reload_success_timestamp_seconds"
 _SPREAD = 120  # seconds in which one change reaches every replica
 _MOST_CHANGES = 20  # in one reading. More is a heartbeat, such as a leader's lease or a reload on a timer.
 
@@ -32,9 +32,8 @@ class Samples(NamedTuple):
     values: Floats
 
 
-def settings(workload: Workload, name_patterns: bool) -> list[Setting]:
-    """Some backends take no pattern for a metric's name."""
-    reloads = f'__name__=~"(.+_)?{_RELOAD_METRIC}"' if name_patterns else f'__name__="{_RELOAD_METRIC}"'
+def settings(workload: Workload, reload_metrics: Sequence[str] | None = None) -> list[Setting]:
+    """`reload_metrics` are for a backend that takes no pattern for a metric's name."""
     flags = workload.own_series('__name__="feature_flag_enabled"')
     config_maps, secrets = (
         workload.object_series(f"kube_{kind}_metadata_resource_version", kind, _OBJECT_SUFFIX)
@@ -44,7 +43,7 @@ def settings(workload: Workload, name_patterns: bool) -> list[Setting]:
         Setting("flag", "flag gauge", flags, ("flag", "feature", "name", "key")),
         Setting("config", "ConfigMap", config_maps, ("configmap",)),
         Setting("config", "Secret", secrets, ("secret",)),
-        Setting("config", RELOAD, workload.own_series(reloads), is_timestamp=True),
+        Setting("config", RELOAD, workload.own_metrics(RELOAD_METRIC, reload_metrics), is_timestamp=True),
     ]
 
 

@@ -1,6 +1,6 @@
 """The series in which a service's deploys show, and the queries that read them."""
 
-import re
+from collections.abc import Sequence
 from typing import NamedTuple
 
 from core.changes.deploy import Source
@@ -8,12 +8,13 @@ from core.changes.workload import DEPLOYED_TO_LABELS, Workload
 from core.common.model import Labels
 from core.slo.labels import RELEASE_LABELS, ROUTE_LABELS
 from core.slo.promql import over
-from core.slo.selectors import fixed_labels, quoted, with_labels
+from core.slo.selectors import fixed_labels, with_labels
 from core.slo.slo import Slo
 
 Version = tuple[str, ...]  # a value for each of a source's labels
 # A ReplicaSet's hash is never a word, such as another workload's "worker".
 POD_HASH = "([a-z0-9]*[0-9][a-z0-9]*|[b-df-hj-np-tv-xz]{5,10})"
+BUILD_INFO = "(.+_)?build_info|target_info|app_info"
 _UNSET = ("", "unknown")
 _MOVING_TAGS = ("", "latest", "main", "master", "stable", "prod", "production")
 
@@ -91,20 +92,11 @@ def version_label(slo: Slo) -> VersionSource:
     return VersionSource("version label", (selector,), labels, apart)
 
 
-def build_info(workload: Workload, metric: str | None = None) -> VersionSource:
-    """One metric, or with None, every metric that has a usual name for it."""
-    matcher = f"__name__={quoted(metric)}" if metric else '__name__=~"(.+_)?build_info|target_info|app_info"'
-    return VersionSource("build info", workload.own_series(matcher), RELEASE_LABELS, ("namespace",))
-
-
-def likely_build_info(workload: Workload) -> list[str]:
-    """For a backend that takes no pattern for a metric's name, such as Google Managed Prometheus."""
-    return [
-        f"{re.sub(r'[^a-zA-Z0-9]', '_', workload.service)}_build_info",
-        "build_info",
-        "target_info",
-        "app_info",
-    ]
+def build_info(workload: Workload, metrics: Sequence[str] | None = None) -> VersionSource:
+    """These metrics, or with None, every metric that has a usual name for it."""
+    return VersionSource(
+        "build info", workload.own_metrics(BUILD_INFO, metrics), RELEASE_LABELS, ("namespace",)
+    )
 
 
 def images(workload: Workload) -> VersionSource:

@@ -39,6 +39,12 @@ class Workload(NamedTuple):
             for label, pattern in patterns.items()
         )
 
+    def own_metrics(self, pattern: str, names: Sequence[str] | None) -> tuple[str, ...]:
+        """The same for these metrics, or with None, for all whose names have the pattern."""
+        if names is None:
+            return self.own_series(f"__name__=~{quoted(pattern)}")
+        return tuple(selector for name in names for selector in self.own_series(f"__name__={quoted(name)}"))
+
     def object_series(self, metric: str, label: str, suffix: str) -> tuple[str, ...]:
         """A selector for the Kubernetes objects that are named after the service."""
         return (f"{metric}{{{label}=~{quoted(f'({self.names}){suffix}')}{self.scope}}}",)
