@@ -9,7 +9,7 @@ import numpy as np
 from bot.budgets.measured import complete_buckets, measured
 from bot.budgets.new_series import Respelling
 from bot.budgets.terms import Scraped, scrape
-from bot.clients.prometheus import Size
+from bot.clients.prometheus import Size, TooMuch
 from bot.env import Env
 from core.budgets.counters import (
     LONGEST_SCRAPE_SECONDS,
@@ -20,7 +20,9 @@ from core.budgets.counters import (
 )
 from core.budgets.counts import Counts
 from core.budgets.likelihood import Floats, Mask
-from core.budgets.targets import Side, Unscraped
+from core.budgets.split import Split, around_pauses, closer_look, reconciled
+from core.budgets.steps import resampled
+from core.budgets.targets import Side
 from core.common.model import Labels
 from core.slo import selectors
 from core.slo.slo import Sli, Term
@@ -38,8 +40,7 @@ class Reading(NamedTuple):
     silent: Collection[str] = ()  # selectors with no sample in the last five minutes
     missing_bucket: str | None = None  # the selector of an `le` bucket that no series has any longer
     reclassified: Respelling | None = None  # one that moved a running counter between good and bad
-    is_split: bool = False  # `good` comes from other targets than `total`
-    unscraped: Unscraped | None = None  # such a target, for lack of which the counts end early
+    split: Split | None = None  # if `good` comes from other targets than `total`
 
 
 def read_terms(env: Env, sli: Sli, edges: Floats, by: Sequence[str] | None = ()) -> dict[Term, Rows]:
@@ -61,6 +62,30 @@ def read_terms(env: Env, sli: Sli, edges: Floats, by: Sequence[str] | None = ())
 
 def read_counts(env: Env, sli: Sli, edges: Floats, size: Size, now: float = inf) -> Reading:
     """Nothing later than `now` is read."""
+    reading, as_scraped = _read_counts(env, sli, edges, size, now)
+    if not as_scraped or (wider := closer_look(reading.split or Split(), as_scraped, now)) is None:
+        return reading
+    try:
+        closer, as_scraped = _read_counts(env, sli, wider, size, now)
+        if closer.split and as_scraped and (finer := around_pauses(closer.split, as_scraped)) is not None:
+            closer, _ = _read_counts(env, sli, finer, size, now)
+    except TooMuch:
+        return reading
+    if not closer.split:
+        return reading
+    counts = resampled(closer.counts, edges)
+    unknown = edges[1:] > (closer.split.unscraped.since if closer.split.unscraped else inf)
+    counts.total[unknown] = counts.bad[unknown] = np.nan
+    corrected = unknown if reading.corrected is None else unknown | reading.corrected
+    return reading._replace(counts=counts, corrected=corrected, split=closer.split)
+
+
+def size_of(env: Env, sli: Sli, at: float) -> Size:
+    return max(env.prometheus.size(term.selector, at) for term in sli.total)
+
+
+def _read_counts(env: Env, sli: Sli, edges: Floats, size: Size, now: float) -> tuple[Reading, Counts | None]:
+    """Also gives the counts just as they were scraped, if `good` may come from other targets than `total`."""
     read = scrape(env, sli, edges, (), size, now)
     unsigned, has_data, corrected = measured(env, sli, read, size)
     buckets = read.buckets
@@ -71,15 +96,14 @@ def read_counts(env: Env, sli: Sli, edges: Floats, size: Size, now: float = inf)
     )
     is_present = now - edges[-1] < LONGEST_SCRAPE_SECONDS
     complete = complete_buckets(sli, points, read.edges) if is_present else buckets
-    unscraped = None
+    as_scraped = Counts(edges=edges, total=total[read.asked].copy(), bad=bad[read.asked].copy())
+    goods = [points[term] for term in sli.bad if term.sign < 0]
+    split = None
     if sides := _sides(env, sli, points, read):
-        of_total, of_good = sides
-        if is_present:
-            traffic, short = np.fmax(total, total - bad)[:complete], bad[:complete]
-            unscraped = of_good.unscraped(traffic, short) or of_total.unscraped(traffic, -short)
-        bad = of_total.without_turnover(of_good.without_turnover(bad))
-    if unscraped:
-        complete = int(np.searchsorted(read.edges, unscraped.since))
+        whole = Counts(edges=read.edges, total=total, bad=bad)
+        bad, split = reconciled(*sides, whole, complete if is_present else None)
+        if split.unscraped:
+            complete = int(np.searchsorted(read.edges, split.unscraped.since))
     total[complete:] = bad[complete:] = np.nan
     has_data = ~np.isnan(total)
     lately = read.edges[1:] > edges[-1] - LONGEST_SCRAPE_SECONDS
@@ -90,7 +114,7 @@ def read_counts(env: Env, sli: Sli, edges: Floats, size: Size, now: float = inf)
     }
     unmeasured = bool(corrected.any()) and not has_data[np.flatnonzero(corrected)[-1] :].any()
     bounds = [term.selector for term in sli.bad if unmeasured and selectors.is_bucket(term.selector)]
-    return Reading(
+    reading = Reading(
         Counts(edges=edges, total=total[read.asked], bad=bad[read.asked]),
         corrected[read.asked],
         [dict(target) for target in targets_of([points[term] for term in sli.total])],
@@ -98,13 +122,9 @@ def read_counts(env: Env, sli: Sli, edges: Floats, size: Size, now: float = inf)
         silent,
         bounds[-1] if bounds else None,
         next((first._replace(bucket=first.bucket - read.asked.start) for first in read.reclassified), None),
-        bool(sides),
-        unscraped,
+        split,
     )
-
-
-def size_of(env: Env, sli: Sli, at: float) -> Size:
-    return max(env.prometheus.size(term.selector, at) for term in sli.total)
+    return reading, as_scraped if split or (goods and not targets_of(goods)) else None
 
 
 def _sides(env: Env, sli: Sli, points: dict[Term, Points], read: Scraped) -> tuple[Side, Side] | None:

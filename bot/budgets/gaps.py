@@ -14,6 +14,7 @@ from bot.concurrency import together
 from bot.env import Env
 from core.budgets.counters import LONGEST_SCRAPE_SECONDS, Points, ended_while_rising, identity, was_idle
 from core.budgets.history import ALL_DOWN, BY_THE_MINUTE, HOUR, MINUTE, Gap, History
+from core.budgets.split import Split
 from core.common.model import Labels
 from core.slo import promql, selectors
 from core.slo.labels import RESULT_LABEL, TARGET_LABELS
@@ -37,14 +38,15 @@ def find_gap(env: Env, history: History, reading: Reading) -> Gap | None:
         checks.append(partial(_ungrouped_failures, prometheus, slo, now))
     if slo.sli.total[0].counts in ("increase", "observations"):
         checks.append(partial(_all_down, prometheus, slo, reading.targets, now))
-    if reading.is_split:
-        checks.append(partial(_unscraped, env, history, reading))
 
     failures = {term.selector for term in slo.sli.bad if term.sign > 0} - {
         term.selector for term in slo.sli.total if len(slo.sli.total) == 1
     }
     burning = np.nansum(counts.bad[-_LATELY:]) > slo.allowance * np.nansum(counts.total[-_LATELY:])
-    if np.nansum(counts.bad[-_LATELY:]) > _MOSTLY_BAD * np.nansum(counts.total[-_LATELY:]):
+    mostly_bad = np.nansum(counts.bad[-_LATELY:]) > _MOSTLY_BAD * np.nansum(counts.total[-_LATELY:])
+    if reading.split:
+        checks.append(partial(_unscraped, env, history, reading, bool(mostly_bad)))
+    if mostly_bad:
         checks.append(partial(_reclassified, env, history, reading))
     for selector in dict.fromkeys(term.selector for term in (*slo.sli.total, *slo.sli.bad)):
         silent = selector in reading.silent
@@ -91,27 +93,33 @@ def _may_have_failed(history: History, reading: Reading) -> bool:
     return bool(stored.bad[stored.edges[1:] > history.now - SHARED_GAP_SECONDS].any())
 
 
-def _unscraped(env: Env, history: History, reading: Reading) -> Gap | None:
-    """Whether the failures are the share of a target that went missing, in this reading or before it."""
-    slo, now = history.slo, history.now
-    if not reading.unscraped:
-        counts = reading.counts if now - reading.counts.edges[0] > HOUR else history.counts()[0]
-        if not counts:
-            return None
-        last_hour = counts.edges[1:] > now - HOUR
-        if not np.nansum(counts.bad[last_hour]) > slo.allowance * np.nansum(counts.total[last_hour]):
-            return None
-        split = (now // HOUR - 1) * HOUR
-        edges = np.r_[np.arange(split - SHARED_GAP_SECONDS, split, HOUR), np.arange(split, now, MINUTE)]
+def _unscraped(env: Env, history: History, reading: Reading, is_failing: bool) -> Gap | None:
+    """Whether a target went missing, in this reading or before it, or has only just come back."""
+    slo, now, split = history.slo, history.now, reading.split or Split()
+    if not split.unscraped and now - reading.counts.edges[0] < HOUR and _burnt_lately(history):
+        edges = np.arange(now // MINUTE * MINUTE - HOUR, now, MINUTE)
         with suppress(TooMuch):
-            reading = read_counts(env, slo.sli, edges, size_of(env, slo.sli, now), now)
-    if not reading.unscraped or now - reading.unscraped.since < LONGEST_SCRAPE_SECONDS:
-        return None
-    (target, since), edges = reading.unscraped, reading.counts.edges
-    named = ", ".join(f"{name}={selectors.quoted(value)}" for name, value in target.items())
-    reason = f"The target {named} is not being scraped, so its share of the events is not known."
-    # The target's last bucket may have only part of its events.
-    return Gap(reason, since=edges[edges < since].max(initial=since - HOUR))
+            split = read_counts(env, slo.sli, edges, size_of(env, slo.sli, now), now).split or split
+    if split.unscraped and now - split.unscraped.since >= LONGEST_SCRAPE_SECONDS:
+        reason = "is not being scraped, so its share of the events is not known"
+        # The target's last minute may have only part of its events.
+        return Gap(f"The target {_named(split.unscraped.labels)} {reason}.", split.unscraped.since - MINUTE)
+    # A target that keeps crashing must not look healthy each time that it is back.
+    if split.returned and not is_failing and now - split.returned.since < LONGEST_SCRAPE_SECONDS:
+        reason = "restarted while it was not being scraped, so its share of the latest events is not known"
+        return Gap(f"The target {_named(split.returned.labels)} {reason}.")
+    return None
+
+
+def _burnt_lately(history: History) -> bool:
+    if not (counts := history.counts()[0]):
+        return False
+    last_hour = counts.edges[1:] > history.now - HOUR
+    return bool(counts.bad[last_hour].sum() > history.slo.allowance * counts.total[last_hour].sum())
+
+
+def _named(labels: Labels) -> str:
+    return ", ".join(f"{name}={selectors.quoted(value)}" for name, value in labels.items())
 
 
 def _reclassified(env: Env, history: History, reading: Reading) -> Gap | None:
@@ -129,9 +137,7 @@ def _reclassified(env: Env, history: History, reading: Reading) -> Gap | None:
         return None
     bucket, old, new = reading.reclassified
     before, after = (
-        ", ".join(f"{name}={selectors.quoted(value)}" for name, value in own.items() - other.items())
-        or "no label"
-        for own, other in ((old, new), (new, old))
+        _named(dict(own.items() - other.items())) or "no label" for own, other in ((old, new), (new, old))
     )
     reason = f"On a running counter, {before} became {after}, so the SLI no longer tells good from bad."
     return Gap(reason, since=reading.counts.edges[bucket])

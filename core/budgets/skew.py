@@ -10,14 +10,21 @@ from core.budgets.likelihood import Floats
 
 _MINUTE = 60
 _LOW_MINUTES = 0.05  # a quantile: how far `good` runs ahead in such a minute is the measure of the skew
+_LOW_OVER_MEDIAN = 2.4  # that quantile of a normal distribution, over the median of its lower half
+_FEWEST_HOURS = 3
 _SWING = 3  # times that measure, which is about 7 standard deviations of the events between two scrapes
 _LAG_ERROR = 0.15  # how far out the estimate of the lag may be, which matters when traffic jumps
 
 
 def swing(edges: Floats, bad: Floats) -> float:
     """How many apparent failures skew can explain. It is 0 when one scrape has both counters."""
-    minutes = bad[(np.diff(edges) == _MINUTE) & ~np.isnan(bad)]
-    return _SWING * max(0.0, -float(np.quantile(minutes, _LOW_MINUTES))) if len(minutes) else 0.0
+    is_minute, has_data = np.diff(edges) == _MINUTE, ~np.isnan(bad)
+    minutes, hours = bad[is_minute & has_data], bad[~is_minute & has_data]
+    ahead = -float(np.quantile(minutes, _LOW_MINUTES)) if len(minutes) else 0
+    # The minutes of a target's long absence show no skew. If many hours end with `good` ahead, those do.
+    if ahead <= 0 and np.sum(hours < 0) >= max(_FEWEST_HOURS, len(hours) / 8):
+        ahead = -_LOW_OVER_MEDIAN * float(np.median(hours[hours < 0]))
+    return _SWING * max(0.0, ahead)
 
 
 def with_their_totals(total: Floats, bad: Floats) -> Floats:

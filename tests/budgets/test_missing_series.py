@@ -183,6 +183,63 @@ def test_one_of_several_good_counters_that_is_not_scraped_is_no_data(fleet, star
     assert bundle.verdict.severity == ("note" if end > 0 else "unknown")
 
 
+def away(fleet, side, start, end, how, pods="ab", lost=0):
+    """Pod a of one side works on unscraped, and is then scraped again: as it was, restarted or replaced."""
+    shares = {pod: events(1000 / len(pods), seed) for seed, pod in enumerate(pods)}
+    for name in ("_received", "_stored"):
+        own = dict(shares) if name == side else {"only": sum(shares.values())}
+        if name == "_received":
+            own[[*own][-1]] = own[[*own][-1]] + lost
+        for pod, counted in own.items():
+            values, scraped = np.cumsum(counted), ~during(start, end) | (pod != "a")
+            if pod == "a" and how != "as it was":
+                values = np.where(during(end + 1), np.cumsum(counted * during(end + 1)), values)
+            if pod == "a" and how == "replaced":
+                fleet.export(name, values, during(end), every=60, job=name, instance="new")
+                scraped = ~during(start)
+            fleet.export(name, values, scraped, every=60, job=name, instance=pod)
+    return fleet.slo("_received", good="_stored")
+
+
+RETURNS = [
+    ("_stored", "restarted", "ab"),
+    ("_stored", "restarted", "a"),
+    ("_stored", "replaced", "abc"),
+    ("_received", "restarted", "ab"),
+    ("_received", "as it was", "ab"),
+]
+
+
+@pytest.mark.parametrize(("side", "how", "pods"), RETURNS)
+@pytest.mark.parametrize(("start", "end"), [(30, 12), (635, 615), (520, 12)])
+def test_the_share_of_a_target_that_was_not_scraped_neither_fails_nor_hides_failures(
+    fleet, side, how, pods, start, end
+):
+    lost = events(20 * during(900, 870), seed=7)
+    slo = away(fleet, side, start, end, how, pods, lost)
+    for ago in (20, 11, 9, 6, 0):
+        bundle = fleet.triage(slo, ago, with_deadline=0 < ago < 20)
+        assert bundle.verdict.severity in ("note", "unknown"), ago
+    assert bundle.verdict.severity == "note"
+    assert bundle.evidence.budget.failed == pytest.approx(lost.sum(), abs=250)
+
+
+def test_hours_that_are_read_one_at_a_time_keep_that_share_out(fleet):
+    slo = away(fleet, "_stored", 690, 500, "restarted")
+    for ago in range(480, 0, -60):
+        assert fleet.triage(slo, ago).evidence.budget.failed < 50, ago
+
+
+def test_a_target_that_is_just_back_restarted_may_have_been_down(fleet):
+    bundle = fleet.triage(away(fleet, "_stored", 20, 3, "restarted"))
+    assert (bundle.verdict.severity, 'instance="a"' in bundle.evidence.gap) == ("unknown", True)
+
+
+def test_failures_beyond_the_share_of_a_target_that_came_back_restarted_page(fleet):
+    slo = away(fleet, "_stored", 20, 3, "restarted", "abc", events(4000 * during(15), seed=7))
+    assert fleet.triage(slo).verdict.severity == "page"
+
+
 @pytest.mark.parametrize("names", ["def", "abc"], ids=["rollout", "restart"])
 @pytest.mark.parametrize("ago", [9, 615])
 def test_what_a_worker_counted_after_its_last_scrape_did_not_fail(fleet, names, ago):
