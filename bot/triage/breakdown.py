@@ -15,6 +15,7 @@ from bot.concurrency import begin, together
 from bot.env import Env
 from core.budgets.counters import Rows
 from core.budgets.counts import Breakdown, Counts
+from core.budgets.history import outside_maintenance
 from core.budgets.likelihood import Floats
 from core.cause.plan import plan_buckets, stitch, without_maintenance
 from core.cause.statuses import declared_results, join
@@ -49,11 +50,14 @@ def count_by_label(env: Env, slo: Slo, label: str, start: datetime, end: datetim
         raise Refused(f"{slo.service} has no label {label!r}. It has: {', '.join(sorted(names))}.")
     width = MINUTE if end - start <= 3 * HOUR else HOUR
     edges = np.r_[np.arange(start.timestamp(), end.timestamp() - 1, width.total_seconds()), end.timestamp()]
+    cuts = [cut.timestamp() for period in slo.maintenance for cut in (period.start, period.end)]
+    edges = np.unique(np.r_[edges, np.clip(cuts, edges[0], edges[-1])])
+    counted = outside_maintenance(edges, slo.maintenance)
     terms, total, bad = read_terms(env, slo.sli, edges, [label]), Counter[str](), Counter[str]()
     for side, sums in ((slo.sli.total, total), (slo.sli.bad, bad)):
         for term in side:
             for labels, events in zip(*terms[term], strict=True):
-                sums[labels.get(label, "")] += term.sign * round(np.nansum(events))
+                sums[labels.get(label, "")] += term.sign * round(np.nansum(events[counted]))
     has_data = np.isfinite(terms[slo.sli.total[0]].events).any(axis=0)
     return ByLabel(label, +total, +bad, float(np.average(has_data, weights=np.diff(edges))))
 

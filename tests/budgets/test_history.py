@@ -18,6 +18,7 @@ from bot.status.queries import overview
 from bot.triage import gather
 from bot.triage import queries as triage_queries
 from bot.triage import refresh as triage_refresh
+from bot.triage.breakdown import count_by_label
 from core.changes.deploy import Deploy
 from core.common.model import DAY, HOUR, MINUTE
 from core.slo.slo import Maintenance, Sli, Slo, Term
@@ -240,6 +241,7 @@ def test_maintenance_is_left_out_to_the_minute(shop, start):
     planned = shop.slo.replace(maintenance=(Maintenance(start=begins, end=begins + 20 * MINUTE),))
     assert shop.budget().failed == 20_007
     assert shop.budget(slo=planned).failed == 7
+    assert count_by_label(shop.env, planned, "pod", NOW - 3 * DAY, NOW).bad == {"a": 7}
 
     shop.configure(planned)
     triage_refresh.prune(shop.at(D))
