@@ -1,7 +1,6 @@
 """Read every term of an SLI, with as few queries as will do."""
 
 from collections.abc import Callable, Sequence
-from contextlib import suppress
 from functools import partial
 from math import ceil
 from typing import NamedTuple
@@ -10,7 +9,7 @@ import numpy as np
 
 from bot.budgets import counters, new_series
 from bot.budgets.new_series import Respelling
-from bot.clients.prometheus import Aggregated, Size
+from bot.clients.prometheus import Size
 from bot.concurrency import together
 from bot.env import Env
 from core.budgets.counters import (
@@ -52,17 +51,9 @@ class Scraped(NamedTuple):
 
 
 def scrape(env: Env, sli: Sli, edges: Floats, by: Sequence[str] | None, size: Size, now: float) -> Scraped:
-    if size.series <= SERIES_LIMIT:
-        with suppress(Aggregated):
-            return _scrape(env, sli, edges, by, size, now, one_by_one=True)
-    elif by is None:
+    one_by_one = size.series <= SERIES_LIMIT
+    if by is None and not one_by_one:
         raise Refused(f"The SLI has {size.series:,} series; at most {SERIES_LIMIT:,} are read one by one.")
-    return _scrape(env, sli, edges, by, size, now, one_by_one=False)
-
-
-def _scrape(
-    env: Env, sli: Sli, edges: Floats, by: Sequence[str] | None, size: Size, now: float, one_by_one: bool
-) -> Scraped:
     totals = _unsigned(sli.total)
     histograms = _histograms(totals, [term for term in _unsigned(sli.bad) if term not in totals])
     edges, asked = _with_margins(edges, now, look_ahead=bool(histograms))
@@ -78,6 +69,8 @@ def _scrape(
 
     fetched = [term for term in terms if term not in filters]
     points = dict(zip(fetched, together(partial(fetch, term) for term in fetched), strict=True))
+    for term in terms:
+        env.prometheus.aggregations.check_labels(term.selector)
     counted = {term.selector: points[term] for term in fetched if term in exact}
     respellings = new_series.explain(
         env.prometheus, counted, [points[term] for term in totals], edges, asked.start

@@ -16,6 +16,7 @@ import httpx
 import numpy as np
 from pydantic_core import from_json
 
+from bot.clients.aggregations import REFUSAL, Aggregations, without_aggregation_label
 from bot.clients.backend import connect, failure
 from bot.concurrency import begin, seconds_until
 from bot.config.settings import Backend, GrafanaSettings, Secrets
@@ -25,7 +26,6 @@ from core.common.errors import Refused, Unavailable
 from core.common.masking import excerpt
 from core.common.model import Labels, moment
 from core.slo import promql
-from core.slo.aggregated import as_summed_rates
 
 log = logging.getLogger(__name__)
 Time = datetime | float
@@ -37,7 +37,6 @@ _GRAPH_PAGE_TIMEOUT = 0.2  # a card waits for this, once
 _GRAPH_HOURS = 3
 _CHECKED_SERIES = 2000  # more may be counted by their rates, which must miss none that is scraped less often
 _MOST_PARTS = 15  # into which a step is cut for a backend that aligns steps
-_AGGREGATION_SECONDS = 60  # between the samples of an aggregated metric, by default
 # Each backend ignores the others' parameters, except Google's, which refuses them.
 _WHOLE_AND_EXACT = {
     "partial_response": "false",  # Thanos must not answer from some of its stores,
@@ -76,7 +75,7 @@ class TooMuch(Refused):
 
 
 class Aggregated(TooMuch):
-    """Grafana Cloud keeps only sums of this counter, and tells only their rates."""
+    """Grafana Cloud aggregates this metric in a way that loses what was asked."""
 
 
 class Prometheus:
@@ -97,6 +96,7 @@ class Prometheus:
         self._clock_check: Future[None] = Future()
         self._aligns_steps = False  # Thanos Query Frontend moves a range back to multiples of its step
         self._sizes: dict[str, tuple[float, Size]] = {}
+        self.aggregations = Aggregations()
         self._params = {key: value for key, value in _WHOLE_AND_EXACT.items() if key not in backend.params}
 
     def instant(self, query: str, at: Time) -> list[Sample]:
@@ -158,11 +158,7 @@ class Prometheus:
         return self._sizes[selector][1].series if selector in self._sizes else 0
 
     def _measure_size(self, selector: str, at: Time) -> Size:
-        try:
-            series_count = self.instant(promql.series_count(selector, 300), at)
-        except Aggregated:
-            series = int(sum(count for _, count in self.instant(promql.exists(selector, 300), at)))
-            return Size(series, series / _AGGREGATION_SECONDS, _AGGREGATION_SECONDS)
+        series_count = self.instant(promql.series_count(selector, 300), at)
         samples = sum(float(labels["samples"]) * series for labels, series in series_count)
         usual, _ = max(series_count, key=lambda sample: sample[1], default=({}, 0))
         scrape_seconds = round(300 / float(usual["samples"])) if usual else 0
@@ -228,13 +224,19 @@ class Prometheus:
         return self.get(path, start=_seconds(start), end=_seconds(end), **match) or []
 
     def _query(self, path: str, query: str, **times: float) -> list[Any]:
+        asked = self.aggregations.as_stored(query)
         try:
-            data = self._ask("POST", path, {"query": query, **times})
-        except Aggregated:
-            if (summed := as_summed_rates(query)) == query:
+            result = self._result(path, asked, **times)
+        except Aggregated as refusal:
+            at = times["time" if path == "query" else "end"]
+            self.aggregations.learn(str(refusal), lambda probe: self._result("query", probe, time=at))
+            if self.aggregations.as_stored(query) == asked:
                 raise
-            data = self._ask("POST", path, {"query": summed, **times})
-        match data:
+            return self._query(path, query, **times)
+        return result if asked == query else without_aggregation_label(result)
+
+    def _result(self, path: str, query: str, **times: float) -> list[Any]:
+        match self._ask("POST", path, {"query": query, **times}):
             case {"result": list(result)}:
                 return result
         raise Unavailable("Prometheus answered a query with no result.")
@@ -283,7 +285,7 @@ def _error(status: int, message: str) -> Exception:
             "`prometheus`: `username`, `token_file`, `sigv4_region` and `headers`."
         )
     if status in (400, 413, 422):
-        kind = Aggregated if "query aggregated metric" in message else TooMuch
+        kind = Aggregated if REFUSAL.search(message) else TooMuch
         return kind(f"Prometheus refused a query: {message}.")
     if status >= 500 or status in (408, 429):
         return Unavailable(f"Prometheus failed ({status}): {message}.")

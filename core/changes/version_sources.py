@@ -6,6 +6,7 @@ from typing import NamedTuple
 from core.changes.deploy import Source
 from core.changes.workload import DEPLOYED_TO_LABELS, Workload
 from core.common.model import Labels
+from core.slo.aggregated import DROPPED
 from core.slo.labels import RELEASE_LABELS, ROUTE_LABELS
 from core.slo.promql import over
 from core.slo.selectors import fixed_labels, with_labels
@@ -15,7 +16,7 @@ Version = tuple[str, ...]  # a value for each of a source's labels
 # A ReplicaSet's hash is never a word, such as another workload's "worker".
 POD_HASH = "([a-z0-9]*[0-9][a-z0-9]*|[b-df-hj-np-tv-xz]{5,10})"
 BUILD_INFO = "(.+_)?build_info|target_info|app_info"
-_UNSET = ("", "unknown")
+_UNSET = ("", "unknown", DROPPED)
 _MOVING_TAGS = ("", "latest", "main", "master", "stable", "prod", "production")
 
 

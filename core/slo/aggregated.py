@@ -1,34 +1,38 @@
-"""Grafana Cloud answers about a counter that Adaptive Metrics aggregates only with a sum of its rates."""
+"""Ask Grafana Cloud for the series that Adaptive Metrics stores in place of a counter's own.
+
+Asked plainly, it tells only sums of their rates. A matcher on `__aggregation__` gets their samples.
+"""
 
 import re
+from collections.abc import Collection
 
-_TWO_SAMPLES = "2m"  # of an aggregated metric, which has one a minute
-_STRING = r'"(?:\\.|[^"\\])*+"'
-_MATCHERS = rf'\{{(?:{_STRING}|[^"}}])*+\}}'
-_SELECTOR = rf"(?:[a-zA-Z_:][\w:]*+(?:{_MATCHERS})?+|{_MATCHERS})"
-_RANGE = rf"{_SELECTOR}\[\w+\]"
-_PARTS = re.compile(
-    rf"{_STRING}"
-    rf"|(?P<rate>\b(?:i?rate|increase)\({_RANGE}\))"
-    rf"|(?P<count>\b(?:count|group)(?: by \([^()]*\) )?\()(?:last|count)_over_time\((?P<range>{_RANGE})\)"
-    rf"|(?<= and )(?P<present>{_SELECTOR})(?=\))"
-    rf"|(?<=\()(?P<counter>{_SELECTOR}) - (?P=counter) offset (?P<seconds>\d+)s"
-)
+import promql_parser
+
+from core.slo import expressions, selectors
+
+AGGREGATION = "__aggregation__"  # the label that says how a stored series was made
+DROPPED = "<aggregated>"  # the value of a label that was summed over
+OF_A_COUNTER = re.compile("(.*:)?sum:counter")
+_AS_STORED = f'{AGGREGATION}!="none"'
+_MODIFIERS = re.compile(r'( @ [^"\s]+)?( offset [^"\s]+)?$')
 
 
-def as_summed_rates(query: str) -> str:
-    """The same question, as far as it only asks how fast counters rise, or which series there are.
+def examples(metric: str) -> str:
+    """A recent series of each way in which the metric is aggregated."""
+    stored = f'{{__name__={selectors.quoted(metric)},{_AS_STORED},{AGGREGATION}=~".+"}}'
+    return f"topk by ({AGGREGATION}) (1, count_over_time({stored}[1h]))"
 
-    `sum without ()` changes no value. A series has a rate from its second sample on.
-    """
 
-    def summed(part: re.Match[str]) -> str:
-        if part["count"]:
-            return f"{part['count']}sum without () (rate({part['range']}))"
-        if part["present"]:
-            return f"sum without () (rate({part['present']}[{_TWO_SAMPLES}]))"
-        if part["counter"]:
-            return f"sum without () (irate({part['counter']}[{_TWO_SAMPLES}])) * {part['seconds']}"
-        return f"sum without () ({part[0]})" if part["rate"] else part[0]
+def as_stored(query: str, metrics: Collection[str]) -> str:
+    """The same query of these counters' stored series, and of their own from before the rule was made."""
 
-    return _PARTS.sub(summed, query)
+    def rewrite(text: str) -> str:
+        selector = _MODIFIERS.sub("", text, count=1)
+        if selectors.metric_name(selector) not in metrics:
+            return text
+        matchers = [_AS_STORED, f'{AGGREGATION}=~"|{OF_A_COUNTER.pattern}"']
+        return selectors.replacing(selector, (), matchers) + text.removeprefix(selector)
+
+    if not any(metric in query for metric in metrics):
+        return query
+    return expressions.on_one_line(expressions.with_each_selector(promql_parser.parse(query), rewrite))

@@ -7,6 +7,7 @@ import uuid
 import botocore.session
 import httpx
 import numpy as np
+import promql_parser
 import pytest
 
 from bot.budgets.counts import read_terms
@@ -15,7 +16,7 @@ from bot.clients.prometheus import Prometheus
 from bot.config.settings import Backend, Secrets
 from bot.demo import tsdb
 from core.common.errors import Refused, Unavailable
-from core.slo.aggregated import as_summed_rates
+from core.slo.aggregated import as_stored
 from core.slo.slo import Sli, Term
 from tests.cause.fleet import NOW, Fleet, during
 from tests.cause.test_origin import origin
@@ -72,18 +73,38 @@ def test_downsampling_does_not_turn_a_restart_into_half_a_counter(prometheus, me
         assert hourly(proxy.url, metric) == pytest.approx(HOUR, rel=0.02)
 
 
-def test_an_aggregated_counter_is_counted_by_its_rate(prometheus, metric):
-    tsdb.write(prometheus, [({"__name__": metric}, MINUTES, MINUTES)])
+def stored(metric, aggregations, minutes=MINUTES, **labels):
+    """As Adaptive Metrics keeps a counter that rises by 1 a second. Only its increases mean anything."""
+    labels = {"__name__": metric, "pod": "<aggregated>"} | labels
+    return [(labels | {"__aggregation__": name}, minutes, minutes) for name in aggregations]
+
+
+@pytest.mark.parametrize("prefix", ["", "{metric}:"])
+def test_an_aggregated_counter_is_counted_once_from_before_its_rule_on(prometheus, metric, prefix):
+    aggregations = [prefix.format(metric=metric) + name for name in ("sum", "count", "sum:counter")]
+    before, after = MINUTES[:630], MINUTES[629:]
+    own = {"__name__": metric, "pod": "a"}, before, before - START
+    tsdb.write(prometheus, [own, *stored(metric, aggregations, after)])
     with Proxy(prometheus, "grafana-cloud") as proxy:
-        assert hourly(proxy.url, metric) == pytest.approx(HOUR, rel=0.001)
+        assert hourly(proxy.url, metric).tolist() == [HOUR] * 20
 
 
 @pytest.mark.parametrize(
-    "query",
-    ['up{path="rate(a[1m])"}', "sum(last_over_time(a[1m]))", 'count_values("n", count_over_time(a[1m]))'],
+    ("aggregation", "labels", "why"),
+    [("sum:counter", {"status": "<aggregated>"}, "drops the label status"), ("max", {}, "aggregated metric")],
 )
-def test_what_needs_a_counters_value_is_never_asked_as_a_rate(query):
-    assert as_summed_rates(query) == query
+def test_failures_that_an_aggregation_hides_are_not_zero(prometheus, metric, aggregation, labels, why):
+    tsdb.write(prometheus, stored(metric, [aggregation], **labels))
+    with Proxy(prometheus, "grafana-cloud") as proxy, pytest.raises(Refused, match=why):
+        hourly(proxy.url, metric)
+
+
+def test_only_the_aggregated_counter_is_asked_for_as_stored():
+    stored = 'a{__aggregation__!="none",__aggregation__=~"|(.*:)?sum:counter",x=" offset 5m"}'
+    asked = as_stored('rate(a{x=" offset 5m"}[1m] offset 1m) / ab{y="a"}', ["a"])
+    assert str(promql_parser.parse(asked)) == str(
+        promql_parser.parse(f'rate({stored}[1m] offset 1m) / ab{{y="a"}}')
+    )
 
 
 @pytest.mark.skipif(not shutil.which("victoria-metrics"), reason="victoria-metrics is not on PATH")

@@ -139,18 +139,28 @@ def _mimir(request, form):
 
 
 def _grafana_cloud(request, form):
-    """As if Adaptive Metrics had a `sum:counter` rule for every counter, though no label is dropped."""
+    """As if Adaptive Metrics had a `sum:counter` rule for every counter, though no label is dropped.
+
+    A matcher on `__aggregation__` gets the stored series, which here are those that the test wrote.
+    """
     nodes = _nodes(form)
     sums = [node for node in nodes if isinstance(node, promql.AggregateExpr) and str(node.op) == "sum"]
     rates = [node.expr for node in sums if isinstance(node.expr, promql.Call)]
-    counters = [name for name in map(_metric, nodes) if _COUNTER.search(name)]
+    counters = [_metric(node) for node in nodes if _is_mapped(node)]
     for rate in (rate for rate in rates if rate.func.name in ("rate", "irate", "increase")):
-        if (name := _metric(rate.args[0])) in counters:
-            counters.remove(name)
+        if _is_mapped(rate.args[0]):
+            counters.remove(_metric(rate.args[0]))
     if counters:
         why = "without aggregation because the following labels are aggregated: instance, pod"
         return _error(f"execution: Can't query aggregated metric {counters[0]} {why}", 422)
     return _mimir(request, form)
+
+
+def _is_mapped(node):
+    return _COUNTER.search(_metric(node)) and not any(
+        (matcher.name, matcher.value) == ("__aggregation__", "none") and matcher.op == promql.MatchOp.NotEqual
+        for matcher in _selector(node).matchers.matchers
+    )
 
 
 def _google(request, form):
