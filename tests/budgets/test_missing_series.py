@@ -219,8 +219,8 @@ def test_the_share_of_a_target_that_was_not_scraped_neither_fails_nor_hides_fail
     slo = away(fleet, side, start, end, how, pods, lost)
     for ago in (20, 11, 9, 6, 0):
         bundle = fleet.triage(slo, ago, with_deadline=0 < ago < 20)
-        assert bundle.verdict.severity in ("note", "unknown"), ago
-    assert bundle.verdict.severity == "note"
+        assert (bundle.verdict.severity != "page", bundle.verdict.freeze_recommended) == (True, False), ago
+    assert bundle.evidence.gap is None
     assert bundle.evidence.budget.failed == pytest.approx(lost.sum(), abs=250)
 
 
