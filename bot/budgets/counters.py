@@ -11,7 +11,8 @@ from itertools import pairwise
 
 import numpy as np
 
-from bot.clients.prometheus import Prometheus, Sample, Series, Size, TooMuch
+from bot.clients.prometheus import Prometheus, Sample, Series, TooMuch
+from bot.clients.sizes import Size
 from bot.concurrency import together
 from core.budgets.counters import Points, increases
 from core.budgets.likelihood import Floats

@@ -9,7 +9,8 @@ import numpy as np
 from bot.budgets.measured import complete_buckets, measured
 from bot.budgets.new_series import Respelling
 from bot.budgets.terms import Scraped, scrape
-from bot.clients.prometheus import Size, TooMuch
+from bot.clients.prometheus import TooMuch
+from bot.clients.sizes import Size
 from bot.env import Env
 from core.budgets.counters import (
     LONGEST_SCRAPE_SECONDS,
@@ -81,7 +82,7 @@ def read_counts(env: Env, sli: Sli, edges: Floats, size: Size, now: float = inf)
 
 
 def size_of(env: Env, sli: Sli, at: float) -> Size:
-    return max(env.prometheus.size(term.selector, at) for term in sli.total)
+    return max(env.prometheus.sizes.of(term.selector, at) for term in sli.total)
 
 
 def _read_counts(env: Env, sli: Sli, edges: Floats, size: Size, now: float) -> tuple[Reading, Counts | None]:
@@ -135,7 +136,7 @@ def _sides(env: Env, sli: Sli, points: dict[Term, Points], read: Scraped) -> tup
         return None
 
     def side(terms: Sequence[Term]) -> Side:
-        scrape_seconds = env.prometheus.size(terms[0].selector, read.edges[-1]).scrape_seconds
+        scrape_seconds = env.prometheus.sizes.of(terms[0].selector, read.edges[-1]).scrape_seconds
         own = [points[term] for term in terms]
         return Side(own, read.edges, read.asked.start, scrape_seconds or _USUAL_SCRAPE_SECONDS)
 

@@ -9,7 +9,8 @@ import numpy as np
 from bot.budgets import counters
 from bot.budgets.counts import Reading, read_counts, size_of
 from bot.budgets.new_series import SHARED_GAP_SECONDS
-from bot.clients.prometheus import Prometheus, Series, Size, TooMuch
+from bot.clients.prometheus import Prometheus, Series, TooMuch
+from bot.clients.sizes import Size
 from bot.concurrency import together
 from bot.env import Env
 from core.budgets.counters import LONGEST_SCRAPE_SECONDS, Points, ended_while_rising, identity, was_idle

@@ -9,7 +9,7 @@ import numpy as np
 from bot.budgets import counters
 from bot.budgets.new_series import SHARED_GAP_SECONDS
 from bot.budgets.terms import Scraped
-from bot.clients.prometheus import Size
+from bot.clients.sizes import Size
 from bot.env import Env
 from core.budgets.counters import (
     Points,

@@ -85,7 +85,7 @@ def prometheus_now(env: Env) -> float:
 def check_clock(env: Env) -> None:
     """Call this before reading the present. It asks Prometheus once a minute at most."""
     if _is_live(env) and env.config.prometheus:
-        env.prometheus.check_clock()
+        env.prometheus.clock.check()
 
 
 def with_group_labels(env: Env, slo: Slo) -> Slo:
@@ -148,7 +148,7 @@ def _horizon(slo: Slo, now: float) -> float:
 
 
 def _clock_offset(env: Env) -> float:
-    return env.prometheus.clock_offset if _is_live(env) and env.config.prometheus else 0
+    return env.prometheus.clock.offset if _is_live(env) and env.config.prometheus else 0
 
 
 def _is_live(env: Env) -> bool:

@@ -19,7 +19,11 @@ _LONGEST_SHARED = 900  # seconds. An SLO that is further behind would fetch what
 
 def sharing(env: Env, slos: Sequence[Slo]) -> list[Env]:
     """An `Env` for each SLO. It keeps its family's answers, so drop it after one read of the present."""
-    small = (slo for slo in slos if 0 < env.prometheus.last_size(slo.sli.total[0].selector) <= _MOST_SERIES)
+    small = (
+        slo
+        for slo in slos
+        if 0 < env.prometheus.sizes.latest_series(slo.sli.total[0].selector) <= _MOST_SERIES
+    )
     envs: dict[int, Env] = {}
     for family in families(small):
         if len(family.slos) > 1:

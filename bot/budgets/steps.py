@@ -5,7 +5,7 @@ from functools import partial
 import numpy as np
 
 from bot.budgets.counts import Reading, read_counts
-from bot.clients.prometheus import Size
+from bot.clients.sizes import Size
 from bot.concurrency import together
 from bot.env import Env
 from core.budgets.counts import Counts

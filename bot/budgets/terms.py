@@ -9,7 +9,7 @@ import numpy as np
 
 from bot.budgets import counters, new_series
 from bot.budgets.new_series import Respelling
-from bot.clients.prometheus import Size
+from bot.clients.sizes import Size
 from bot.concurrency import together
 from bot.env import Env
 from core.budgets.counters import (
@@ -114,7 +114,7 @@ def _with_margins(edges: Floats, now: float, look_ahead: bool) -> tuple[Floats, 
 def _scrape_seconds(env: Env, term: Term, edges: Floats, size: Size) -> int:
     """0 unless there are so many series that knowing it is worth a query."""
     return (
-        env.prometheus.size(term.selector, edges[-1]).steady_scrape_seconds
+        env.prometheus.sizes.of(term.selector, edges[-1]).steady_scrape_seconds
         if size.series > SERIES_LIMIT
         else 0
     )

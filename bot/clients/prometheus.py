@@ -1,15 +1,9 @@
 """The Prometheus HTTP API, which Thanos, Mimir and VictoriaMetrics also speak."""
 
-import json
-import logging
 import re
-import time
 from collections.abc import Iterable
-from concurrent.futures import Future, wait
-from contextlib import suppress
 from datetime import datetime, timedelta
 from itertools import accumulate, chain, pairwise
-from math import inf
 from typing import Any, NamedTuple
 
 import httpx
@@ -18,24 +12,18 @@ from pydantic_core import from_json
 
 from bot.clients.aggregations import REFUSAL, Aggregations, without_aggregation_label
 from bot.clients.backend import connect, failure
-from bot.concurrency import begin, seconds_until
+from bot.clients.clock import Clock
+from bot.clients.graphs import Graphs
+from bot.clients.sizes import Sizes
 from bot.config.settings import Backend, GrafanaSettings, Secrets
-from core.budgets.clock import clock_warning
 from core.budgets.likelihood import Floats
 from core.common.errors import Refused, Unavailable
 from core.common.masking import excerpt
-from core.common.model import Labels, moment
+from core.common.model import Labels
 from core.slo import promql
 
-log = logging.getLogger(__name__)
 Time = datetime | float
 TIMEOUT_SECONDS = 20
-_CLOCK_TOLERANCE = 45  # seconds. VictoriaMetrics answers as of 30 s ago.
-_CLOCK_CHECK_SECONDS = 50
-_FIRST_CLOCK_TIMEOUT = 2
-_GRAPH_PAGE_TIMEOUT = 0.2  # a card waits for this, once
-_GRAPH_HOURS = 3
-_CHECKED_SERIES = 2000  # more may be counted by their rates, which must miss none that is scraped less often
 _MOST_PARTS = 15  # into which a step is cut for a backend that aligns steps
 # Each backend ignores the others' parameters, except Google's, which refuses them.
 _WHOLE_AND_EXACT = {
@@ -59,17 +47,6 @@ class Series(NamedTuple):
     values: Floats
 
 
-class Size(NamedTuple):
-    series: int
-    samples_a_second: float
-    scrape_seconds: int = 0  # of most of the series; 0 if there are none
-    is_steady: bool = False  # none has more samples, as older ones do when most are new
-
-    @property
-    def steady_scrape_seconds(self) -> int:
-        return self.scrape_seconds if self.is_steady else 0
-
-
 class TooMuch(Refused):
     """The query was turned down in a way that a shorter one may not be."""
 
@@ -87,15 +64,10 @@ class Prometheus:
         grafana: GrafanaSettings | None = None,
     ) -> None:
         self._http = connect(backend, secrets.prometheus_token, secrets.prometheus_password, timeout)
-        self._public_url = httpx.URL(backend.public_url or backend.url)
-        self._grafana = grafana
-        self._has_graph_page = True if backend.public_url else None  # None until it is known
-        self._graph_page_check: Future[None] | None = None
-        self.clock_offset = 0.0  # seconds by which Prometheus's clock is ahead, if that is enough to matter
-        self._clock_checked = self._wait_for_clock = -inf
-        self._clock_check: Future[None] = Future()
+        self.clock = Clock(self._time)
+        self.sizes = Sizes(self.instant)
+        self.graphs = Graphs(self._http, backend, grafana)
         self._aligns_steps = False  # Thanos Query Frontend moves a range back to multiples of its step
-        self._sizes: dict[str, tuple[float, Size]] = {}
         self.aggregations = Aggregations()
         self._params = {key: value for key, value in _WHOLE_AND_EXACT.items() if key not in backend.params}
 
@@ -145,49 +117,6 @@ class Prometheus:
         """False if it is known, without asking, that none of these `up` series is 0."""
         return True
 
-    def size(self, selector: str, at: Time) -> Size:
-        """Over the last five minutes. It costs as much as reading them, so it is kept for as long."""
-        asked, size = self._sizes.get(selector, (0, Size(0, 0)))
-        if abs(_seconds(at) - asked) >= 300 or not size.series:
-            size = self._measure_size(selector, at)
-            self._sizes[selector] = _seconds(at), size
-        return size
-
-    def last_size(self, selector: str) -> int:
-        """Its series when they were last counted, or 0."""
-        return self._sizes[selector][1].series if selector in self._sizes else 0
-
-    def _measure_size(self, selector: str, at: Time) -> Size:
-        series_count = self.instant(promql.series_count(selector, 300), at)
-        samples = sum(float(labels["samples"]) * series for labels, series in series_count)
-        usual, _ = max(series_count, key=lambda sample: sample[1], default=({}, 0))
-        scrape_seconds = round(300 / float(usual["samples"])) if usual else 0
-        is_steady = all(int(labels["samples"]) <= int(usual["samples"]) + 1 for labels, _ in series_count)
-        series = int(sum(count for _, count in series_count))
-        if is_steady and series > _CHECKED_SERIES:
-            is_steady = not self.instant(promql.scraped_less_often(selector, scrape_seconds), at)
-        return Size(series, samples / 300, scrape_seconds, is_steady)
-
-    def check_clock(self) -> None:
-        """Keep `clock_offset` current. Only the first check is waited for."""
-        last, now = self._clock_checked, time.monotonic()
-        if now - last > _CLOCK_CHECK_SECONDS:
-            self._clock_checked = now
-            self._clock_check = begin(self._measure_clock)
-            self._wait_for_clock = now + _FIRST_CLOCK_TIMEOUT if last == -inf else now
-        wait([self._clock_check], seconds_until(self._wait_for_clock))
-
-    def _measure_clock(self) -> None:
-        with suppress(Refused, Unavailable):
-            asked = time.time()
-            result = self._query("query", query="vector(time())")
-            theirs, answered = float(result[0]["value"][1]), time.time()
-            # Prometheus read its clock at some moment between the question and the answer.
-            offset = theirs - min(max(theirs, asked), answered)
-            self.clock_offset = round(offset) if abs(offset) > _CLOCK_TOLERANCE else 0
-            if self.clock_offset:
-                log.warning("%s", clock_warning(self.clock_offset))
-
     def label_names(self, selector: str | None, start: Time, end: Time) -> list[str]:
         return self._look_up("labels", selector, start, end)
 
@@ -198,26 +127,8 @@ class Prometheus:
         """The `data` of any other endpoint under /api/v1/."""
         return self._ask("GET", path, params)
 
-    def graph_url(self, query: str, at: Time) -> str:
-        """Empty where there is no page to draw it, as on Mimir."""
-        if self._grafana:
-            return _explore_url(self._grafana, query, _seconds(at))
-        check = self._graph_page_check
-        if self._has_graph_page is None and (not check or check.done()):
-            self._graph_page_check = begin(self._look_for_graph_page)
-            wait([self._graph_page_check], 0 if check else _GRAPH_PAGE_TIMEOUT)
-        if self._has_graph_page is False:
-            return ""
-        end = f"{moment(_seconds(at)):%Y-%m-%d %H:%M:%S}"
-        params = {"g0.expr": query, "g0.tab": "0", "g0.range_input": f"{_GRAPH_HOURS}h", "g0.end_input": end}
-        return str(
-            self._public_url.copy_with(path=f"{self._public_url.path.rstrip('/')}/graph", params=params)
-        )
-
-    def _look_for_graph_page(self) -> None:
-        with suppress(httpx.HTTPError):
-            if not (response := self._http.get("graph")).is_server_error:
-                self._has_graph_page = response.status_code != 404
+    def _time(self) -> float:
+        return float(self._query("query", query="vector(time())")[0]["value"][1])
 
     def _look_up(self, path: str, selector: str | None, start: Time, end: Time) -> list[Any]:
         match = {"match[]": selector} if selector else {}
@@ -264,17 +175,6 @@ class Prometheus:
             why = excerpt(doubts[0]).rstrip(".") if doubts else "some of its storage is down"
             raise Unavailable(f"Prometheus gave only part of an answer: {why}.")
         return body.get("data")
-
-
-def _explore_url(grafana: GrafanaSettings, query: str, end: float) -> str:
-    pane = {
-        "datasource": grafana.datasource,
-        "queries": [{"refId": "A", "expr": query}],
-        "range": {"from": f"{(end - _GRAPH_HOURS * 3600) * 1000:.0f}", "to": f"{end * 1000:.0f}"},
-    }
-    base = httpx.URL(grafana.url)
-    params = {"schemaVersion": "1", "panes": json.dumps({"a": pane}, separators=(",", ":"))}
-    return str(base.copy_with(path=f"{base.path.rstrip('/')}/explore").copy_merge_params(params))
 
 
 def _error(status: int, message: str) -> Exception:

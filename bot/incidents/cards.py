@@ -62,7 +62,7 @@ def queries(env: Env, bundle: Bundle | None) -> list[tuple[str, str]]:
         return []
     cause = bundle.evidence.cause
     behind = slo_queries.for_card(bundle.subject, [part.labels for part in cause.slices] if cause else [])
-    links = ((title, env.prometheus.graph_url(query, bundle.evidence.at)) for title, query in behind)
+    links = ((title, env.prometheus.graphs.url(query, bundle.evidence.at)) for title, query in behind)
     return [(title, url) for title, url in links if url]
 
 

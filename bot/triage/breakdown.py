@@ -120,7 +120,7 @@ def _read_most_failing(
         return read_terms(env, sli.replace(total=total, bad=bad), edges, None)
 
     def sum_others(term: Term, edges: Floats) -> Rows:
-        scrape_seconds = env.prometheus.size(term.selector, at).steady_scrape_seconds
+        scrape_seconds = env.prometheus.sizes.of(term.selector, at.timestamp()).steady_scrape_seconds
         points = counters.summed(env.prometheus, half(term, 1), edges, dropped, scrape_seconds)
         return points.rows(None, len(edges) - 1)
 

@@ -88,7 +88,7 @@ def read_service(
     env: Env, service: str, slo: Slo | None, place: Labels, spans: Sequence[Floats]
 ) -> ServiceReadings:
     asked, times = queries.ServiceQueries(service, slo, call_graph(env), place), np.concatenate(spans)
-    size = env.prometheus.size(slo.sli.total[0].selector, times[-1]) if slo else None
+    size = env.prometheus.sizes.of(slo.sli.total[0].selector, times[-1]) if slo else None
     *requests, resources = asked.all(size.steady_scrape_seconds if size else 0)
 
     def read(query: str, span: Floats) -> list[Series]:

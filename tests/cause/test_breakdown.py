@@ -134,6 +134,6 @@ def test_a_series_that_is_scraped_less_often_is_not_missed_among_many(prometheus
     name, env = f"m{uuid4().hex}", env_for(prometheus, now=NOW)
     often, seldom = (NOW.timestamp() - np.arange(900, 0, -step) for step in (15, 60))
     tsdb.write(prometheus, [({"__name__": name, "n": str(n)}, often, often) for n in range(2001)])
-    assert env.prometheus.size(name, NOW).steady_scrape_seconds in (15, 16)
+    assert env.prometheus.sizes.of(name, NOW.timestamp()).steady_scrape_seconds in (15, 16)
     tsdb.write(prometheus, [({"__name__": name, "n": "slow"}, seldom, seldom)])
-    assert not env.prometheus.size(f"{name}{{}}", NOW).steady_scrape_seconds
+    assert not env.prometheus.sizes.of(f"{name}{{}}", NOW.timestamp()).steady_scrape_seconds

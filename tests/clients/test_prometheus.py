@@ -8,6 +8,7 @@ import pytest
 from bot.clients.prometheus import Prometheus
 from bot.config.settings import Backend, Secrets
 from core.common.errors import Refused, Unavailable
+from core.common.model import moment
 from tests.support.fakes.server import FakeServer, Reply
 
 ONE = {"status": "success", "data": {"resultType": "vector", "result": [{"metric": {}, "value": [0, "1"]}]}}
@@ -80,7 +81,7 @@ def test_a_remark_on_style_is_not_a_partial_answer(server):
 
 def test_a_link_has_the_query_and_the_prefix(server):
     link = urlsplit(
-        client(server.url, public_url="http://prometheus.example/prom/").graph_url('up{a="b&c"}', 0)
+        client(server.url, public_url="http://prometheus.example/prom/").graphs.url('up{a="b&c"}', moment(0))
     )
     assert (link.netloc, link.path) == ("prometheus.example", "/prom/graph")
     assert parse_qs(link.query)["g0.expr"] == ['up{a="b&c"}']

@@ -108,7 +108,7 @@ def test_graph_is_left_out_where_there_is_no_such_page(stage):
     with ApiOnly(stage.prometheus) as mimir:
         stage.config["prometheus"] = {"url": mimir.url}
         stage.bad_deploy(until=0, history=120)
-        eventually(lambda: not stage.env.prometheus.graph_url("up", 0))
+        eventually(lambda: not stage.env.prometheus.graphs.url("up", stage.now))
 
         stage.fire()
 

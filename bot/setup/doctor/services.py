@@ -51,9 +51,9 @@ def prometheus(env: Env) -> Iterator[Diagnosis]:
         yield _tried(
             partial(env.prometheus.instant, "vector(1)", env.now()), "It answers queries.", "prometheus.url"
         )
-        env.prometheus.check_clock()
-        if env.prometheus.clock_offset:
-            yield Diagnosis("warn", clock_warning(env.prometheus.clock_offset))
+        env.prometheus.clock.check()
+        if env.prometheus.clock.offset:
+            yield Diagnosis("warn", clock_warning(env.prometheus.clock.offset))
 
 
 def alertmanager(env: Env) -> Iterator[Diagnosis]:
