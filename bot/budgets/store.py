@@ -14,12 +14,24 @@ from sqlalchemy import (
     LargeBinary,
     String,
     Table,
+    bindparam,
     func,
     select,
 )
 
 from bot.db.schema import metadata, upsert
-from core.budgets.history import HOUR, KEY_PREFIX, MINUTE, PAGE, READ_AT, Pages, Range, blank, newest
+from core.budgets.history import (
+    HOUR,
+    KEY_PREFIX,
+    MINUTE,
+    PAGE,
+    READ_AT,
+    Pages,
+    Range,
+    blank,
+    newest,
+    outage_hours,
+)
 
 table = Table(
     "ledger",
@@ -29,6 +41,7 @@ table = Table(
     Column("page", BigInteger, primary_key=True),  # counted from the epoch
     Column("cells", LargeBinary, nullable=False),  # little-endian doubles: totals, bad counts, times read
 )
+_HOURS_A_PAGE = PAGE * MINUTE // HOUR  # of minutes
 _page_end = (table.c.page + 1) * table.c.width * PAGE
 
 
@@ -65,10 +78,19 @@ def save(db: Engine, key: str, pages: Pages, clock_offset: float = 0) -> None:
 
 
 def prune(db: Engine, hours_before: float, minutes_before: float, spared_hours: Collection[int]) -> None:
+    """The minutes of an outage are kept too: it may yet be declared maintenance, to the minute."""
     old_minutes = (table.c.width == MINUTE) & (_page_end < int(minutes_before))
-    spared = table.c.page.in_({hour * HOUR // MINUTE // PAGE for hour in spared_hours})
+    unspared = old_minutes & table.c.page.not_in({hour // _HOURS_A_PAGE for hour in spared_hours})
     with db.begin() as connection:
-        connection.execute(table.delete().where((_page_end < int(hours_before)) | (old_minutes & ~spared)))
+        connection.execute(table.delete().where(_page_end < int(hours_before)))
+        stale = connection.execute(select(table.c.sli, table.c.page).where(unspared)).all()
+    hours = _load(db, table.c.width == HOUR)
+    outages = {key: {hour // _HOURS_A_PAGE for hour in outage_hours(pages)} for key, pages in hours.items()}
+    rows = [{"key": key, "number": number} for key, number in stale if number not in outages.get(key, ())]
+    one_page = old_minutes & (table.c.sli == bindparam("key")) & (table.c.page == bindparam("number"))
+    if rows:
+        with db.begin() as connection:
+            connection.execute(table.delete().where(one_page), rows)
 
 
 def _load(db: Engine, wanted: ColumnElement[bool]) -> dict[str, Pages]:

@@ -23,10 +23,14 @@ TOTAL = 0
 BAD = 1
 READ_AT = 2  # 0 until the cell has been read
 
-BY_THE_MINUTE = 6 * HOUR  # an hour is read for the last time at this age, so late samples are in it
+BY_THE_MINUTE = 6 * HOUR  # at this age an hour is read as a whole, with the samples that came late
+_HOURS_READ_DAILY = 72  # the latest, for samples that come later still, as after an outage of remote write
+_DAY = 24 * HOUR
 _LONGEST_BURN_WINDOW = 72 * HOUR
 _LATE_SAMPLES = 5 * MINUTE  # for so long, samples of a minute may still arrive
 _EMPTY_TRUSTED = HOUR  # then an hour with no data is asked for again
+_OUTAGE_FACTOR = 10  # times the mean hour's failures
+_OUTAGE_FAILURES = 100
 KEY_PREFIX = 20  # the characters of a key that stand for the SLI and tenant; the rest are for the address
 _SAME_COUNTS = 0.03  # two replicas scrape at different moments, so their hours differ a little
 
@@ -82,6 +86,15 @@ def cut_hours(slo: Slo) -> set[int]:
     return {int(end // HOUR) for end in ends if end % HOUR}
 
 
+def outage_hours(pages: Pages) -> list[int]:
+    """The few hours that hold far more than their share of the stored failures."""
+    own = {number: page for (width, number), page in pages.items() if width == HOUR}
+    hours = np.concatenate([number * PAGE + np.arange(PAGE) for number in own])
+    bad = np.concatenate([page[BAD] for page in own.values()])
+    mean = np.nansum(bad) / max(1, np.isfinite(bad).sum())
+    return [int(hour) for hour in hours[bad > max(_OUTAGE_FAILURES, _OUTAGE_FACTOR * mean)]]
+
+
 def outside_maintenance(edges: Floats, planned: Sequence[Maintenance]) -> Mask:
     """The buckets that no period of maintenance touches."""
     outside = np.ones(len(edges) - 1, bool)
@@ -126,13 +139,14 @@ class History:
         return self.minutes._replace(first=self.minutes.first + int(np.argmax(np.r_[due[:-1], True])))
 
     def due_history(self, recheck: bool) -> list[Range]:
-        """Newest first. `recheck` adds hours that were read early, or were empty a while ago."""
+        """Newest first. `recheck` adds hours that were read early, were empty, or may have late samples."""
         total, _, read_at = self._cells(self.hours)
         due = read_at == 0
         if recheck:
             empty = np.isnan(total) & ((read_at < self.now - _EMPTY_TRUSTED) | np.isnan(total).all())
             due |= empty | (read_at < self._slice_ends(self.hours) + BY_THE_MINUTE)
             due[1:] |= empty[:-1]  # the hour after a gap holds its events until it is filled
+            due[-_HOURS_READ_DAILY:] |= (read_at[-_HOURS_READ_DAILY:] < self.now - _DAY).any()
         bounds = true_runs(due) + self.hours.first
         cuts = [cut for cut in self.cuts.values() if (self._cells(cut)[READ_AT] < cut.edges[1:]).any()]
         return [*(Range(HOUR, first, last) for first, last in bounds[::-1].tolist()), *cuts]
@@ -237,9 +251,9 @@ class History:
 
     def _write(self, span: Range, cells: Floats, corrected: Mask) -> None:
         old = self._cells(span)
-        # Late samples move events to earlier cells. Any other fall means that Prometheus has dropped data.
+        # Late samples move events to earlier cells. Retention drops the oldest data, so its falls come first.
         now, before = np.nan_to_num([cells[TOTAL], old[TOTAL]], nan=-1)
-        dropped = ~corrected & (now < before) & ((now < 0) | ~np.logical_or.accumulate(now > before))
+        dropped = ~corrected & (now < before) & ((now < 0) | ~np.logical_or.accumulate(now >= before.clip(0)))
         cells[:READ_AT, dropped] = old[:READ_AT, dropped]
         cells = newest(cells, old)
         for page, within, place in _pages(span):

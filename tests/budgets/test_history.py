@@ -19,6 +19,8 @@ from bot.triage import gather
 from bot.triage import queries as triage_queries
 from bot.triage import refresh as triage_refresh
 from bot.triage.breakdown import count_by_label
+from core.budgets.counts import Counts
+from core.budgets.history import History
 from core.changes.deploy import Deploy
 from core.common.model import DAY, HOUR, MINUTE
 from core.slo.slo import Maintenance, Sli, Slo, Term
@@ -191,6 +193,28 @@ def test_late_samples_are_counted(shop, late):
     assert shop.budget().failed == 100
 
 
+@pytest.mark.parametrize("caught_up", [-7 * H, -H])
+def test_samples_that_come_a_day_late_are_counted_once_within_two_more(shop, caught_up):
+    shop.load(pod="punctual", until=2 * D + H)
+    shop.load((-D, -D + 2, 50), (-8 * H, -8 * H + 1, 9), until=-D - H, pod="late")
+    assert shop.budget(-8 * H).failed == 0
+
+    shop.load((-D, -D + 2, 50), (-8 * H, -8 * H + 1, 9), since=-D - H + 1, until=caught_up, pod="late")
+    for minute in (0, D, 2 * D + H):
+        triage_refresh.keep_current(shop.at(minute))
+    assert triage_queries.stored_evidence(shop.env)[0][1].budget.failed == 109
+
+
+def test_a_backlog_that_was_counted_when_it_came_moves_back_to_its_hours():
+    slo = Slo(service="shop", objective=99, sli=Sli(total=(Term(selector="a"),), bad=()))
+    history = History(slo, NOW.timestamp(), {})
+    hours = history.hours._replace(first=history.hours.last - 4)
+    for total in ([5, 1, 1, 13], [5, 5, 5, 13], [5, 5, 5, 5]):
+        history.now += 1
+        history.enter(hours, Counts(edges=hours.edges, total=total, bad=np.zeros(4)))
+    assert history.counts()[0].total.tolist() == [5, 5, 5, 5]
+
+
 def test_history_loaded_after_the_first_look_is_found(shop):
     assert shop.triage().verdict.severity == "unknown"
     shop.load((-2 * D, -2 * D + 1, 9))
@@ -246,6 +270,18 @@ def test_maintenance_is_left_out_to_the_minute(shop, start):
     shop.configure(planned)
     triage_refresh.prune(shop.at(D))
     shop.drop(before=0)
+    assert shop.budget(D, slo=planned).failed == 7
+
+
+def test_maintenance_that_is_declared_after_prometheus_has_forgotten_it(shop):
+    shop.load((-H, -H + 20, 1000), (-H + 22, -H + 23, 7), until=D)
+    triage_refresh.keep_current(shop.env)
+    triage_refresh.keep_current(shop.at(D))
+    triage_refresh.prune(shop.env)
+    shop.drop(before=D - H)
+
+    begins = NOW - HOUR - MINUTE / 2
+    planned = shop.slo.replace(maintenance=(Maintenance(start=begins, end=begins + 20 * MINUTE),))
     assert shop.budget(D, slo=planned).failed == 7
 
 

@@ -40,7 +40,7 @@ def victoria_metrics(home):
         yield url
 
 
-def write_native_histogram(url, labels, seconds, quick, slow):
+def write_native_histogram(url, labels, seconds, quick, slow, since=1):
     """From each time to the next, `quick` observations are under half a second, and `slow` over two."""
 
     def field(number, body):
@@ -54,7 +54,7 @@ def write_native_histogram(url, labels, seconds, quick, slow):
         return field(4, b"\x08" + _VarintBytes(low + high) + b"\x30\x00" + spans + counts + b"\x78" + millis)
 
     pairs = [field(1, field(1, name.encode()) + field(2, labels[name].encode())) for name in sorted(labels)]
-    series = b"".join([*pairs, *(histogram(step, at) for step, at in enumerate(seconds, 1))])
+    series = b"".join([*pairs, *(histogram(step, at) for step, at in enumerate(seconds, since))])
     body = bytes(cramjam.snappy.compress_raw(field(1, series)))
     httpx.post(f"{url}/api/v1/write", content=body, trust_env=False).raise_for_status()
 
