@@ -10,10 +10,10 @@ from bot.changes.store import Look
 from bot.env import Env
 from core.changes.change import AnyChange
 from core.changes.deploy import Deploy
-from core.changes.merge import merge_log, same_version, with_diff
-from core.changes.workload import reached
+from core.changes.merge import in_place, merge_log, same_version, with_diff
 from core.common.errors import Refused, Unavailable
 from core.common.model import DAY, MINUTE, Labels
+from core.slo.selectors import fixed_labels
 from core.slo.slo import Slo
 from core.triage.evidence import Subject
 
@@ -74,9 +74,7 @@ def is_unchanged(now: Snapshot, last: Look | None) -> bool:
 def _merged(
     env: Env, service: str, changes: Sequence[AnyChange], group: Labels | None
 ) -> tuple[AnyChange, ...]:
-    merged = merge_log(
-        [change for change in changes if not isinstance(change, Deploy) or reached(change, group or {})]
-    )
+    merged = merge_log(in_place(changes, _fixed_labels(env, service) | (group or {})))
     if not (repo := env.config.team(service).repo):
         return tuple(merged)
     api = env.config.github.api_url.rstrip("/") if env.config.github else "https://api.github.com"
@@ -84,6 +82,13 @@ def _merged(
     return tuple(
         with_diff(change, f"{site}/{repo}") if isinstance(change, Deploy) else change for change in merged
     )
+
+
+def _fixed_labels(env: Env, service: str) -> Labels:
+    """Those on which all of a service's SLIs agree, such as its namespace."""
+    slos = (slo for slo in env.config.slos if slo.service == service)
+    fixed = [set(fixed_labels(slo.sli.total[0].selector).items()) for slo in slos]
+    return dict(set.intersection(*fixed)) if fixed else {}
 
 
 def _not_yet_stored(

@@ -16,7 +16,7 @@ from bot.concurrency import together
 from bot.env import Env
 from core.changes import github
 from core.changes.change import AnyChange
-from core.changes.deploy import Deploy
+from core.changes.deploy import FROM_GITHUB, UNCONFIRMED, Deploy, Source
 from core.changes.reports import read_changes, read_deploys
 from core.common.errors import Refused, Unavailable
 from core.common.model import DAY, MINUTE
@@ -149,7 +149,7 @@ def keep_deployments(env: Env, services: Sequence[str], deployments: Sequence["D
                         deployed_at=at,
                         author=deployment.author,
                         url=deployment.url,
-                        source="github",
+                        source=stored.source if stored else _source(services, deployment),
                         failed=github.has_failed(deployment.states),
                     )
                 )
@@ -158,7 +158,7 @@ def keep_deployments(env: Env, services: Sequence[str], deployments: Sequence["D
 
 
 def _stored_as(env: Env, services: Sequence[str], deployment: "Deployment") -> dict[str, Deploy | None]:
-    """The services that it is a deploy of, each with that deploy if it is stored."""
+    """The services that it may be a deploy of, each with that deploy if it is stored."""
     if not github.is_production(deployment.environment, deployment.production):
         return {}
     version, asked_at = github.version(deployment.ref, deployment.sha), deployment.created_at
@@ -166,8 +166,17 @@ def _stored_as(env: Env, services: Sequence[str], deployment: "Deployment") -> d
 
     def stored(service: str) -> Deploy | None:
         since = reversed(store.between(env.db, service, asked_at, until))
-        alike = (deploy for deploy in since if deploy.source == "github" and deploy.version == version)
+        alike = (deploy for deploy in since if deploy.source in FROM_GITHUB and deploy.version == version)
         return next((deploy for deploy in alike if deploy.at >= asked_at), None)
 
-    meant = github.meant(services, deployment.payload, deployment.task, deployment.environment)
-    return {service: stored(service) for service in meant}
+    return {service: stored(service) for service in _named(services, deployment) or services}
+
+
+def _source(services: Sequence[str], deployment: "Deployment") -> Source:
+    is_a_deploy = deployment.job_name is None or github.job_deploys(deployment.job_name)
+    return "github" if is_a_deploy and (len(services) == 1 or _named(services, deployment)) else UNCONFIRMED
+
+
+def _named(services: Sequence[str], deployment: "Deployment") -> Sequence[str]:
+    fields = deployment.payload, deployment.task, deployment.environment, deployment.job_name or ""
+    return github.named_services(services, *fields)

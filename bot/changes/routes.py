@@ -48,5 +48,6 @@ def _receive(env: Env, body: bytes) -> int:
     services = [name for name, team in env.config.teams.items() if (team.repo or "").lower() == repo]
     # Actions queues every job, so its failure alone does not say that it ran.
     states = {status.state: status.created_at} | ({"queued": event.deployment.created_at} if run else {})
-    deployment = event.deployment.replace(states=states, url=status.log_url or None)
+    job_name = (event.check_run and event.check_run.name) or ("" if run else None)
+    deployment = event.deployment.replace(states=states, url=status.log_url or None, job_name=job_name)
     return keep_deployments(env, services, [deployment])

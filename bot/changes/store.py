@@ -8,7 +8,7 @@ from sqlalchemy import Boolean, Column, Engine, String, Table, Text, func, liter
 
 from bot.db.schema import Utc, metadata, upsert
 from core.changes.change import AnyChange, Change
-from core.changes.deploy import Deploy
+from core.changes.deploy import UNCONFIRMED, Deploy
 
 MOST = 1000  # of one service, in one read
 
@@ -77,7 +77,8 @@ def log_between(db: Engine, service: str, start: datetime, end: datetime) -> lis
 def between(db: Engine, service: str, start: datetime, end: datetime) -> list[Deploy]:
     """Deploys, the latest first. The last before `start` gives the first a version to roll back to."""
     is_its = deploys.c.service == service
-    before = select(func.max(deploys.c.deployed_at)).where(is_its, deploys.c.deployed_at < start)
+    is_earlier = (deploys.c.deployed_at < start) & (deploys.c.source != UNCONFIRMED)
+    before = select(func.max(deploys.c.deployed_at)).where(is_its, is_earlier)
     since = func.coalesce(before.scalar_subquery(), literal(start, Utc))
     query = select(deploys).where(is_its, deploys.c.deployed_at.between(since, end))
     with db.connect() as connection:

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from datetime import datetime
 
 _PRODUCTION = re.compile(r"(?<![a-z])(prod|production|prd|live)(?![a-z])")
+_DEPLOYS = re.compile(r"deploy|release|roll[-_ ]?(out|back)|promot|(?<![a-z])(ship|cd)(?![a-z])")
+_CHECKS = re.compile(r"test|check|verif|lint|scan|plan|notif|notes|approv|(pre|post)[-_ ]?(deploy|release)")
 _REHEARSAL = re.compile(r"(pre|non)[-_ ]?prod|stag|preview|test")
 
 
@@ -13,15 +15,20 @@ def is_production(environment: str, flagged: bool) -> bool:
     return flagged or bool(_PRODUCTION.search(name) and not _REHEARSAL.search(name))
 
 
-def meant(services: Sequence[str], *fields: object) -> Sequence[str]:
-    """A deployment has no field for the service. One that names none of a repository's is of them all."""
+def job_deploys(job: str) -> bool:
+    """Any job of Actions that names an environment makes a deployment, even if it only wants the secrets."""
+    return bool(_DEPLOYS.search(job.lower()) and not _CHECKS.search(job.lower()))
+
+
+def named_services(services: Sequence[str], *fields: object) -> Sequence[str]:
+    """A deployment has no field for the service."""
     text = " ".join(map(str, fields))
     named = [
         name
         for name in services
         if re.search(rf"(?<![^\W_]){re.escape(name)}(?![^\W_])", text, re.IGNORECASE)
     ]
-    return [name for name in named if not any(name in other and name != other for other in named)] or services
+    return [name for name in named if not any(name in other and name != other for other in named)]
 
 
 def version(ref: str, sha: str) -> str:

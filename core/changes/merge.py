@@ -3,15 +3,17 @@
 import re
 from bisect import bisect_left, bisect_right, insort
 from collections.abc import Iterable, Sequence
-from datetime import datetime
-from typing import get_args
+from datetime import datetime, timedelta
+from typing import TypeVar, get_args
 from urllib.parse import quote
 
 from core.changes.change import RESTART, AnyChange, Change, time_of
-from core.changes.deploy import Deploy, Source
+from core.changes.deploy import FROM_GITHUB, REPORTED, Deploy, Source
 from core.changes.settings import RELOAD
-from core.common.model import HOUR, MINUTE
+from core.changes.workload import reached
+from core.common.model import HOUR, MINUTE, Labels
 
+C = TypeVar("C", bound=AnyChange)
 _REPEAT = 10 * MINUTE  # within this, one source is repeating itself
 _SAME_NAME = 6 * HOUR  # within this, two sources that give one version mean one deploy
 _OTHER_NAME = 10 * MINUTE  # and within this, two that name it differently, as by tag and by commit
@@ -29,11 +31,7 @@ def merge_log(log: Sequence[AnyChange]) -> list[AnyChange]:
     noticed = [change for change in others if change.source != "reported"]
     for change in sorted(noticed, key=lambda change: change.source == RELOAD):
         reach = _OTHER_NAME if change.kind == RESTART else _SAME_CHANGE
-        near = merged[
-            bisect_left(merged, change.at - reach, key=time_of) : bisect_right(
-                merged, change.at + reach, key=time_of
-            )
-        ]
+        near = _near(merged, change.at, reach)
         echoed = [known for known in near if _is_echo(change, known) and (known, change.source) not in paired]
         if not echoed:
             insort(merged, change, key=time_of)
@@ -58,6 +56,9 @@ def merge(deploys: Iterable[Deploy]) -> list[Deploy]:
     history: list[Deploy] = []
     for source in get_args(Source):
         history = _joined(history, _without_repeats(deploy for deploy in deploys if deploy.source == source))
+    if any(deploy.source not in FROM_GITHUB for deploy in history):
+        # Metrics or a pipeline tell of this service's deploys, and would have told of these.
+        history = [deploy for deploy in history if deploy.is_confirmed]
     before = None
     for index, deploy in enumerate(history):
         if before and not deploy.replaces:
@@ -67,6 +68,29 @@ def merge(deploys: Iterable[Deploy]) -> list[Deploy]:
             history[index] = deploy.replace(replaces=before.replaces if again or skipped else before.version)
         before = history[index]
     return history
+
+
+def in_place(log: Sequence[AnyChange], place: Labels) -> list[AnyChange]:
+    """Without the deploys that went to another namespace, cluster or the like."""
+    noticed = [change for change in log if isinstance(change, Deploy) and change.source not in REPORTED]
+    noticed.sort(key=time_of)
+
+    def went_here(deploy: Deploy) -> bool:
+        if deploy.place or deploy.source not in REPORTED:
+            return reached(deploy, place)
+        # A report that names no place is about wherever its version was seen to arrive.
+        arrivals = [
+            other
+            for other in _near(noticed, deploy.at, _OTHER_NAME)
+            if same_version(other.version, deploy.version)
+        ]
+        return not arrivals or any(reached(other, place) for other in arrivals)
+
+    return [change for change in log if not isinstance(change, Deploy) or went_here(change)]
+
+
+def _near(log: Sequence[C], at: datetime, reach: timedelta) -> Sequence[C]:
+    return log[bisect_left(log, at - reach, key=time_of) : bisect_right(log, at + reach, key=time_of)]
 
 
 def with_diff(deploy: Deploy, repo_url: str) -> Deploy:

@@ -9,6 +9,7 @@ from pydantic import AfterValidator, BeforeValidator, ValidationError
 
 from core.changes.change import AnyChange, Change
 from core.changes.deploy import Deploy
+from core.changes.workload import DEPLOYED_TO_LABELS, place
 from core.common.errors import Refused
 from core.common.jsonl import read_records
 from core.common.model import refusal
@@ -43,6 +44,21 @@ class _Report(Foreign):
     service: _Name
     author: Annotated[str, BeforeValidator(_one_line)] | None = None
     url: _Url | None = None
+    # Where a deploy went, as the metrics' labels of these names have it.
+    namespace: _Name | None = None
+    cluster: _Name | None = None
+    region: _Name | None = None
+    env: _Name | None = None
+    environment: _Name | None = None
+
+    @property
+    def shared(self) -> dict[str, Any]:
+        return self.model_dump(include={"service", "author", "url"})
+
+    def as_deploy(self, version: str, at: datetime) -> Deploy:
+        return Deploy(
+            **self.shared, version=version, deployed_at=at, place=place(self.model_dump(exclude_none=True))
+        )
 
 
 class _DeployReport(_Report):
@@ -73,7 +89,7 @@ def read_deploys(
             continue
         report = _validate(_DeployReport, record, where)
         at = report.deployed_at or _default_time(record, "deployed_at", where, now)
-        deploy = Deploy(**dict(report) | {"deployed_at": at})
+        deploy = report.as_deploy(report.version, at)
         deploys += (
             _unless_repeated(deploy, typed, reported_before(deploy.service, at)) if is_flux else [deploy]
         )
@@ -87,10 +103,9 @@ def read_changes(data: bytes, source: str, now: datetime | None = None) -> list[
         report = _validate(_ChangeReport, record, where)
         at = report.at or _default_time(record, "at", where, now)
         if report.kind == "deploy":
-            shared = report.model_dump(include=set(_Report.model_fields))
-            changes.append(Deploy(**shared, version=report.name, deployed_at=at))
+            changes.append(report.as_deploy(report.name, at))
         else:
-            changes.append(Change(**dict(report) | {"at": at}))
+            changes.append(Change(**report.shared, kind=report.kind, name=report.name, at=at))
     return changes
 
 
@@ -120,7 +135,7 @@ def _from_flux(event: dict[str, Any]) -> dict[str, Any] | None:
             notes = {key.rpartition("/")[2]: str(value) for key, value in prefixed.items()}
             revision = notes.get("app-version") or notes.get("revision", "")
             version = re.sub(r".*(?:sha1:|sha256:|/)([0-9a-f]{12})[0-9a-f]{28,}$", r"\1", revision[:300])
-            return {
+            return {name: notes[name] for name in DEPLOYED_TO_LABELS if name in notes} | {
                 "service": notes.get("service", name),
                 "version": version,
                 "deployed_at": event.get("timestamp"),

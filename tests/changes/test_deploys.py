@@ -83,9 +83,9 @@ def shop_repo(stage, github):
 
 
 def deliver(stage, deployment, status, secret=b"open-sesame", **headers):
-    run = {"workflow_run": {"event": deployment["event"]}} if deployment["event"] else {}
+    run = {"workflow_run": {"event": deployment["event"]}, "check_run": {"name": deployment["job"]}}
     sent = {"repository": {"full_name": "Acme/Shop"}, "deployment": deployment, "deployment_status": status}
-    body = json.dumps(sent | run).encode()
+    body = json.dumps(sent | run if deployment["event"] else sent).encode()
     signed = {
         "content-type": "application/json",
         "x-github-event": "deployment_status",
@@ -115,6 +115,41 @@ def test_a_github_deploy_counts_from_its_start_and_none_goes_back_to_a_failed_on
         ("v1.1", -230, True, "v1.0"),
         ("v1.4", -5, None, "v1.0"),
     ]
+
+
+def hear_of(stage, deployment, way):
+    if way == "polling":
+        discover(stage.env)
+    else:
+        assert deliver(stage, deployment, deployment["statuses"][0]).is_success
+
+
+@pytest.mark.parametrize("way", ["polling", "webhooks"])
+@pytest.mark.parametrize(("job", "versions"), [("smoke-tests", ["v1.0"]), ("Deploy", ["v1.0", "v1.1"])])
+def test_a_job_that_only_names_the_environment_is_no_deploy_where_others_are_known(
+    stage, shop_repo, way, job, versions
+):
+    stage.post(
+        "/deploys", json={"service": "checkout-api", "version": "v1.0", "deployed_at": str(stage.at(-90))}
+    )
+
+    hear_of(stage, shop_repo.add_deployment("v1.1", stage.at(-5), event="push", job=job), way)
+
+    assert [deploy.version for deploy in history(stage)] == versions
+
+
+@pytest.mark.parametrize("way", ["polling", "webhooks"])
+@pytest.mark.parametrize(
+    ("job", "confirmed"), [("deploy (cart)", [[], [True]]), ("deploy", [[False], [False]])]
+)
+def test_a_deployment_that_names_none_of_several_services_is_unconfirmed(
+    stage, shop_repo, way, job, confirmed
+):
+    stage.service("cart", history=5, until=0, repo="acme/shop")
+
+    hear_of(stage, shop_repo.add_deployment("v1.1", stage.at(-5), event="push", job=job), way)
+
+    assert [[deploy.is_confirmed for deploy in history(stage, n) or ()] for n in (0, 1)] == confirmed
 
 
 def test_a_github_webhook_needs_a_true_signature(stage, shop_repo):

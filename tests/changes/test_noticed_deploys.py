@@ -1,5 +1,6 @@
 """Deploys that only Prometheus knows of."""
 
+import json
 import uuid
 from datetime import UTC, datetime
 
@@ -96,6 +97,39 @@ def test_each_namespace_has_its_own_deploys(shop, metric):
 
     assert shop.deploys() == [("v1.1", -30, "v1.0")]
     assert not shop.deploys(at=-100)
+
+
+def report(shop, version, minute, **place):
+    record = {"service": shop.name, "version": version, "deployed_at": str(NOW + minute * MINUTE)} | place
+    change_record.receive_deploys(shop.env, json.dumps(record).encode())
+
+
+@pytest.mark.parametrize("is_grouped", [True, False])
+def test_a_deploy_that_is_reported_for_another_place_does_not_count(shop, is_grouped):
+    slo = shop.slo.replace(group_by=("namespace",))
+    prod = narrow(slo, {"namespace": "prod"})
+    shop.slo = prod if is_grouped else prod.replace(group={}, group_by=())
+    shop.env.config = shop.env.config.replace(slos=[slo if is_grouped else shop.slo])
+    report(shop, "v1.0", -90, namespace="prod", region="eu")
+    report(shop, "v1.1", -60)
+    report(shop, "v1.2", -30, namespace="staging")
+
+    assert shop.deploys() == [("v1.0", -90, None), ("v1.1", -60, "v1.0")]
+
+
+def test_a_report_that_names_no_place_counts_only_where_its_version_arrived(shop):
+    shop.env.config = shop.env.config.replace(slos=[grouped := shop.slo.replace(group_by=("namespace",))])
+    shop.serves(namespace="prod", version="v1.0")
+    shop.serves((OLDEST, -30), namespace="staging", version="v1.0")
+    shop.serves((-30, 0), namespace="staging", version="v1.1")
+    report(shop, "v1.1", -31)
+
+    deploys = {}
+    for namespace in ("prod", "staging"):
+        shop.slo = narrow(grouped, {"namespace": namespace})
+        deploys[namespace] = shop.deploys()
+
+    assert deploys == {"prod": (), "staging": [("v1.1", -31, "v1.0")]}
 
 
 def test_retention_gaps_scaling_and_restarts_are_not_deploys(shop):

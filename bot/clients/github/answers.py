@@ -130,6 +130,7 @@ class Deployment(Answer):
     created_at: Moment
     states: dict[str, Moment] = {}  # these two come from its statuses: when each state was first reached
     url: str | None = _at("log_url", default=None)
+    job_name: str | None = None  # of the job of Actions that made it; empty if that could not be read
 
 
 class DeploymentStatus(Answer):
@@ -154,3 +155,4 @@ class DeploymentEvent(Answer):
     deployment: Deployment
     status: DeploymentStatus = _at("deployment_status")
     workflow_run: WorkflowRun | None = None
+    check_run: Check | None = None  # the job

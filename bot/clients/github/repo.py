@@ -177,7 +177,7 @@ class Repo:
     def deployments(
         self, since: datetime, wanted: Callable[[Deployment], bool], most: int = 50
     ) -> list[Deployment]:
-        """Newest first, with their states. Each costs a request, and another if Actions made it."""
+        """Newest first, with their states. Each costs a request, and two more if Actions made it."""
         listed = self._api.pages(Deployment, "/deployments")
         deployments = []
         for deployment in islice(filter(wanted, takewhile(lambda d: d.created_at >= since, listed)), most):
@@ -186,7 +186,9 @@ class Repo:
             url = next((status.log_url for status in statuses if status.log_url), None)
             if self._may_deploy(url or ""):
                 states = {status.state: status.created_at for status in statuses}
-                deployments.append(deployment.replace(states=states, url=url))
+                deployments.append(
+                    deployment.replace(states=states, url=url, job_name=self._job_name(url or ""))
+                )
         return deployments
 
     def _may_deploy(self, log_url: str) -> bool:
@@ -194,6 +196,12 @@ class Repo:
             with suppress(GitHubRefused):  # the token may not read Actions
                 return self._api.get(answers.WorkflowRun, run[0]).may_deploy
         return True
+
+    def _job_name(self, log_url: str) -> str | None:
+        if job := re.search(r"/actions/runs/[0-9]+/job/([0-9]+)", log_url):
+            with suppress(GitHubRefused):
+                return self._api.get(Check, f"/actions/jobs/{job[1]}").name or ""
+        return "" if "/actions/runs/" in log_url else None
 
     def _issue(self, key: str, since: datetime) -> Issue | None:
         after = f"{(since - HOUR).astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"  # clocks differ

@@ -104,14 +104,15 @@ class Repository:
         self.statuses.insert(0, (sha, {"id": len(self.statuses) + 1, "context": context, "state": state}))
 
     def add_deployment(self, sha, at, environment="production", states=("success",), event=None, **fields):
-        """Its states are 10 minutes apart. With an `event`, a run of Actions made it."""
-        run = f"https://github.example/{self.repo}/actions/runs/{len(self.deployments) + 1}/job/7"
+        """Its states are 10 minutes apart. With an `event`, a run of Actions made it, in its `job`."""
+        number = len(self.deployments) + 1
+        run = f"https://github.example/{self.repo}/actions/runs/{number}/job/{number}"
         statuses = [
             {"state": state, "created_at": stamp(at + 10 * n * MINUTE), "log_url": run if event else ""}
             for n, state in enumerate(states)
         ]
         deployment = {
-            "id": len(self.deployments) + 1,
+            "id": number,
             "sha": sha,
             "ref": sha,
             "task": "deploy",
@@ -123,6 +124,7 @@ class Repository:
             "url": "https://api.github.example/deployment",
             "statuses": statuses[::-1],
             "event": event,
+            "job": "deploy",
         }
         self.deployments.append(deployment | fields)
         return self.deployments[-1]

@@ -99,6 +99,11 @@ def _(repo, query, number):
     return {"id": int(number), "event": need(repo.deployments[int(number) - 1 : int(number)])[0]["event"]}
 
 
+@route(r"GET /actions/jobs/(\d+)")
+def _(repo, query, number):
+    return {"id": int(number), "name": need(repo.deployments[int(number) - 1 : int(number)])[0]["job"]}
+
+
 @route(r"GET /actions/runs/(\d+)/jobs")
 def _(repo, query, number):
     return {"total_count": 1, "jobs": need([job for job in repo.checks if job["id"] == int(number)])}
