@@ -9,6 +9,7 @@ from base64 import b64decode
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
+from pydantic import SecretStr
 from starlette.concurrency import run_in_threadpool
 from starlette.exceptions import HTTPException
 from starlette.requests import Request
@@ -36,8 +37,11 @@ def is_loopback(host: str | None) -> bool:
         return False
 
 
-def require_token(env: Env, request: Request) -> None:
-    """Programs send it as a bearer token; browsers ask for it as a password, under any user name."""
+def require_token(env: Env, request: Request, also: SecretStr | None = None) -> None:
+    """Programs send it as a bearer token; browsers ask for it as a password, under any user name.
+
+    `also` is a token that opens only this endpoint.
+    """
     writing = request.method not in ("GET", "HEAD")
     if writing and "origin" in request.headers:
         raise HTTPException(403, "A web page may not post to burnbot.")
@@ -51,7 +55,8 @@ def require_token(env: Env, request: Request) -> None:
     if scheme.lower() == "basic":
         with suppress(ValueError):
             offered = b64decode(credential).partition(b":")[2]
-    if not hmac.compare_digest(offered, token.get_secret_value().encode()):
+    accepted = (secret.get_secret_value().encode() for secret in (token, also) if secret)
+    if not any(hmac.compare_digest(offered, secret) for secret in accepted):
         challenge = {"WWW-Authenticate": "Bearer" if writing else 'Basic realm="burnbot"'}
         raise HTTPException(
             401, "Send BURNBOT_TOKEN as `Authorization: Bearer …`, or as the password.", challenge

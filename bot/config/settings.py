@@ -36,6 +36,7 @@ class Secrets(BaseSettings):
     github_webhook_secret: SecretStr | None = None
     anthropic_api_key: SecretStr | None = None
     burnbot_token: SecretStr | None = None
+    burnbot_watch_token: SecretStr | None = None
     burnbot_database_url: SecretStr = SecretStr("sqlite:///burnbot.db")
     prometheus_token: SecretStr | None = None
     prometheus_password: SecretStr | None = None

@@ -4,6 +4,7 @@ import os
 import sys
 import time
 from collections.abc import Callable, Iterator
+from datetime import datetime
 from functools import partial
 from json import dumps
 from pathlib import Path
@@ -13,12 +14,16 @@ from urllib.parse import quote
 from cyclopts import App, Parameter
 
 from bot.render import terminal
+from core.changes.judgement import WATCH_FOR
 from core.common.errors import Refused, Unavailable
 from core.common.model import parse_span
 
 Report = dict[str, Any]
 _LOOK_EVERY_SECONDS = 10
 _TRIES = 3  # in a row, before a server that does not answer ends the wait
+# With no --version, the latest deploy may be the one before the pipeline's own. In seconds:
+_JUST_DEPLOYED = 180  # one that began this soon before the command is its own
+_SHOWS_WITHIN = 120  # a new one is scraped, or polled from GitHub, by then
 _AT_ONCE = 3
 _DEFAULT_CONFIG = Path("burnbot.yaml")
 
@@ -46,7 +51,8 @@ def judge(
     all
         Look once at each service that was deployed in the last two hours.
     version
-        The deploy to judge, which is waited for if it has not shown yet. By default, the latest.
+        The deploy to judge, which is waited for if it has not shown yet. By default, the latest, unless
+        it is over 30 minutes old.
     at
         Look once, as of this RFC 3339 time.
     timeout
@@ -78,7 +84,8 @@ def judge(
 
 
 def _wait(look: Callable[[], Report], has_version: bool, seconds: float) -> Report:
-    deadline, failures, shown = time.monotonic() + seconds, 0, ""
+    began, began_at = time.monotonic(), time.time()
+    deadline, failures, shown = began + seconds, 0, ""
     while True:
         try:
             report, failures = look(), 0
@@ -87,6 +94,12 @@ def _wait(look: Callable[[], Report], has_version: bool, seconds: float) -> Repo
                 raise
             progress = str(error)
         else:
+            if report["deployed_at"] and not has_version:
+                age = began_at - datetime.fromisoformat(report["deployed_at"]).timestamp()
+                may_yet_show = time.monotonic() < min(began + _SHOWS_WITHIN, deadline)
+                if age > WATCH_FOR.total_seconds() or (age > _JUST_DEPLOYED and may_yet_show):
+                    doubt = "That may be an earlier deploy than yours: name yours with --version."
+                    report |= {"verdict": "wait", "reason": f"{report['reason']} {doubt}"}
             if report["verdict"] != "wait" and (report["deployed_at"] or not has_version):
                 return report
             if time.monotonic() >= deadline:

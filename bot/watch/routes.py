@@ -18,7 +18,7 @@ def watch(env: Env) -> Endpoint:
     """Flagger can only POST, and reads only the status. So `expect` makes any other verdict a 409."""
 
     async def endpoint(request: Request) -> Response:
-        require_token(env, request)
+        require_token(env, request, also=env.secrets.burnbot_watch_token)
         version = request.query_params.get("version", "").strip()[:200]
         expected = request.query_params.get("expect", "ok" if request.method == "POST" else None)
         if expected not in (None, *get_args(Answer)):
