@@ -19,7 +19,7 @@ from bot.triage.breakdown import read_breakdown
 from bot.triage.calls import kept_graph, read_service
 from core.budgets.counts import Counts
 from core.cause.calls.period import plan_times
-from core.cause.calls.queries import place_of
+from core.cause.calls.queries import group_in, place_of
 from core.cause.calls.readings import CallReadings
 from core.cause.calls.trace import Trace
 from core.cause.origin import changes_to_read, trace_calls
@@ -29,7 +29,6 @@ from core.changes.change import Change
 from core.changes.deploy import Deploy
 from core.common.errors import Refused, Unavailable
 from core.common.model import Labels
-from core.slo import selectors
 from core.slo.slo import Slo
 from core.triage.evidence import Readings
 
@@ -77,22 +76,20 @@ def if_readable(service: str, what: str, read: Callable[[], T]) -> T | None:
 class _CauseReader:
     def __init__(self, env: Env, slo: Slo, readings: Readings, deadline: float) -> None:
         self.env, self.slo, self.readings, self.deadline = env, slo, readings, deadline
-        self.place: Labels = place_of(slo)
         self._unanswered: list[str] = []
 
+    def place_of(self, service: str) -> Labels:
+        return place_of(service, self.slo, kept_graph(self.env))
+
     def slo_of(self, service: str) -> Slo | None:
-        """The one that counts a callee's errors, in the same cluster or region as its caller."""
+        """The one that counts a callee's errors, in the place that its caller reaches."""
         if service == self.slo.service:
             return self.slo
         slos = sorted(
             (slo for slo in self.env.config.slos if slo.service == service),
             key=lambda slo: slo.sli.is_latency,
         )
-        if not slos:
-            return None
-        return selectors.narrow(
-            slos[0], {name: self.place[name] for name in slos[0].group_by if name in self.place}
-        )
+        return group_in(self.place_of(service), slos[0]) if slos else None
 
     def follow_calls(self) -> tuple[CallReadings | None, Trace | None]:
         """Read a hop at a time, and only where the trouble leads."""
@@ -102,9 +99,11 @@ class _CauseReader:
         calls, trace = CallReadings(times=np.concatenate(spans), services={}), None
         unread = [root]
         while unread:
-            read = partial(read_service, self.env, place=self.place, spans=spans)
+            read = partial(read_service, self.env, spans=spans)
             answers = {
-                name: self._begin(name, "its calls", partial(read, name, self.slo_of(name)))
+                name: self._begin(
+                    name, "its calls", partial(read, name, self.slo_of(name), self.place_of(name))
+                )
                 for name in unread
             }
             services = {name: service for name, answer in answers.items() if (service := answer())}

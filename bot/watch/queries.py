@@ -7,7 +7,7 @@ from functools import partial
 from bot.budgets.counts import size_of
 from bot.budgets.steps import read_steps
 from bot.changes import verdicts
-from bot.changes.queries import DEFAULT_REACH, recent_changes, recorded_changes
+from bot.changes.queries import recent_changes
 from bot.env import Env
 from bot.triage.breakdown import read_spans
 from bot.triage.cause_readings import if_readable, read_for_cause
@@ -25,8 +25,8 @@ from core.common.model import HOUR
 from core.common.numbers import lasting
 from core.slo.slo import Slo
 from core.triage.evidence import Readings
-from core.watch import warm_up
-from core.watch.judge import given_up, judge, plan_minutes, watched_until
+from core.watch import first_requests, warm_up
+from core.watch.judge import costly_seconds, given_up, judge, plan_minutes, watched_until
 
 # An earlier deploy's `ok` must not pass for that of one which burnbot has yet to hear of.
 RECENT = 2 * HOUR
@@ -79,10 +79,12 @@ def judge_change(
         origin = None if judgement.by_versions else _origin(env, slo, breakdown, change, until)
         if origin and origin.is_callee:
             judgement = _excused(judgement, f"the trouble starts in {origin.service}")
-        elif earlier := _warmed_up_alike(env, slo, breakdown, change, log):
-            judgement = _excused(judgement, f"{earlier.name} began as badly and recovered by itself")
         elif not (judgement.by_versions or (origin and origin.calls_known)):
             judgement = judge(change, log, read, now)
+    if judgement.verdict == "bad" and isinstance(change, Deploy):
+        slo, breakdown = next(pair for pair in read if pair[0].name == judgement.slo)
+        judgement = _unless_warm_up(env, judgement, slo, breakdown, change, log)
+        judgement = _with_first_requests(env, judgement, slo, change, log, until)
     return given_up(judgement, log, now)
 
 
@@ -105,23 +107,43 @@ def _origin(env: Env, slo: Slo, breakdown: Breakdown, change: AnyChange, until: 
     return cause.origin if cause else None
 
 
-def _warmed_up_alike(
-    env: Env, slo: Slo, breakdown: Breakdown, change: AnyChange, log: Sequence[AnyChange]
-) -> Deploy | None:
-    """The last deploy that was left to run, if it began with failures like these."""
-    if not (isinstance(change, Deploy) and (present := warm_up.find_warm_up(change, log, breakdown))):
-        return None
-    history = recorded_changes(env, change.service, change.at, DEFAULT_REACH)
-    for earlier in reversed(history):
+def _unless_warm_up(
+    env: Env,
+    bad: Judgement,
+    slo: Slo,
+    breakdown: Breakdown | None,
+    deploy: Deploy,
+    log: Sequence[AnyChange],
+) -> Judgement:
+    """Excused if the last deploy that was left to run began with failures like these."""
+    present = warm_up.find_warm_up(deploy, log, breakdown)
+    if not present or present.seconds > warm_up.OVER_WITHIN.total_seconds():
+        return bad
+    history = recent_changes(env, deploy.service, deploy.at) or ()
+    if earlier := warm_up.last_left_to_run(deploy, history):
         until = earlier.at + warm_up.OVER_WITHIN
-        # Failures that stopped after another change may have been stopped by it.
-        is_undisturbed = until < change.at and not any(earlier.at < other.at <= until for other in history)
-        if isinstance(earlier, Deploy) and is_undisturbed:
-            read = if_readable(
-                change.service,
-                "its last deploy",
-                partial(_read, env, slo, plan_minutes(earlier, until), until),
-            )
-            last = warm_up.find_warm_up(earlier, history, read)
-            return earlier if last and warm_up.is_like(present, last) else None
-    return None
+        read = partial(_read, env, slo, plan_minutes(earlier, until), until)
+        if (its_start := if_readable(deploy.service, "its last deploy", read)) and its_start.labels:
+            last = warm_up.find_warm_up(earlier, history, its_start)
+            excuse = f"{earlier.name} began as badly and recovered by itself"
+            return _excused(bad, excuse) if last and warm_up.is_like(present, last) else bad
+    if present.seconds * present.error_ratio > costly_seconds(slo):
+        return bad
+    return bad.replace(reason=f"{bad.reason} With no earlier deploy to go by, it may be a warm-up.")
+
+
+def _with_first_requests(
+    env: Env, judgement: Judgement, slo: Slo, deploy: Deploy, log: Sequence[AnyChange], until: datetime
+) -> Judgement:
+    if judgement.verdict != "bad" or judgement.by_versions or slo.sli.formula:
+        return judgement
+    read = partial(read_spans, env, slo, [first_requests.plan_seconds(deploy, until)], until)
+    breakdown, [where] = if_readable(deploy.service, "its first requests", read), judgement.slices
+    if (
+        breakdown
+        and breakdown.labels
+        and first_requests.fails_from_first_requests(deploy, log, breakdown, where)
+    ):
+        reason = f"{judgement.reason} It failed from its first requests."
+        return judgement.replace(from_first_requests=True, reason=reason)
+    return judgement

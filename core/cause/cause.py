@@ -41,6 +41,8 @@ class Origin(Model):
     has_surge: bool = False  # it has far more traffic than before
     calls_known: bool = False  # what the origin calls was checked and is well; if not, it may be further down
     calls_unread: bool = False  # the search stopped here only because reading the calls failed
+    doubt: str = ""  # a sentence, if a caller on the path may be failing for a reason of its own
+    has_recovered: bool = False  # though its callers still fail
 
     @property
     def service(self) -> str:

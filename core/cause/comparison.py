@@ -118,6 +118,12 @@ class VersionComparison:
         return _fails_alone(new, old)
 
     @property
+    def ran_cleanly(self) -> bool:
+        """Whether the new version served enough of this traffic before the onset to have shown the fault."""
+        first_minutes = ~self.since & (self.anomaly.traffic.ends > self.rollout.start)
+        return self.anomaly.events(self.scope & self.rollout.new, first_minutes).spared(self.new.rate)
+
+    @property
     def confined(self) -> bool:
         """Whether one of its pods fails among many, or one place in which it had first run well."""
         anomaly, new = self.anomaly, self.rollout.new

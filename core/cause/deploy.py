@@ -10,7 +10,7 @@ from core.cause.comparison import Anomaly, VersionComparison
 from core.cause.onset import Onset
 from core.cause.rollout import SHORTEST_VERSION, Rollout, find_rollout, took_pods_away
 from core.cause.suspect import RuledOut, Suspect
-from core.changes.deploy import Deploy
+from core.changes.deploy import REPORTED, Deploy
 from core.changes.merge import same_version, shape
 from core.common.model import MINUTE
 from core.common.numbers import lasting, percent
@@ -41,20 +41,32 @@ class DeployFinding:
     why: str
     basis: Literal["versions", "timing"] | None = None  # None rules the deploy out
     firm: bool = False
+    ran_cleanly: bool = False
+    is_possible: bool = False  # it is ruled out only as far as its own code goes
     rollout: Rollout | None = None
     still_serves: bool = False
+    old_still_serves: bool = False
 
 
 def blame_deploy(anomaly: Anomaly, deploys: Sequence[Deploy]) -> Judged:
     """By comparing versions where the labels allow, and by timing where they do not."""
     began = anomaly.onset.at if anomaly.onset else anomaly.traffic.edges[-1]
     deploys = sorted(deploys, key=_deploy_time)
-    findings = {}
+    findings, lately = {}, anomaly.traffic.total[:, -_LAST_BUCKETS:].sum(axis=1)
     for deploy in _near(began, deploys):
         rollout = find_rollout(anomaly.traffic, deploy, deploys)
-        finding = _judge(anomaly, deploy, rollout, deploys)
-        serves = bool(rollout and rollout.new @ anomaly.traffic.total[:, -_LAST_BUCKETS:].sum(axis=1))
-        findings[deploy] = replace(finding, rollout=rollout, still_serves=serves)
+        comparison = VersionComparison(anomaly, rollout) if rollout else None
+        finding = _judge(anomaly, deploy, comparison, deploys)
+        if finding.basis and not finding.firm and comparison and comparison.ran_cleanly:
+            clean = span(began - comparison.rollout.start)
+            why = f"{finding.why} It first served this traffic cleanly for {clean}."
+            finding = replace(finding, why=why, ran_cleanly=True)
+        findings[deploy] = replace(
+            finding,
+            rollout=rollout,
+            still_serves=bool(rollout and rollout.new @ lately),
+            old_still_serves=bool(rollout and rollout.old @ lately),
+        )
     return _choose(findings, began, deploys)
 
 
@@ -103,7 +115,9 @@ def _choose(findings: Mapping[Deploy, DeployFinding], began: float, deploys: Seq
 
     ruled_out = tuple(
         RuledOut(
-            deploy=deploy, why="Another deploy fits the errors better." if finding.basis else finding.why
+            deploy=deploy,
+            why="Another deploy fits the errors better." if finding.basis else finding.why,
+            firm=bool(guilty) or not finding.is_possible,
         )
         for deploy, finding in findings.items()
         if is_another(deploy)
@@ -118,6 +132,8 @@ def _choose(findings: Mapping[Deploy, DeployFinding], began: float, deploys: Seq
         basis=finding.basis or "timing",
         firm=finding.firm,
         why=finding.why,
+        ran_cleanly=finding.ran_cleanly,
+        beside_old=finding.firm and finding.old_still_serves,
         roll_back_to=back,
         replaced_by=back if is_undone else None,
         replaced_at=deploys[-1].at if is_undone else None,
@@ -161,16 +177,22 @@ def _roll_back_to(guilty: Deploy, rollout: Rollout | None, deploys: Sequence[Dep
 
 
 def _judge(
-    anomaly: Anomaly, deploy: Deploy, rollout: Rollout | None, deploys: Sequence[Deploy]
+    anomaly: Anomaly, deploy: Deploy, comparison: VersionComparison | None, deploys: Sequence[Deploy]
 ) -> DeployFinding:
-    compared = _by_versions(VersionComparison(anomaly, rollout), deploy) if rollout else None
+    compared = _by_versions(comparison, deploy) if comparison else None
     if not (onset := anomaly.onset):
         return compared or DeployFinding("The error ratio did not rise with it.")
     if compared and compared.basis:
         return compared
+    rollout = comparison.rollout if comparison else None
     start = rollout.start if rollout else _deploy_time(deploy)
+    # A migration runs as a deploy begins, which may be well before its first pod serves.
+    began_with_it = -ONSET_SLACK <= onset.at - min(start, _deploy_time(deploy)) <= SOON
+    if compared and comparison and comparison.old_fails_too and began_with_it:
+        why = f"{compared.why} But the errors began with it, so it may have broken both, as a migration can."
+        return DeployFinding(why, is_possible=True)
     if start > onset.at + onset.blur + _unseen(onset) / 2 + ONSET_SLACK:
-        verb = "landed" if rollout or deploy.source not in ("reported", "github") else "was reported"
+        verb = "landed" if rollout or deploy.source not in REPORTED else "was reported"
         return DeployFinding(
             f"It {verb} {span(max(start, _deploy_time(deploy)) - onset.at)} after the errors began."
         )

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from core.cause.calls.period import AnomalyTimes, Period
 from core.cause.calls.resources import replicas_up
-from core.cause.calls.signs import find_signs, find_surge
+from core.cause.calls.signs import find_doubt, find_signs, find_surge
 from core.cause.calls.trace import Trace
 from core.cause.cause import Cause, Origin
 from core.cause.deploy import blame_by_time
@@ -65,7 +65,12 @@ def explain(slo: Slo, readings: CauseReadings) -> Cause | None:
     if trace:
         path_facts = _as_far_as_the_origin(path_facts, trace, cause)
     facts = path_facts[-1]
-    suspects, ruled_out = find_suspects(facts)
+    has_recovered = bool(
+        trace and len(path_facts) > 1 and [*facts.signs] == ["errors"] and trace.has_recovered(facts.service)
+    )
+    # The caller's errors say nothing of a rollback that has mended its callee.
+    suspects, ruled_out = find_suspects(replace(facts, counts=None) if has_recovered else facts)
+    doubt = _doubt(path_facts, trace) if trace else ""
     return cause.replace(
         origin=Origin(
             path=tuple(facts.service for facts in path_facts),
@@ -80,9 +85,11 @@ def explain(slo: Slo, readings: CauseReadings) -> Cause | None:
             has_surge=bool(facts.surge),
             calls_known=facts.calls_known,
             calls_unread=facts.service in readings.calls_unread and not suspects[0].firm,
+            doubt=doubt,
+            has_recovered=has_recovered,
         ),
         suspects=(*suspects, *(_other_services(trace, facts.service) if trace else ())),
-        ruled_out=(*_cleared_by_calls(path_facts), *ruled_out),
+        ruled_out=(*_cleared_by_calls(path_facts, firm=not doubt), *ruled_out),
         deploys_known=facts.deploys_known,
     )
 
@@ -167,14 +174,31 @@ def _as_far_as_the_origin(path_facts: list[ServiceFacts], trace: Trace, cause: C
     return path_facts
 
 
-def _cleared_by_calls(path_facts: list[ServiceFacts]) -> list[RuledOut]:
+def _doubt(path_facts: list[ServiceFacts], trace: Trace) -> str:
+    """Why a caller on the path may be failing for a reason of its own, if it may."""
+    if len(path_facts) == 1:
+        return ""
+    doubts = (find_doubt(trace, caller.service, callee.service) for caller, callee in pairwise(path_facts))
+    caller, origin = path_facts[-2:]
+    is_new_version = caller.deploy and not caller.deploy.ran_cleanly
+    may_have_migrated = any(not other.firm for other in caller.ruled_out)
+    has_own_metrics = origin.service in trace.served or trace.signs.get(origin.service)
+    if (is_new_version or may_have_migrated) and not has_own_metrics:
+        return f"I see only the calls to {origin.service}, which {caller.service}'s deploy may have broken."
+    return next(filter(None, doubts), "")
+
+
+def _cleared_by_calls(path_facts: list[ServiceFacts], firm: bool) -> list[RuledOut]:
     """The deploys of the service that was asked about, when the trouble starts elsewhere."""
     if len(path_facts) == 1:
         return []
     own, callee = path_facts[:2]
-    deploy = own.deploy and own.deploy.change
-    why = f"Its calls to {callee.service} explain the trouble."
-    return [*([RuledOut(deploy=deploy, why=why)] if isinstance(deploy, Deploy) else []), *own.ruled_out]
+    fitting = [own.deploy and own.deploy.change, *(other.deploy for other in own.ruled_out if not other.firm)]
+    why = f"Its calls to {callee.service} {'explain' if firm else 'may explain'} the trouble."
+    return [
+        *(RuledOut(deploy=deploy, why=why, firm=firm) for deploy in fitting if isinstance(deploy, Deploy)),
+        *(other for other in own.ruled_out if other.firm),
+    ]
 
 
 def _other_services(trace: Trace, origin: str) -> list[Suspect]:

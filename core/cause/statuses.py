@@ -12,12 +12,15 @@ from core.budgets.counts import Breakdown
 from core.budgets.likelihood import Floats
 from core.cause.traffic import summed
 from core.common.model import Labels
-from core.slo.labels import POD_LABELS, RELEASE_LABELS, RELEASE_WORDS, RESULT_LABEL
+from core.slo.labels import POD_LABELS, RELEASE_LABELS, RELEASE_WORDS, RESULT_LABEL, is_one_of
+from core.slo.selectors import fixed_labels, metric_name
 from core.slo.slo import Sli, Term
 
 _STATUS = re.compile("status|code", re.IGNORECASE)
 # Matched anywhere in a name, because a release that is taken for a result would hide the cause.
 _NEW_IN_A_ROLLOUT = re.compile("|".join((*RELEASE_WORDS, *POD_LABELS)), re.IGNORECASE)
+# A caller's proxy or an ingress exports these, with the labels of its own pod.
+_FROM_A_PROXY = re.compile(r"(istio|nginx_ingress_controller|traefik|envoy_cluster)_.*")
 _REASON = re.compile("status|code|error|reason|type|kind|cause|class", re.IGNORECASE)
 
 
@@ -96,7 +99,19 @@ class _Roles:
             if (len(own) > 1 or name in RELEASE_LABELS)
             and all((own - {""}) & _values(name, series) for series in self.other_metrics)
             and not self._restates(name)
+            and not self._is_another_workloads(name)
         )
+
+    def _is_another_workloads(self, name: str) -> bool:
+        """Whether it names a caller's or a proxy's pods or releases, which would pass for a rollout."""
+        if not is_one_of(name, (*POD_LABELS, *RELEASE_WORDS, *RELEASE_LABELS)):
+            return False
+        is_from_a_proxy = any(
+            _FROM_A_PROXY.fullmatch(metric_name(term.selector))
+            and fixed_labels(term.selector).get("reporter") != "destination"
+            for term in self.sli.total
+        )
+        return name.startswith("source_") or (is_from_a_proxy and not name.startswith("destination_"))
 
     def _restates(self, name: str) -> bool:
         """Whether the label changes when the same traffic fails, as an exception's name does.

@@ -18,6 +18,8 @@ class Suspect(Model):
     basis: Basis
     firm: bool = False  # the evidence is enough for an order, not only for a suggestion
     why: str  # sentences with no clock times, which each view writes in its own way
+    ran_cleanly: bool = False  # its version served the failing traffic well before the errors began
+    beside_old: bool = False  # the old version still serves, and is well
     roll_back_to: str | None = None
     replaced_by: str | None = None  # what has taken its place since, so that there is nothing to undo
     replaced_at: Moment | None = None
@@ -39,3 +41,4 @@ class Suspect(Model):
 class RuledOut(Model):
     deploy: Deploy
     why: str
+    firm: bool = True  # if not, the evidence points elsewhere and leaves this deploy possible

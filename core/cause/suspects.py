@@ -41,7 +41,7 @@ def _deploy(facts: ServiceFacts) -> Iterator[Suspect]:
         is_close = suspect.change and _came_within(WITH_THE_ROLLOUT, suspect.change, facts.onset or 0)
         # A crash, a shortage of CPU or a surge soon after a deploy may have a cause of its own.
         nothing_else = facts.calls_known and facts.signs.keys() <= {"errors", "slow"} and not facts.surge
-        is_firm = is_close and nothing_else
+        is_firm = is_close and nothing_else and _is_certain(suspect.change) and not suspect.ran_cleanly
         yield suspect.replace(firm=True, basis="timing") if is_firm and not suspect.firm else suspect
 
 
@@ -76,12 +76,15 @@ def _found_bad(facts: ServiceFacts) -> Iterator[Suspect]:
         if own and own.is_proven:
             continue
         replaces = change.replaces if isinstance(change, Deploy) else None
+        # A flag acts at once. In the minutes that a rollout takes, a dependency may fail by chance.
+        is_close = not isinstance(change, Deploy) or judgement.from_first_requests or bool(own and own.firm)
         yield Suspect(
             service=facts.service,
             change=change,
             basis="versions" if judgement.by_versions else "timing",
-            firm=judgement.by_versions or not facts.surge,
+            firm=judgement.by_versions or (is_close and _is_certain(change) and not facts.surge),
             why=judgement.reason,
+            ran_cleanly=bool(own and own.ran_cleanly),
             roll_back_to=replaces or (own.roll_back_to if own else None),
             replaced_by=own.replaced_by if own else None,
             replaced_at=own.replaced_at if own else None,
@@ -112,6 +115,8 @@ def find_suspects(facts: ServiceFacts) -> tuple[list[Suspect], list[RuledOut]]:
     }
     if not changes:
         return states, ruled_out
+    # The watch may have found bad a deploy that the whole service's errors did not point at.
+    ruled_out = [other for other in ruled_out if other.deploy not in changes]
 
     def doubt(change: AnyChange) -> tuple[bool, bool, float]:
         after = _time(change) - onset - ONSET_MINUTE
@@ -127,6 +132,11 @@ def find_suspects(facts: ServiceFacts) -> tuple[list[Suspect], list[RuledOut]]:
             why = f"It ran cleanly for {span(_time(best) - _time(change))} before {best.name} changed."
             ruled_out.insert(0, RuledOut(deploy=change, why=why))
     return [changes[best].replace(firm=changes[best].firm and not rivals), *rivals, *states], ruled_out
+
+
+def _is_certain(change: AnyChange | None) -> bool:
+    """Whether it surely took place."""
+    return not isinstance(change, Deploy) or change.is_confirmed
 
 
 def _came_within(seconds: float, change: AnyChange, onset: float) -> bool:

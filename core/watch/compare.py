@@ -27,6 +27,7 @@ _SHARED = 0.1  # the old version may have been on its way out when a shared faul
 _FALLING = 0.7  # of the minute before
 _SURELY = 2.5  # a log-likelihood ratio that chance gives 1 time in 40
 _LONGEST_WARM_UP = 10  # minutes
+LONGER_WARM_UP = 1.5  # times as long as another warm-up
 _LONGEST_BURST = 3
 _USUAL_BURSTS = 3  # so many before a change are the service's habit
 _LAST_MINUTES = 2
@@ -82,6 +83,16 @@ class ChangeComparison:
         return (
             evidence_of_fewer(bad, total, max(expected, self.allowance / 2), harmful)
             / SliceComparison(self, {}).dispersion
+        )
+
+    @property
+    def old_broke_with_it(self) -> bool:
+        """Whether the old version has been failing since the change's first minute, and was well before."""
+        traffic, burstiness = self.traffic, SliceComparison(self, {}).dispersion
+        periods = traffic.starts < self.sides.start + 60, traffic.ends >= traffic.ends[-_LAST_MINUTES]
+        return all(
+            old.rate > self.allowance and old.excess > _beyond_chance(old.expected, burstiness)
+            for old in (self.events(self.sides.old & minutes) for minutes in periods)
         )
 
     def _usual_ratios(self) -> Floats:
@@ -221,7 +232,7 @@ class SliceComparison:
         if not total[-1:].any():
             return False
         expected = np.median(bad[total > 0] / total[total > 0]) * total[-1]
-        beyond_chance = 2 + 3 * np.sqrt(expected * self.dispersion)
+        beyond_chance = _beyond_chance(expected, self.dispersion)
         return bool(bad[-1] - expected > max(beyond_chance, _SPARED * self.failing.rate * total[-1]))
 
     @property
@@ -259,6 +270,29 @@ class SliceComparison:
         return 0 < oldest < _LONGEST_WARM_UP and now.error_ratio < _FALLING * then.error_ratio and is_sure
 
     @property
+    def warms_up_in_turn(self) -> bool:
+        """Whether the first processes to fail have recovered, and later ones have failed no longer."""
+        whole, traffic = self.whole, self.whole.traffic
+        process, cells = whole.sides.process, whole.new & self.rows
+        excess, total = (
+            summed(process, int(process.max()) + 1, events * cells)
+            for events in ((traffic.bad - whole.usual).clip(0), traffic.total)
+        )
+        typical = ratio((excess * ratio(excess, total)).sum(), excess.sum())
+        recovered, failing = list[tuple[int, int]](), list[tuple[int, int]]()  # first minutes, and lengths
+        for own_excess, own_total in zip(excess, total, strict=True):
+            if len(minutes := np.flatnonzero(own_excess > _ALIKE * typical * own_total)):
+                first, end = minutes[0], minutes[-1] + 1
+                rate = own_excess[first:end].sum() / own_total[first:end].sum()
+                later = Events(own_excess[end:].sum(), 0, own_total[end:].sum())
+                (recovered if later.spared(rate, _SHOWN, _ALIKE) else failing).append((first, end - first))
+        return any(
+            all(first > earliest and length <= LONGER_WARM_UP * longest for first, length in failing)
+            for earliest, longest in recovered
+            if longest < _LONGEST_WARM_UP
+        )
+
+    @property
     def is_one_process(self) -> bool:
         """Whether one process fails while others that have the change are well."""
         process, cells = self.whole.sides.process, self.whole.new & self.rows & self._since_onset
@@ -286,6 +320,11 @@ class SliceComparison:
 
     def _new(self, minutes: Mask) -> Events:
         return self.whole.events(self.whole.new & self.rows & minutes)
+
+
+def _beyond_chance(expected: float, burstiness: float) -> float:
+    """The most failures in excess of those expected that chance gives."""
+    return float(2 + 3 * np.sqrt(expected * burstiness))
 
 
 def _clearest(splits: Iterable[tuple[float, Events, Events]]) -> float | None:

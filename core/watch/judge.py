@@ -11,7 +11,7 @@ from core.cause.rollout import WITH_THE_ROLLOUT
 from core.cause.suspects import ONSET_MINUTE, SAME_TIME
 from core.cause.traffic import Traffic
 from core.changes.change import AnyChange
-from core.changes.deploy import Deploy
+from core.changes.deploy import REPORTED, Deploy
 from core.changes.judgement import WATCH_FOR, Answer, Judgement, replacements
 from core.common.numbers import count, lasting, percent
 from core.slo.slo import Slo
@@ -80,6 +80,11 @@ def given_up(judgement: Judgement, log: Sequence[AnyChange], now: datetime) -> J
     return judgement
 
 
+def costly_seconds(slo: Slo) -> float:
+    """Failures worth over so many seconds of the service's traffic are harm, even in a warm-up."""
+    return _COSTLY * slo.policy.fast_burn_share * slo.allowance * slo.window.total_seconds()
+
+
 def _judge_slo(
     change: AnyChange,
     log: Sequence[AnyChange],
@@ -103,8 +108,7 @@ def _judge_slo(
         comparison = ChangeComparison(traffic, sides, slo.allowance, since=worst.ended)
         worst = comparison.worst_slice()
 
-    paging_seconds = slo.policy.fast_burn_share * slo.allowance * slo.window.total_seconds()
-    if is_costly := comparison.seconds_lost() > _COSTLY * paging_seconds:
+    if is_costly := comparison.seconds_lost() > costly_seconds(slo):
         comparison = ChangeComparison(traffic, sides.without_warm_up(), slo.allowance, comparison.since)
         worst = comparison.worst_slice()
     if worst.evidence > _BAD:
@@ -115,6 +119,9 @@ def _judge_slo(
         reason = f"{failures}; {_otherwise(change, worst, by_versions)}."
         return blank.replace(verdict="bad", reason=reason, slices=(worst.labels,), by_versions=by_versions)
 
+    if isinstance(change, Deploy) and comparison.old_broke_with_it:
+        reason = f"The old version began to fail as {change.name} landed, as it would after a bad migration."
+        return blank.replace(reason=reason)
     is_ok = worst.evidence <= _DOUBTFUL and _has_shown_health(change, comparison)
     served = comparison.events(comparison.new)
     span = lasting(timedelta(seconds=traffic.ends[-1] - change.at.timestamp()))
@@ -152,6 +159,8 @@ def _excuse(
         return "so far only in one burst"
     if part.is_warming_up and not is_costly:
         return "less with each minute, as in a warm-up"
+    if part.warms_up_in_turn and not is_costly:
+        return "each replica only for a while, as in a warm-up"
     if part.is_one_process:
         return "only on one replica"
     if part.evidence_against_old > (_WORSE_THAN_OLD_LATER if part.onset else _WORSE_THAN_OLD):
@@ -161,7 +170,7 @@ def _excuse(
     if part.old_still_serves:
         return "the old version has had too little of that traffic to compare"
     began = part.onset or sides.start
-    is_reported = change.source in ("reported", "github")
+    is_reported = change.source in REPORTED
     # A change that was noticed is timed by its first scrape, which may already count its failures.
     if part.was_failing_at(sides.start - (0 if is_reported else _TAKES_EFFECT)):
         return "the failures began before it"

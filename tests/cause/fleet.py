@@ -37,6 +37,7 @@ class Node:
     configured: bool = True
     host: str | None = None
     visitors: float = VISITORS
+    replaced_at: float | None = None  # the minute at which 2.0.0 takes all the traffic from 1.0.0
     broken_replica: str | None = None  # one that serves half of the traffic, with all the failures
     canary: str | None = (
         None  # a version that serves half of the traffic from the onset, with all the failures
@@ -68,6 +69,7 @@ class Fleet:
     chains: tuple[str, ...]
     source: str = "otel"
     sampled: float = 1  # the share of calls that the source counts
+    namespaces: dict = field(default_factory=dict)  # by service; with these, each SLO is grouped by namespace
     suffix: str = field(default_factory=lambda: f"-x{uuid4().hex[:6]}")
 
     def __post_init__(self):
@@ -115,7 +117,12 @@ class Fleet:
         sli = {"total": total, "bad": total[:-1] + ',code=~"5.."}'}
         callees = [callee + self.suffix for caller, callee in self.calls if caller == name]
         declared = {"depends_on": callees} if self.source == "depends_on" else {}
-        return {"name": name + self.suffix, "objective": 99.9, "window": "1d", "sli": sli} | declared
+        entry = {"name": name + self.suffix, "objective": 99.9, "window": "1d", "sli": sli}
+        return entry | declared | ({"group_by": ["namespace"]} if self.namespaces else {})
+
+    def _in_namespace(self, name, series):
+        namespace = {"namespace": self.namespaces[name]} if self.namespaces else {}
+        return ((labels | namespace, *samples) for labels, *samples in series)
 
     def _run(self):
         """Rounds enough for load, failures and waiting to settle, also in a cycle."""
@@ -149,18 +156,21 @@ class Fleet:
         load, fails, latency, outcomes = self._run()
         for name, node in self.nodes.items():
             if node.configured:
-                yield from self._own(name + self.suffix, node, load[name], fails[name], latency[name])
+                own = self._own(name + self.suffix, node, load[name], fails[name], latency[name])
+                yield from self._in_namespace(name, own)
         for (caller, callee), outcome in outcomes.items():
             name = callee + self.suffix
-            host = self[callee].host or f"{name}.shop.svc.cluster.local"
+            host = self[callee].host or f"{name}.{self.namespaces.get(callee, 'shop')}.svc.cluster.local"
             for labels, rate in (SOURCES | OTHER_SPELLINGS)[self.source](
                 caller + self.suffix, name, host, outcome
             ):
-                yield from _counter(labels, rate * self.sampled)
+                yield from self._in_namespace(caller, _counter(labels, rate * self.sampled))
 
     def _own(self, name, node, load, fails, latency):
         old = load * (1 - during() / 2) if node.canary else 0 * load
         well, failing = {"version": "1.0.0"}, {"version": node.canary} if node.canary else {}
+        if node.replaced_at is not None:
+            old, failing = load * ~during(node.replaced_at), {"version": "2.0.0"}
         if node.broken_replica:
             old, well, failing = load / 2, {"instance": "10.0.0.1:80"}, {"instance": node.broken_replica}
         for part, code, rate in (

@@ -9,8 +9,10 @@ from bot.config.file import parse
 from bot.demo import servers, tsdb
 from bot.render import terminal
 from bot.triage.calls import call_graph
+from bot.triage.gather import examine
 from bot.triage.views import cause as cause_view
 from core.changes.judgement import Judgement
+from core.slo.selectors import narrow
 from tests.cause.fleet import MINUTES, ONSET, OTHER_SPELLINGS, Fleet, during
 from tests.cause.test_origin import fleet as fleet
 from tests.cause.test_origin import order, origin
@@ -162,6 +164,21 @@ def test_a_job_with_a_namespace_is_found_by_its_host_and_kept_apart_from_its_nam
     )
 
     assert graph.callees("till") == ["billing"]
+
+
+@pytest.mark.parametrize("stock_runs_in", ["prod", "prod-data"])
+def test_a_callees_namesake_in_staging_is_not_taken_for_it(fleet, stock_runs_in):
+    """As `burnbot init` writes them, the SLOs are grouped by namespace."""
+    prod, staging = fleet("web>stock"), fleet("web>stock")
+    staging.suffix = prod.suffix
+    prod.namespaces = {"web": "prod", "stock": stock_runs_in}
+    staging.namespaces = {"web": "staging", "stock": "staging"}
+    prod["stock"].fails, staging["stock"].replicas_down = 0.3 * during(), 2 * during()
+    assert staging.env
+
+    cause = examine(prod.env, narrow(prod.slo, {"namespace": "prod"})).evidence.cause
+
+    assert prod.plain(cause.origin.seen) == "stock fails 30% of its requests."
 
 
 def test_a_mesh_workload_is_found_by_the_name_in_its_sli_or_by_its_app(prometheus):

@@ -300,7 +300,7 @@ def test_a_rollback_leaves_the_evidence_as_it_was_and_is_no_suspect(fleet, chain
     for version, minute in (("1.0", -300), ("2.0", ONSET), ("1.0", -0.5)):
         shop.deploy("cart", version, minute)
     bad = Judgement(service="cart", at=NOW - 5 * MINUTE, verdict="bad", reason="2.0 fails 30% of requests.")
-    verdicts.save(shop.env.db, shop.changes[1], bad)
+    verdicts.save(shop.env.db, shop.changes[1], bad.replace(from_first_requests=True))
 
     cause = shop.triage().evidence.cause
 

@@ -27,6 +27,7 @@ ROLLING = ([30, 70, 110, 150], [20, 60, 100, 140])
 CANARY = ([NEVER] * 4, [20])
 BLUE_GREEN = ([45] * 4, [45] * 4)
 AT_ONCE = ([0] * 4, [5] * 4)
+IN_TURN = ([0, 100, 200, 300], [0, 100, 200, 300])
 STUCK = ([NEVER] * 4, [])
 
 
@@ -86,6 +87,10 @@ def warming(new, age, **_):
     return 0.2 * new * (age < 40)
 
 
+def warming_for(seconds):
+    return lambda new, age, **_: 0.1 * new * (age < seconds)
+
+
 def after(seconds, ratio=0.3):
     return lambda pay, time, **_: ratio * pay * (time > seconds)
 
@@ -98,6 +103,7 @@ BAD = {
     "no version label": (Rollout(broken, labels=("route", "pod")), 135),
     "no pod label": (Rollout(broken, labels=("route", "version")), 165),
     "in place": (Rollout(broken, AT_ONCE, labels=("route", "instance")), 120),
+    "in turn, in place": (Rollout(broken, IN_TURN, labels=("route", "instance")), 210),
     "no labels": (Rollout(broken, labels=()), 120),
     "thin traffic": (Rollout(broken, rps=2), 300),
     "slightly, after a warm-up": (Rollout(lambda **pod: warming(**pod) + broken(**pod) / 6), 300),
@@ -118,6 +124,7 @@ GOOD = {
     "blue/green": Rollout(plan=BLUE_GREEN),
     "in place": Rollout(warming, AT_ONCE, labels=("route", "instance")),
     "warm-up": Rollout(warming),
+    "long warm-ups in turn, in place": Rollout(warming_for(90), IN_TURN, labels=("route", "instance")),
     "warm-up with no version label": Rollout(warming, BLUE_GREEN, labels=("route", "pod")),
     "slow warm-up": Rollout(lambda new, age, **_: new * 0.3 * np.exp(-age.clip(0) / 50), AT_ONCE),
     "draining": Rollout(lambda new, time, pod, **_: 0 if new else 0.5 * (time > ROLLING[0][pod] - 15)),
@@ -192,6 +199,14 @@ def test_a_good_change_is_never_called_bad(name):
 )
 def test_too_little_traffic_or_a_rollout_that_never_serves_is_never_ok(rollout):
     assert [(second, judgement.verdict) for second, judgement in rollout.answers(0)] == [(1800, "unknown")]
+
+
+def test_a_deploy_with_which_the_old_version_begins_to_fail_is_never_ok():
+    """As when its migration breaks both."""
+    [(second, judgement)] = Rollout(after(5), CANARY).answers(0)
+
+    assert (second, judgement.verdict) == (1800, "unknown")
+    assert "migration" in judgement.reason
 
 
 def test_a_fault_that_comes_and_goes_is_not_ok_in_its_lulls():

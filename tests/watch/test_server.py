@@ -281,3 +281,92 @@ def test_the_watch_pauses_for_an_alerts_card_and_then_goes_on(stage):
 
     [judgement] = still_bad(stage.env, "shop", stage.now)
     assert (judgement.at - fired).total_seconds() == 1.5
+
+
+def replaced_at_once(stage, clean_seconds):
+    """Every pod is replaced at minute 0, and is scraped every 15 s. No metric shows any calls."""
+    seconds, series = np.arange(-7200, 600, 15), []
+    for pod, serves in (("old", seconds <= 0), ("new", seconds > 0)):
+        bad = 150 * (seconds > clean_seconds)
+        for status, events in (("200", 1000 - bad), ("500", bad)):
+            labels = {"__name__": "watched_total", "stage": stage.id, "pod": pod, "status": status}
+            series.append((labels, stage.start.timestamp() + seconds[serves] - 1, np.cumsum(events[serves])))
+    tsdb.write(stage.prometheus, series)
+    total = f'watched_total{{stage="{stage.id}"'
+    sli = {"total": total + "}", "bad": total + ',status="500"}'}
+    stage.config["services"].append({"name": "shop", "objective": 99.9, "sli": sli})
+    for version, minute in (("v1.0.0", -600), ("v1.1.0", 0)):
+        deploy(stage, version, minute)
+
+
+@pytest.mark.parametrize(("clean_seconds", "verb"), [(0, "roll back"), (30, "consider rolling back")])
+def test_with_no_old_version_left_an_order_is_firm_only_if_the_first_requests_failed(
+    stage, clean_seconds, verb
+):
+    replaced_at_once(stage, clean_seconds)
+
+    stage.wait(3, sweep)
+
+    [card] = cards(stage)
+    assert f"Do now: {verb} shop from v1.1.0" in card.text
+    assert ("may be a dependency" in card.text) == bool(clean_seconds)
+
+
+def test_a_bad_verdict_says_when_no_earlier_deploy_shows_how_the_service_warms_up(stage):
+    stage.service("shop", errors=[(0, 3, 0.4)], history=90, until=10, thin=False, staggered=False)
+    deploy(stage, "v1.1.0", 0)
+    stage.wait(3)
+
+    assert "may be a warm-up" in stage.http.get("/watch/shop").json()["reason"]
+
+
+def test_a_ticket_whose_budget_will_soon_be_gone_says_why_it_is_no_page(stage):
+    canary(stage, 0.9)
+
+    stage.wait(2, sweep)
+
+    [card] = cards(stage)
+    assert "TICKET" in card.text and "gone in about" in card.text
+    assert "It becomes a page if this pace holds" in card.text
+
+
+@pytest.mark.parametrize(("is_broken", "verdict"), [(False, "ok"), (True, "bad")])
+def test_a_callers_pods_are_not_taken_for_the_services_on_istio(stage, is_broken, verdict):
+    """Either the caller gains a pod as our good deploy lands, or it stays as it is and our deploy is bad."""
+    minutes, series = np.arange(-120, 21), []
+    pods = [("web-a", "7.0.0", minutes < 99, 0.3 * (minutes > 0) * is_broken)]
+    pods += [] if is_broken else [("web-b", "7.1.0", minutes > 0, 0 * minutes)]
+    for pod, version, serves, ratio in pods:
+        for code, events in (("200", 5000 * (1 - ratio)), ("500", 5000 * ratio)):
+            labels = {"__name__": "istio_requests_total", "stage": stage.id, "reporter": "source"}
+            labels |= {"pod": pod, "version": version, "source_version": version, "response_code": code}
+            times = stage.start.timestamp() + 60 * minutes[serves] - 1
+            series.append((labels, times, np.cumsum(events[serves])))
+    tsdb.write(stage.prometheus, series)
+    total = f'istio_requests_total{{stage="{stage.id}",reporter="source"'
+    sli = {"total": total + "}", "bad": total + ',response_code="500"}'}
+    stage.config["services"].append({"name": "shop", "objective": 99.9, "sli": sli})
+    deploy(stage, "1.1.0", 0)
+
+    stage.wait(3)
+    early = stage.http.get("/watch/shop").json()["verdict"]
+    stage.wait(5)
+
+    # No label shows our rollout, so an `ok` takes longer.
+    assert (early, stage.http.get("/watch/shop").json()["verdict"]) == (
+        "bad" if is_broken else "wait",
+        verdict,
+    )
+
+
+def test_flaggers_token_opens_only_the_watch(stage):
+    stage.secrets |= {"burnbot_token": "the-whole-token", "burnbot_watch_token": "only-for-verdicts"}
+    stage.service("shop", history=5, until=0)
+    flagger = ("flagger", "only-for-verdicts")
+
+    assert stage.http.post("/watch/shop?expect=unknown", auth=flagger).status_code == 200
+    assert stage.http.get("/watch/shop", auth=("", "the-whole-token")).status_code == 200
+    assert stage.http.get("/watch/shop").status_code == 401
+    for path in ("/alerts", "/deploys", "/changes", "/runs"):
+        assert stage.http.post(path, json={}, auth=flagger).status_code == 401
+    assert stage.http.get("/", auth=flagger).status_code == 401

@@ -40,9 +40,6 @@ def sources(bundle: Bundle, queries: Sequence[tuple[str, str]]) -> Document:
     return [
         Line(f"{bundle.verdict.computed}: {bundle.verdict.reason}", label="By the numbers"),
         *(evidence.burn(budget, tuple(budget.burn_rates)) if budget else []),
-        *(
-            Line(cause_views.version(cleared.deploy), ". ", cleared.why, label="Ruled out")
-            for cleared in (cause.ruled_out[:8] if cause else ())
-        ),
+        *([cause_views.ruled_out_line(cause, cleared) for cleared in cause.ruled_out[:8]] if cause else []),
         *(Line(Link(title, url), label="Query") for title, url in queries),
     ]

@@ -7,6 +7,7 @@ from core.cause.cause import Cause, Origin, Slice
 from core.cause.suspect import RuledOut, Suspect
 from core.changes.change import AnyChange
 from core.changes.deploy import Deploy
+from core.changes.merge import same_version
 from core.common.model import HOUR
 from core.common.numbers import percent
 
@@ -24,8 +25,11 @@ def advice(cause: Cause) -> Document:
     if cause.origin and cause.origin.calls_unread:
         service = cause.origin.service
         return [Order(f"find where it starts. I could not read what {service} calls, and will try again")]
+    if cause.origin and cause.origin.has_recovered:
+        caller, callee = cause.origin.path[0], cause.origin.service
+        return [Order(f"look at {caller}, which still fails though {callee} has recovered")]
     order = _about_changes(cause) or _about_state(cause)
-    return [Order(*order, *_leave_in_place(cause))] if order else []
+    return [Order(*order, *_about_callers_deploy(cause))] if order else []
 
 
 def _about_changes(cause: Cause) -> list[Part]:
@@ -76,23 +80,31 @@ def _about_state(cause: Cause) -> list[Part]:
     slices = origin.slices if origin.is_callee else cause.slices
     place: list[Part] = [*labels(slices[0]), " in "] if slices and slices[0].labels else []
     cleared = [
-        *(["its deploys"] if cause.deploys_known else []),
+        *(["its deploys"] if cause.deploys_known and not _not_cleared(cause) else []),
         *(["what it calls"] if origin.calls_known else []),
     ]
     return ["look at ", *place, origin.service, f". Ruled out: {' and '.join(cleared)}" if cleared else ""]
 
 
-def _leave_in_place(cause: Cause) -> list[Part]:
-    """Warn against rolling back the caller's own recent deploy, when a callee is the origin."""
+def _not_cleared(cause: Cause) -> bool:
+    """Whether one of the origin's deploys is still possible, though it is not blamed."""
+    origin = cause.origin and cause.origin.service
+    return any(not other.firm and origin in (None, other.deploy.service) for other in cause.ruled_out)
+
+
+def _about_callers_deploy(cause: Cause) -> list[Part]:
+    """What to do about the caller's own recent deploy, when a callee is the origin."""
     if not ((origin := cause.origin) and origin.is_callee and cause.onset):
         return []
-    own = [cleared.deploy for cleared in cause.ruled_out if cleared.deploy.at > cause.onset - _TEMPTING]
-    own = [deploy for deploy in own if deploy.service == origin.path[0]]
+    own = [cleared for cleared in cause.ruled_out if cleared.deploy.at > cause.onset - _TEMPTING]
+    own = [cleared for cleared in own if cleared.deploy.service == origin.path[0]]
     if not own:
         return []
+    if not own[0].firm:
+        return [f". If that is not it, consider rolling back {origin.path[0]} ", version(own[0].deploy)]
     return [
         f". Leave {origin.path[0]} ",
-        version(own[0]),
+        version(own[0].deploy),
         f" in place: its calls to {origin.path[1]} are the trouble",
     ]
 
@@ -107,7 +119,7 @@ def why(cause: Cause, now: datetime, named: bool = False) -> Line:
         [verb, *when(cause.onset, now)] if cause.onset else ["errors go back as far as I looked"]
     )
     seen = (
-        f" {origin.seen}"
+        f" {origin.seen} {origin.doubt}".rstrip()
         if origin and (origin.is_callee or origin.has_surge or origin.signs != ("errors",))
         else ""
     )
@@ -117,8 +129,11 @@ def why(cause: Cause, now: datetime, named: bool = False) -> Line:
         made = _made(suspect.change, now, named, bool(origin and origin.is_callee))
         return Line(*made, ", ", *onset, ". ", *_finding(suspect, origin), seen, label="Why", topic="why")
     whose = f" of {origin.service}" if origin and origin.is_callee else ""
-    deploys = f"No deploy{whose} lines up." if cause.deploys_known else f"Deploy history{whose} unavailable."
-    return Line(*onset, ".", seen, f" {deploys}", _about_calls(origin), label="Why", topic="why")
+    deploys = (
+        f" No deploy{whose} lines up." if cause.deploys_known else f" Deploy history{whose} unavailable."
+    )
+    deploys = "" if _not_cleared(cause) else deploys
+    return Line(*onset, ".", seen, deploys, _about_calls(origin), label="Why", topic="why")
 
 
 def _made(change: AnyChange, now: datetime, named: bool, in_callee: bool) -> list[Part]:
@@ -129,23 +144,33 @@ def _made(change: AnyChange, now: datetime, named: bool, in_callee: bool) -> lis
 
 
 def _finding(suspect: Suspect, origin: Origin | None) -> list[Part]:
-    url = suspect.change.diff_url if isinstance(suspect.change, Deploy) else None
-    diff: list[Part] = [" ", Link("See the diff", url)] if url else []
-    if suspect.basis == "versions":
-        return [suspect.why, *diff]
-    is_weak = not suspect.firm and "timing" not in suspect.why.lower()  # format 1 says so itself
+    is_weak = suspect.basis != "versions" and not suspect.firm
+    is_weak = is_weak and "timing" not in suspect.why.lower()  # format 1 says so itself
     finding = f"Timing only: {suspect.why[:1].lower()}{suspect.why[1:]}" if is_weak else suspect.why
-    return [finding, _about_calls(origin) if isinstance(suspect.change, Deploy) else "", *diff]
+    if not isinstance(deploy := suspect.change, Deploy):
+        return [finding]
+    diff: list[Part] = [" ", Link("See the diff", deploy.diff_url)] if deploy.diff_url else []
+    if suspect.is_proven:
+        return [finding, *diff]
+    unconfirmed = f" Only GitHub lists it, and that job may not have deployed {deploy.service}."
+    return [
+        finding,
+        "" if deploy.is_confirmed else unconfirmed,
+        _about_calls(origin, not suspect.firm),
+        *diff,
+    ]
 
 
-def _about_calls(origin: Origin | None) -> str:
+def _about_calls(origin: Origin | None, is_doubtful: bool = False) -> str:
+    """`is_doubtful` is about the deploy that is suspected."""
     if not origin or "down" in origin.signs:
         return ""
     if origin.calls_unread:
         return " It may start further down."
     if origin.calls_known:
-        return f" Nothing that {origin.service} calls explains it."
-    return f" I cannot see what {origin.service} calls."
+        otherwise = ", but it may be a dependency that no metric shows" if is_doubtful else ""
+        return f" Nothing that {origin.service} calls explains it{otherwise}."
+    return f" I cannot see what {origin.service} calls{', so it may be a dependency' if is_doubtful else ''}."
 
 
 def path(cause: Cause) -> Document:
@@ -159,17 +184,13 @@ def path(cause: Cause) -> Document:
 
 def ruled_out(cause: Cause, now: datetime) -> Document:
     """On a card, only the deploys near enough to the onset for someone to suspect them."""
-    several = cause.origin and cause.origin.is_callee
-    return [
-        Line(
-            f"{cleared.deploy.service} " if several else "",
-            version(cleared.deploy),
-            ". ",
-            cleared.why,
-            label="Ruled out",
-        )
-        for cleared in _near(cause, now)[:_MOST_RULED_OUT]
-    ]
+    return [ruled_out_line(cause, cleared) for cleared in _near(cause, now)[:_MOST_RULED_OUT]]
+
+
+def ruled_out_line(cause: Cause, cleared: RuledOut) -> Line:
+    whose = f"{cleared.deploy.service} " if cause.origin and cause.origin.is_callee else ""
+    label = "Ruled out" if cleared.firm else "Less likely"
+    return Line(whose, version(cleared.deploy), ". ", cleared.why, label=label)
 
 
 def _near(cause: Cause, now: datetime) -> list[RuledOut]:
@@ -190,15 +211,35 @@ def where(cause: Cause, bad: str = "errors") -> Document:
     statuses = ", ".join(f"{status}s" if status.isdigit() else status for status in cause.statuses[:3])
     note = ". Too many series to combine labels, so each was searched alone." if cause.label_by_label else ""
     first, *others = cause.slices
+    on = _on_version(cause)
     if not first.labels:
-        return [Line("all traffic alike", statuses and f", {statuses}", note, label="Where", topic="where")]
+        everything: list[Part] = ["all traffic", *(on or [" alike"])]
+        return [Line(*everything, statuses and f", {statuses}", note, label="Where", topic="where")]
     if not others:
         share = f", {percent(min(first.share, 1))} of the new {bad}"
-        return [Line(*labels(first), statuses and f" {statuses}", share, note, label="Where", topic="where")]
+        return [
+            Line(*labels(first), statuses and f" {statuses}", *on, share, note, label="Where", topic="where")
+        ]
     shares = joined([*labels(part), f" {percent(min(part.share, 1))}"] for part in cause.slices)
     return [
-        Line(*shares, f" of the new {bad}", statuses and f" ({statuses})", note, label="Where", topic="where")
+        Line(
+            *shares,
+            f" of the new {bad}",
+            *on,
+            statuses and f" ({statuses})",
+            note,
+            label="Where",
+            topic="where",
+        )
     ]
+
+
+def _on_version(cause: Cause) -> list[Part]:
+    """While healthy old pods serve the same slices, only the new version's part of them fails."""
+    if not (cause.deploy and cause.suspect and cause.suspect.beside_old):
+        return []
+    is_named = any(same_version(value, cause.deploy.version) for value in cause.slices[0].labels.values())
+    return [] if is_named else [" on ", Code(cause.deploy.version)]
 
 
 def labels(part: Slice) -> list[Part]:

@@ -49,9 +49,18 @@ def lines(bundle: Bundle, impact: str = "", advise: bool = True) -> Document:
     if bundle.subject.sli.formula:
         document.append(Line("evaluated as written, so it cannot be split by label", label="SLI"))
     if evidence.budget:
-        document.append(budget(bundle.subject, evidence.budget))
+        document.append(budget(bundle.subject, evidence.budget, _why_no_page(bundle)))
         document += burn(evidence.budget)
     return document + caveats(evidence)
+
+
+def _why_no_page(bundle: Bundle) -> str:
+    """For a forecast that would page, had its pace held for long enough."""
+    slo, days = bundle.subject, bundle.evidence.budget and bundle.evidence.budget.days_to_exhaustion
+    is_early = isinstance(slo, Slo) and days and days * DAY < slo.policy.page_within
+    return (
+        ". It becomes a page if this pace holds" if is_early and bundle.verdict.severity == "ticket" else ""
+    )
 
 
 def caveats(evidence: Evidence) -> Document:
@@ -88,14 +97,14 @@ def left(budget: Budget) -> str:
     return f"{percent(1 - budget.spent)} left" if whole else f"{at_least(budget.spent)} spent"
 
 
-def budget(subject: Subject, budget: Budget) -> Line:
+def budget(subject: Subject, budget: Budget, note: str = "") -> Line:
     if budget.partial:
         return Line("still reading the history. This card will be filled in.", label="Budget", topic="budget")
     days = budget.days_to_exhaustion
     forecast = f", gone in about {lasting(days * DAY)} at this rate" if days else ""
     short = "" if budget.has_whole_history else f" ({lasting(budget.coverage * subject.window)} of data)"
     reset: list[Part] = [". Resets ", Day(at), " ", at] if (at := budget.resets_at) else []
-    return Line(left(budget), short, forecast, *reset, label="Budget", topic="budget")
+    return Line(left(budget), short, forecast, note, *reset, label="Budget", topic="budget")
 
 
 def burn(budget: Budget, windows: tuple[str, ...] = ("5m", "1h", "6h")) -> Document:

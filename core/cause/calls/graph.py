@@ -3,6 +3,7 @@
 import re
 from collections import Counter, defaultdict
 from collections.abc import Iterable, Mapping, Sequence
+from itertools import pairwise
 from typing import NamedTuple
 
 from core.cause.calls.sources import CallSource
@@ -12,6 +13,7 @@ _UNNAMED = ("", "unknown", "none", "PassthroughCluster", "BlackHoleCluster", "In
 _LOOPBACK = ("localhost", "127.0.0.1")  # every machine has its own
 _HOST_AND_PORT = re.compile(r"([\w.-]+):\d+")
 _PRIVATE_HOST = re.compile(r".+\.(svc|local|localhost|internal|consul|lan)")
+_IN_A_NAMESPACE = re.compile(r"[\w-]+\.([\w-]+)\.svc\b")
 _COMMON_FIRST_LABELS = ("api", "www", "app")  # api.stripe.com is not a service that someone called `api`
 
 
@@ -27,7 +29,7 @@ class CallGraph:
     def __init__(
         self,
         series: Iterable[tuple[CallSource, Labels]],
-        targets: Iterable[Labels],
+        targets: Sequence[Labels],
         configured: Mapping[str, str],
         depends_on: Mapping[str, Sequence[str]],
     ) -> None:
@@ -48,12 +50,22 @@ class CallGraph:
             name = caller.value if name in uses else name
             self._names.setdefault(caller.value, self._names.setdefault(name, name))
         self._addresses = self._by_address(targets)
+        self._runs_in: dict[str, set[str]] = defaultdict(set)  # each service's namespaces
+        self._calls_into: dict[tuple[str, str, str], set[str]] = defaultdict(
+            set
+        )  # by caller, its own, callee
+        for target in targets:
+            if service := self._names.get(_without_namespace(target.get("job", ""))):
+                self._runs_in[service].update(_values(["namespace"], target))
         for caller, labels in calls:
             service = self._names[caller.value]
             if caller not in self.callers[service]:
                 self.callers[service].append(caller)
+            self._runs_in[service].update(_values([caller.source.namespace], labels))
             if (callee := self.callee(caller.source, labels)) and callee != service:
                 self.measured[service].setdefault(callee, caller.source.name)
+                edge = service, labels.get(caller.source.namespace, ""), callee
+                self._calls_into[edge].update(_callee_namespaces(caller.source, labels))
 
     def callees(self, service: str) -> list[str]:
         return sorted({*self.measured.get(service, ()), *self.depends_on.get(service, ())})
@@ -71,6 +83,20 @@ class CallGraph:
                     paths[callee] = (*paths[caller], callee)
                     callers.append(callee)
         return paths
+
+    def namespace_of(self, service: str, root: str, roots_namespace: str) -> str | None:
+        """Which of the services with this name is reached by the calls from the root in that namespace."""
+        namespace = roots_namespace
+        for caller, callee in pairwise(self.paths_from(root).get(service, ())):
+            named = self._calls_into.get((caller, namespace, callee))
+            runs_in = self._runs_in.get(callee, set())
+            # Kubernetes looks a short host name up in the caller's own namespace.
+            possible = named or runs_in & {namespace} or runs_in
+            if len(possible) != 1:
+                return None
+            [namespace] = possible
+        is_ambiguous = len(self._runs_in.get(service, ())) != 1
+        return namespace if is_ambiguous else None
 
     def aliases(self, service: str) -> list[str]:
         """What its workloads, jobs and hosts are called."""
@@ -114,6 +140,11 @@ class CallGraph:
 
 def _values(names: Sequence[str], labels: Labels) -> list[str]:
     return [labels[name] for name in names if labels.get(name, "") not in _UNNAMED]
+
+
+def _callee_namespaces(source: CallSource, labels: Labels) -> list[str]:
+    in_hosts = (match[1] for host in _values(source.hosts, labels) if (match := _IN_A_NAMESPACE.match(host)))
+    return _values([source.callee_namespace], labels) or [*in_hosts]
 
 
 def _host(address: str) -> str:

@@ -18,7 +18,7 @@ from core.cause.calls.sources import SOURCES, CallSource
 from core.changes.version_sources import POD_HASH
 from core.common.model import Labels
 from core.slo import promql, stacks
-from core.slo.labels import PLACE_LABELS, TARGET_SERVICE_LABELS
+from core.slo.labels import NAMESPACE_LABELS, PLACE_LABELS, TARGET_SERVICE_LABELS
 from core.slo.selectors import (
     among,
     fixed_labels,
@@ -42,9 +42,10 @@ _MOST_TARGETS_NAMED = 5
 
 
 def graph_query() -> str:
-    parts = {_TARGETS: "group by (job, instance) (up)"}
+    parts = {_TARGETS: "group by (job, instance, namespace) (up)"}
     for source in SOURCES:
-        labels = ", ".join((*source.callers, *source.hosts, *source.workloads))
+        namespaces = filter(None, (source.namespace, source.callee_namespace))
+        labels = ", ".join((*source.callers, *source.hosts, *source.workloads, *namespaces))
         parts[source.name] = f"group by ({labels}) (last_over_time({source.calls}[10m]))"
     return _joined(parts)
 
@@ -60,18 +61,31 @@ def targets(answer: Iterable[Labels]) -> list[Labels]:
     return [labels for labels in answer if labels[_PART] == _TARGETS]
 
 
-def place_of(slo: Slo) -> Labels:
-    """The cluster and the like to which an SLO is confined. What it calls is taken to be there too."""
+def place_of(service: str, root: Slo, graph: CallGraph | None) -> Labels:
+    """Where a service runs that the root calls: in the root's cluster and the like, and some namespace."""
+    fixed = fixed_labels(root.sli.total[0].selector)
+    place = {name: fixed[name] for name in PLACE_LABELS if name in fixed and name != "namespace"}
+    own = _namespace_of(root)
+    namespace = graph and own and graph.namespace_of(service, root.service, own)
+    return place | ({"namespace": namespace} if namespace else {})
+
+
+def group_in(place: Labels, slo: Slo) -> Slo:
+    """A grouped SLO's group in that place."""
+    labels = place | dict.fromkeys(NAMESPACE_LABELS, place["namespace"]) if "namespace" in place else place
+    return narrow(slo, {name: labels[name] for name in slo.group_by if name in labels})
+
+
+def _namespace_of(slo: Slo) -> str | None:
     fixed = fixed_labels(slo.sli.total[0].selector)
-    return {name: fixed[name] for name in PLACE_LABELS if name in fixed and name != "namespace"}
+    return next((fixed[name] for name in NAMESPACE_LABELS if name in fixed), None)
 
 
 class ServiceQueries:
     def __init__(self, service: str, slo: Slo | None, graph: CallGraph, place: Labels) -> None:
-        self._service, self._graph, self._place = service, graph, place
-        self._slo = slo and narrow(slo, {name: place[name] for name in slo.group_by if name in place})
-        fixed = fixed_labels(slo.sli.total[0].selector) if slo else {}
-        self._namespace = fixed.get("destination_workload_namespace") or fixed.get("namespace")
+        self._service, self._slo, self._graph = service, slo, graph
+        self._place = {name: value for name, value in place.items() if name != "namespace"}
+        self._namespace = (_namespace_of(slo) if slo else None) or place.get("namespace")
 
     def all(self, scrape_seconds: int = 0) -> list[str]:
         """`scrape_seconds` is that of its SLI's total, if it is known."""

@@ -12,6 +12,9 @@ from core.cause.calls.readings import Requests
 _SIGMAS = 3
 _MAD_TO_SIGMA = 1.48
 _LEAST_FAILURES = 2
+QUIET = 0.2  # of the mean excess of failures
+_RECOVERED_SECONDS = 120  # a caller's errors may take this long to follow its callee's
+_TELLING_FAILURES = 10
 MARKED_SLOWDOWN = 1.5  # enough to say that something is slow
 
 
@@ -23,19 +26,21 @@ class Rise:
     normal_rate: float
     is_new: bool  # there were none before
     error_ratio: float
-    latest_error_ratio: float  # over the later half, as the first minute may be partly well
+    latest_error_ratio: float  # over the later half of its failures, as the first minute may be partly well
     latency: float  # the mean, in seconds; NaN if unknown
     normal_latency: float
     excess_failures: float  # a second
     excess_waiting: float  # seconds a second
     failures: Floats  # in excess of normal, a second, at each time of the period
+    earlier_failures: Floats  # the same, at each time of the baseline
+    has_recovered: bool  # its failures stopped well before the period did
 
     @property
     def slowdown(self) -> float:
         return float(ratio(self.latency, self.normal_latency)) if self.excess_waiting else 1
 
     def scaled(self, factor: float) -> "Rise":
-        amounts = ("rate", "normal_rate", "excess_failures", "excess_waiting", "failures")
+        amounts = ("rate", "normal_rate", "excess_failures", "excess_waiting", "failures", "earlier_failures")
         return replace(self, **{name: getattr(self, name) * factor for name in amounts})
 
 
@@ -46,7 +51,8 @@ def measure_rise(requests: Requests, period: Period) -> Rise:
 
     # Calls that already failed while the caller was well are calls that it survives.
     normal_ratio = max(median(error_ratios[times], 0) for times in (period.before, period.just_before))
-    failures = (requests.bad - normal_ratio * total)[period.during]
+    excess = requests.bad - normal_ratio * total
+    failures = excess[period.during]
     error_ratio = _mean(error_ratios, total, period.during, 0)
     # Rare errors have a median of 0.
     expected = max(normal_ratio, _mean(error_ratios, total, period.before, 0)) * rate * period.seconds
@@ -60,18 +66,29 @@ def measure_rise(requests: Requests, period: Period) -> Rise:
     is_slower = latency > max(
         normal_latency * LEAST_CHANGE, normal_latency + _SIGMAS * _spread(latencies[period.before])
     )
-    later_half = period.during & (np.cumsum(period.during) > period.during.sum() / 2)
+    is_failing = period.during & (excess > QUIET * failures.mean())
+    quiet = period.during & (np.cumsum(is_failing[::-1])[::-1] == 0)
+    until_quiet = period.during & ~quiet & ~np.r_[quiet[1:], False]  # the last failing rate is partly well
+    later_half = until_quiet & (np.cumsum(until_quiet) > until_quiet.sum() / 2)
+    latest_error_ratio = _mean(error_ratios, total, later_half, error_ratio)
+    missing_failures = latest_error_ratio * total[quiet].sum() * period.step
     return Rise(
         rate=rate,
         normal_rate=median(requests.total[period.before], 0),
         is_new=not total[period.before].any(),
         error_ratio=error_ratio,
-        latest_error_ratio=_mean(error_ratios, total, later_half, error_ratio),
+        latest_error_ratio=latest_error_ratio,
         latency=latency,
         normal_latency=normal_latency,
         excess_failures=float(failures.mean()) if fails_more else 0,
         excess_waiting=(latency - normal_latency) * rate if is_slower else 0,
         failures=failures,
+        earlier_failures=excess[period.before],
+        has_recovered=bool(
+            fails_more
+            and quiet.sum() * period.step >= _RECOVERED_SECONDS
+            and missing_failures > _TELLING_FAILURES
+        ),
     )
 
 

@@ -17,7 +17,8 @@ def find_signs(trace: Trace, service: str) -> dict[Sign, str]:
     inbound = [] if service == trace.root else trace.inbound(service)
     slowest = max(inbound, key=lambda calls: calls.excess_waiting, default=None)
     worst = max(inbound, key=lambda calls: calls.excess_failures, default=None)
-    fails = own and own.excess_failures
+    calls_still_fail = worst and worst.excess_failures and not worst.has_recovered
+    fails = own and own.excess_failures and not (own.has_recovered and calls_still_fail)
     # Where nothing fails, a slight slowdown is all that there is to say.
     least = MARKED_SLOWDOWN if fails or (worst and worst.excess_failures) else 1
 
@@ -37,7 +38,10 @@ def find_signs(trace: Trace, service: str) -> dict[Sign, str]:
     is_aside = slow and failing and failing.excess_failures and not _could_be_timeouts(slow, failing)
     aside: dict[Sign, str] = {"slow": signs.pop("slow")} if is_aside else {}
 
-    if own and fails:
+    if failing and failing.has_recovered:
+        share = percent(min(failing.latest_error_ratio, 1))
+        signs["errors"] = f"{service} failed {share} of its requests, and has recovered."
+    elif own and fails:
         signs["errors"] = f"{service} fails {percent(own.latest_error_ratio)} of its requests."
     elif worst and worst.excess_failures and not (own and signs):
         elsewhere = " It counts no errors itself, so they may not reach it." if own else ""
@@ -45,6 +49,15 @@ def find_signs(trace: Trace, service: str) -> dict[Sign, str]:
             f"{percent(min(worst.latest_error_ratio, 1))} of calls to {service} fail.{elsewhere}"
         )
     return signs | aside
+
+
+def find_doubt(trace: Trace, caller: str, callee: str) -> str:
+    """A sentence if the caller's trouble may not come from this callee, though both have trouble."""
+    if callee in trace.services[caller].depends_on:
+        return f"No metric shows {caller}'s calls to {callee}, so only the timing links their trouble."
+    if trace.mostly_survives(caller, callee):
+        return f"{caller} survives most of its failed calls to {callee}, so it may have a fault of its own."
+    return ""
 
 
 def find_surge(trace: Trace, service: str) -> str:

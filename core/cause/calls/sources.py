@@ -12,6 +12,7 @@ class CallSource(NamedTuple):
     hosts: tuple[str, ...]  # the labels that may name what was called, best first
     workloads: tuple[str, ...] = ()  # the labels that name what answered, which a dead callee lacks
     namespace: str = "namespace"  # the label for the caller's namespace
+    callee_namespace: str = ""  # the label for the callee's, if there is one
     is_native: bool = False  # every selector is of one native histogram
     is_sampled: bool = False  # it may count only a share of the calls
 
@@ -51,6 +52,7 @@ SOURCES = (
         hosts=("destination_service_name", "destination_service"),
         workloads=("destination_workload",),
         namespace="source_workload_namespace",
+        callee_namespace="destination_service_namespace",
     ),
     CallSource(
         "Linkerd",
@@ -60,6 +62,7 @@ SOURCES = (
         callers=("deployment", "statefulset", "daemonset"),
         hosts=("dst_service", "authority"),
         workloads=("dst_deployment", "dst_statefulset", "dst_daemonset"),
+        callee_namespace="dst_namespace",
     ),
     *_classic_or_native(
         "OpenTelemetry HTTP",
@@ -120,6 +123,7 @@ SOURCES = (
         callers=("client",),
         hosts=("server",),
         namespace="client_service_namespace",
+        callee_namespace="server_service_namespace",
         is_sampled=True,
     ),
 )

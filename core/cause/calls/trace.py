@@ -12,7 +12,7 @@ from core.budgets.likelihood import ratio
 from core.cause.calls.period import Period
 from core.cause.calls.readings import CallReadings, ServiceReadings
 from core.cause.calls.resources import resource_signs
-from core.cause.calls.rise import MARKED_SLOWDOWN, Rise, measure_rise
+from core.cause.calls.rise import MARKED_SLOWDOWN, QUIET, Rise, measure_rise
 
 # Callees that account for this share of a service's excess get about half of its blame. Failures add up
 # closely. Waiting does not, because a slow callee also makes requests queue in its caller.
@@ -26,7 +26,8 @@ _NEARLY_ALL = 0.8  # a request that needs a call fails with it, so the two count
 _ENOUGH_TRACES = 10  # failed calls that a sample must be large enough to have shown
 _TRIPS_A_BREAKER = 0.2  # an error ratio
 _LATER_SECONDS = 90  # a callee that began to fail this much later did not start the failures
-_QUIET = 0.2  # of a callee's mean excess
+_SURVIVED_SECONDS = 150  # longer than the minute of a rate, and the skew between two services' scrapes
+_HALF = 0.5
 _MOST_HOPS = 50  # blame that goes round a cycle has stopped moving by then
 _LEAST_BLAME = 0.02
 _MOST_READ_AT_ONCE = 12
@@ -153,6 +154,8 @@ class Trace:
             return True
         if self._is_slowness(caller):
             return False
+        if calls.has_recovered:
+            return True
         # Sampling leaves counts too rough to compare closely.
         agreement = (
             _MOSTLY if callee in self.services[caller].sampled and self._calls_per_trace > 1 else _NEARLY_ALL
@@ -162,6 +165,17 @@ class Trace:
         is_retried = calls.rate - expected > failures * (1 - _MOSTLY)
         fails_harder = failing_ratio is not None and calls.error_ratio * agreement > failing_ratio
         return fails_harder and calls.excess_failures * agreement > excess.failures and not is_retried
+
+    def mostly_survives(self, caller: str, callee: str) -> bool:
+        """Whether far more calls fail than the caller's requests do, allowing for several calls a request."""
+        calls, requests = self.calls[caller][callee], sum(rise.rate for rise in self._requests(caller))
+        failed_calls = calls.excess_failures / max(1, ratio(calls.rate, requests))
+        return not self._is_slowness(caller) and bool(self.excess(caller).failures < failed_calls * _HALF)
+
+    def has_recovered(self, service: str) -> bool:
+        """By its own count and by its callers'."""
+        views = [*self._requests(service), *self.inbound(service)]
+        return {rise.has_recovered for rise in views if rise.excess_failures} == {True}
 
     def _is_up_and_well(self, service: str) -> bool:
         """By its own metrics. Calls to it may still fail, as with a wrong certificate or a short timeout."""
@@ -219,6 +233,7 @@ class Trace:
             for callee, calls in self.calls[service].items()
             # Calls to something new come from a change in the caller, such as a wrong address.
             if calls.excess_failures and not (calls.is_new and had_traffic)
+            if not self._survived_before(service, calls)
             # With no baseline, only the count tells a callee that matters from one that always fails.
             if self.period.before.any() or calls.excess_failures * _MOSTLY < failures
         }
@@ -246,9 +261,16 @@ class Trace:
                 shares[callee] = max(shares[callee], _SHORT_OF_CPU)
         return shares
 
+    def _survived_before(self, service: str, calls: Rise) -> bool:
+        """Whether these calls failed as badly for a while before the onset, and the service stayed well."""
+        own = sum((rise.earlier_failures for rise in self._requests(service)), 0 * calls.earlier_failures)
+        was_well = own < QUIET * self.excess(service).failures
+        survived = was_well & (calls.earlier_failures > _MOSTLY * calls.excess_failures)
+        return bool(survived.sum() * self.period.step >= _SURVIVED_SECONDS)
+
     def _since_it_began(self, service: str, calls: Rise) -> float:
         """The share of a service's failures that were not there already while these calls were still well."""
-        failing = calls.failures > _QUIET * calls.excess_failures
+        failing = calls.failures > QUIET * calls.excess_failures
         began = int(failing.argmax())
         if began * self.period.step < _LATER_SECONDS:
             return 1

@@ -1,0 +1,139 @@
+"""Incidents that the metrics cannot tell from another kind, and what the card may say of both."""
+
+import pytest
+
+from benchmarks import offline
+from benchmarks.offline import NOW
+from bot.demo.world import Fault
+from bot.render import terminal
+from bot.triage.views import cause as cause_view
+from core.cause.origin import explain
+from tests.cause.fleet import ONSET, during
+from tests.cause.test_cause import shop as simulated_shop
+from tests.cause.test_origin import fleet as fleet
+from tests.cause.test_origin import order, origin
+from tests.watch.test_judge import SLO
+
+
+def words(cause):
+    lines = [*cause_view.advice(cause), cause_view.why(cause, NOW), *cause_view.ruled_out(cause, NOW)]
+    return terminal.render([*lines, *cause_view.where(cause)])
+
+
+def simulated_words(service):
+    return words(explain(SLO, offline.simulated(service, list(service.leaves()))))
+
+
+@pytest.mark.parametrize(("clean_minutes", "verb"), [(0, "roll back"), (2, "consider rolling back")])
+def test_a_version_that_first_served_cleanly_gets_no_firm_order(fleet, clean_minutes, verb):
+    shop = fleet("web>cart")
+    shop["web"].fails, shop["web"].replaced_at = 0.3 * during(), ONSET - clean_minutes
+    shop.deploy("web", "2.0.0", ONSET - clean_minutes)
+
+    text = shop.plain(words(shop.triage().evidence.cause))
+
+    assert text.startswith(f"Do now: {verb} web from 2.0.0")
+    assert ("served this traffic cleanly" in text and "may be a dependency" in text) == bool(clean_minutes)
+
+
+@pytest.mark.parametrize(("lead", "is_cleared"), [(0, False), (15, True)])
+def test_a_deploy_with_which_the_old_version_began_to_fail_is_not_cleared(lead, is_cleared):
+    service, route, onset = simulated_shop()
+    version = service.deploy(onset - lead, service.pods[::2])
+    service.deploys = [(onset - lead, version)]
+    service.faults.append(Fault({"route": route}, onset, 0.3))
+
+    text = simulated_words(service)
+
+    assert "roll" not in text.splitlines()[0]
+    assert ("Ruled out" in text, "No deploy lines up" in text) == (is_cleared, is_cleared)
+    assert ("migration" in text) != is_cleared
+
+
+def test_mid_rollout_the_failing_traffic_is_said_to_be_the_new_versions():
+    service, _, onset = simulated_shop()
+    service.hidden = {"version", "region"}
+    version = service.deploy(onset, service.pods[:4])
+    service.faults.append(Fault({"version": version}, onset, 0.3))
+
+    assert f" on {version}" in simulated_words(service).splitlines()[-1]
+
+
+def test_a_callee_that_only_depends_on_names_does_not_clear_the_callers_deploy(fleet):
+    shop = fleet("web>cart", source="depends_on")
+    shop["web"].fails, shop["cart"].fails, shop["web", "cart"].vital = 0.3 * during(), 0.3 * during(), False
+    shop.deploy("web", "2.0", ONSET - 1)
+
+    text = shop.plain(words(shop.triage().evidence.cause))
+
+    assert order(shop).endswith("If that is not it, consider rolling back web 2.0")
+    assert "No metric shows web's calls to cart" in text and "Ruled out: web" not in text
+
+
+@pytest.mark.parametrize(("vital", "callee_fails"), [(True, 0.2), (False, 0.9)])
+def test_a_callee_whose_failures_are_mostly_survived_is_named_with_that_doubt(fleet, vital, callee_fails):
+    shop = fleet()
+    shop["search"].fails, shop["web", "search"].vital = callee_fails * during(), vital
+    shop["web"].fails = 0.2 * during() * (not vital)
+
+    assert ("web survives most" in shop.plain(words(shop.triage().evidence.cause))) != vital
+
+
+def test_a_callee_whose_earlier_failures_were_survived_is_not_the_origin(fleet):
+    shop = fleet()
+    shop["web"].fails, shop["search"].fails = 0.3 * during(), 0.3 * (during(-25, -20) | during())
+    shop["web", "search"].vital = False
+
+    assert origin(shop)[0] == "web"
+
+
+def outlasted(fleet):
+    """cart fails for three minutes, and web goes on failing after it."""
+    shop = fleet("web>cart")
+    shop["cart"].fails, shop["web"].fails = 0.4 * during(ONSET, ONSET + 3), 0.4 * during(ONSET + 3)
+    return shop
+
+
+def test_an_origin_that_has_recovered_is_not_said_to_fail(fleet):
+    shop = outlasted(fleet)
+
+    cause = shop.triage().evidence.cause
+
+    assert shop.plain(cause.origin.seen) == "cart failed 40% of its requests, and has recovered."
+    assert order(shop) == "look at web, which still fails though cart has recovered"
+
+
+def test_a_callers_deploy_is_considered_once_its_errors_outlast_the_callees(fleet):
+    shop = outlasted(fleet)
+    shop.deploy("web", "2.0", ONSET - 1)
+
+    assert order(shop) == "consider rolling back web from 2.0"
+
+
+def test_a_callee_that_recovers_a_moment_before_its_caller_is_still_the_origin(fleet):
+    shop = fleet("web>cart")
+    shop["cart"].fails, shop["web"].fails = 0.4 * during(ONSET, -1), 0.4 * during(-1)
+    shop.deploy("web", "2.0", ONSET - 1)
+
+    assert order(shop).startswith("look at cart")
+
+
+def test_a_deployment_that_nothing_confirms_gets_no_firm_order(fleet):
+    shop = fleet("web>cart")
+    shop["web"].fails = 0.3 * during()
+    shop.deploy("web", "2.0", ONSET - 1)
+    shop.changes[0] = shop.changes[0].replace(source="github, unconfirmed")
+
+    text = shop.plain(words(shop.triage().evidence.cause))
+
+    assert text.startswith("Do now: consider rolling back") and "may not have deployed web" in text
+
+
+@pytest.mark.parametrize(("clean_minutes", "words"), [(0, "If that is not it"), (3, "Leave web 2.0.0")])
+def test_a_new_version_may_be_why_calls_to_a_database_fail(fleet, clean_minutes, words):
+    shop = fleet("web>db", source="otel database")
+    vars(shop["db"]).update(configured=False, host="db.example", fails=0.3 * during())
+    shop["web"].replaced_at = ONSET - clean_minutes
+    shop.deploy("web", "2.0.0", ONSET - clean_minutes)
+
+    assert order(shop).startswith(f"look at db.example. {words}")
