@@ -30,18 +30,18 @@ _FEW_SAMPLES = 20_000  # more than one a bucket: up to so many, one query for al
 def summed(
     prometheus: Prometheus, term: Term, edges: Floats, by: Sequence[str] | None, scrape_seconds: int = 0
 ) -> Points:
-    """For what is not a plain counter, or has too many series to fetch."""
-    return _fetch(prometheus, lambda width: promql.summed_events(term, width, by, scrape_seconds), edges)
+    """For what is not a counter, or has too many series to fetch."""
+    return fetch(prometheus, lambda width: promql.summed_events(term, width, by, scrape_seconds), edges)
 
 
-def counted(prometheus: Prometheus, selector: str, edges: Floats, size: Size) -> Points:
+def counted(prometheus: Prometheus, term: Term, edges: Floats, size: Size) -> Points:
     span = edges[-1] - edges[0]
     few = _FEW_SAMPLES + size.series * len(edges)
-    if span <= _SHORT_RANGE and 0 < size.samples_a_second * span <= few:
+    if term.counts == "increase" and span <= _SHORT_RANGE and 0 < size.samples_a_second * span <= few:
         with suppress(TooMuch):
-            return increases(_points(prometheus.samples(selector, edges[0], edges[-1]), edges))
-    last_values = partial(_fetch, prometheus, partial(promql.over, "last_over_time", selector), edges)
-    restarts = partial(_fetch, prometheus, partial(promql.restarts, selector))
+            return increases(_points(prometheus.samples(term.selector, edges[0], edges[-1]), edges))
+    last_values = partial(fetch, prometheus, partial(promql.over_counts, "last_over_time", term), edges)
+    restarts = partial(fetch, prometheus, partial(promql.restarts, term))
     if np.diff(edges).max() <= _SHORT_BUCKET:
         # A restart leaves some counter lower than it was, unless its process was younger than a bucket.
         values = last_values()
@@ -53,9 +53,13 @@ def counted(prometheus: Prometheus, selector: str, edges: Floats, size: Size) ->
     points = increases(values)
     if restarted.labels:
         # A restart inside a bucket hides what came before it from the last value, but not from increase().
-        query = partial(promql.increase_if_restarted, selectors.among(selector, restarted.labels))
-        _raise_to(points, _fetch(prometheus, query, edges), len(edges))
+        query = partial(promql.increase_if_restarted, among(term, restarted.labels))
+        _raise_to(points, fetch(prometheus, query, edges), len(edges))
     return points
+
+
+def among(term: Term, series: Sequence[Labels]) -> Term:
+    return term.replace(selector=selectors.among(term.selector, series))
 
 
 def look_back(prometheus: Prometheus, query: Query, at: float, reach: float) -> Sequence[Sample]:
@@ -76,7 +80,7 @@ def _raise_to(points: Points, estimates: Points, stride: int) -> None:
     points.events[own] = np.maximum(points.events[own], estimates.events[other])
 
 
-def _fetch(prometheus: Prometheus, query: Query, edges: Floats) -> Points:
+def fetch(prometheus: Prometheus, query: Query, edges: Floats) -> Points:
     """One request for each run of equal buckets."""
     turns = np.flatnonzero(np.abs(np.diff(edges, 2)) > 0.0005) + 1
     runs = pairwise([0, *turns.tolist(), len(edges) - 1])

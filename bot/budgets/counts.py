@@ -8,7 +8,7 @@ import numpy as np
 
 from bot.budgets.measured import complete_buckets, measured
 from bot.budgets.new_series import Respelling
-from bot.budgets.terms import Scraped, scrape
+from bot.budgets.terms import SERIES_LIMIT, Scraped, scrape, with_failures_selected
 from bot.clients.prometheus import TooMuch
 from bot.clients.sizes import Size
 from bot.env import Env
@@ -63,6 +63,7 @@ def read_terms(env: Env, sli: Sli, edges: Floats, by: Sequence[str] | None = ())
 
 def read_counts(env: Env, sli: Sli, edges: Floats, size: Size, now: float = inf) -> Reading:
     """Nothing later than `now` is read."""
+    sli = with_failures_selected(sli) if size.series > SERIES_LIMIT else sli
     reading, as_scraped = _read_counts(env, sli, edges, size, now)
     if not as_scraped or (wider := closer_look(reading.split or Split(), as_scraped, now)) is None:
         return reading

@@ -19,7 +19,7 @@ from core.budgets.split import Split
 from core.common.model import Labels
 from core.slo import promql, selectors
 from core.slo.labels import RESULT_LABEL, TARGET_LABELS
-from core.slo.slo import Slo
+from core.slo.slo import Slo, Term
 
 _LOOK_BACK = BY_THE_MINUTE
 _LATELY = 5  # buckets
@@ -154,7 +154,9 @@ def _vanished(prometheus: Prometheus, slo: Slo, selector: str, silent: bool, now
         if not gone:
             return None
         edges = np.linspace(at - _LOOK_BACK, at, _LOOK_BACK // MINUTE + 1)
-        points = counters.counted(prometheus, selectors.among(selector, gone), edges, Size(0, 0))
+        points = counters.counted(
+            prometheus, Term(selector=selectors.among(selector, gone)), edges, Size(0, 0)
+        )
         wanted = set(map(identity, gone))
         points = points.only(lambda labels: identity(labels) in wanted)
         ends = ended_while_rising(points, edges)

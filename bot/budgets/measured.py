@@ -84,9 +84,8 @@ def _lacking_on_some_target(env: Env, bucket: Term, points: Points, edges: Float
         matcher for matcher in selectors.matchers(bucket.selector) if matcher.name not in ("le", "__name__")
     ]
     name = selectors.metric_name(bucket.selector).removesuffix("_bucket")
-    count = counters.counted(
-        env.prometheus, selectors.format_selector(f"{name}_count", matchers), edges, size
-    )
+    of_every_le = Term(selector=selectors.format_selector(f"{name}_count", matchers))
+    count = counters.counted(env.prometheus, of_every_le, edges, size)
     buckets = len(edges) - 1
     [measured] = without_unmeasured([count], count, points, buckets, TARGET_LABELS)
     return np.bincount(measured.bucket, minlength=buckets) < np.bincount(count.bucket, minlength=buckets)

@@ -59,21 +59,24 @@ def scrape(env: Env, sli: Sli, edges: Floats, by: Sequence[str] | None, size: Si
     edges, asked = _with_margins(edges, now, look_ahead=bool(histograms))
     widest = _unsigned([*totals, *(histogram.whole for histogram in histograms.values())])
     terms = _unsigned([*widest, *sli.bad])
-    exact = [term for term in terms if term.counts == "increase" and one_by_one]
+    exact = [term for term in terms if _is_read_by_series(env, sli, term, size, edges[asked.stop])]
     filters = _filters(exact, widest)
 
     def fetch(term: Term) -> Points:
-        if term in exact:
-            return counters.counted(env.prometheus, term.selector, edges, size)
-        return counters.summed(env.prometheus, term, edges, by, _scrape_seconds(env, term, edges, size))
+        own = size if one_by_one else env.prometheus.sizes.of(term.selector, edges[asked.stop])
+        if term not in exact:
+            return counters.summed(
+                env.prometheus, term, edges, by, 0 if one_by_one else own.steady_scrape_seconds
+            )
+        return counters.counted(env.prometheus, term, edges, own)
 
     fetched = [term for term in terms if term not in filters]
     points = dict(zip(fetched, together(partial(fetch, term) for term in fetched), strict=True))
     for term in terms:
         env.prometheus.aggregations.check_labels(term.selector)
-    counted = {term.selector: points[term] for term in fetched if term in exact}
+    counted = {term: points[term] for term in fetched if term in exact}
     respellings = new_series.explain(
-        env.prometheus, counted, [points[term] for term in totals], edges, asked.start
+        env.prometheus, counted, {term: points[term] for term in totals}, edges, asked.start
     )
     return Scraped(
         edges=edges,
@@ -94,6 +97,25 @@ def scrape(env: Env, sli: Sli, edges: Floats, by: Sequence[str] | None, size: Si
     )
 
 
+def with_failures_selected(sli: Sli) -> Sli:
+    """`total - good` as the series that are not good, if one selector can say that."""
+    match sli.total, sli.bad:
+        case [total], [same, good] if same == total == good.replace(selector=total.selector, sign=-good.sign):
+            if selector := selectors.rest_of(total.selector, good.selector):
+                return sli.replace(bad=(total.replace(selector=selector),))
+    return sli
+
+
+def _is_read_by_series(env: Env, sli: Sli, term: Term, size: Size, at: float) -> bool:
+    """Past the limit, failures still are if they fit: their series may hold little but a first value."""
+    if term.counts not in ("increase", "observations"):
+        return False
+    if size.series <= SERIES_LIMIT:
+        return True
+    counts_failures = term not in sli.total and all(failure.sign > 0 for failure in sli.bad)
+    return counts_failures and env.prometheus.sizes.of(term.selector, at).series <= SERIES_LIMIT
+
+
 def _unsigned(terms: Sequence[Term]) -> list[Term]:
     return list(dict.fromkeys(term.replace(sign=1) for term in terms))
 
@@ -109,15 +131,6 @@ def _with_margins(edges: Floats, now: float, look_ahead: bool) -> tuple[Floats, 
     if look_ahead and edges[-2] + LONGEST_SCRAPE_SECONDS < edges[-1] <= now - LONGEST_SCRAPE_SECONDS:
         edges = np.r_[edges, edges[-1] + LONGEST_SCRAPE_SECONDS]
     return edges, asked
-
-
-def _scrape_seconds(env: Env, term: Term, edges: Floats, size: Size) -> int:
-    """0 unless there are so many series that knowing it is worth a query."""
-    return (
-        env.prometheus.sizes.of(term.selector, edges[-1]).steady_scrape_seconds
-        if size.series > SERIES_LIMIT
-        else 0
-    )
 
 
 def _histograms(totals: Sequence[Term], others: Sequence[Term]) -> dict[Term, Histogram]:
@@ -143,5 +156,6 @@ def _filters(
         for wider in widest
         if term not in widest
         and wider in terms
+        and wider == term.replace(selector=wider.selector)
         and (passes := selectors.label_filter(term.selector, wider.selector))
     }

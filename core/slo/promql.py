@@ -67,12 +67,28 @@ def scraped_less_often(selector: str, scrape_seconds: int) -> str:
     return f"count(({selector} and {selector} offset 5m) unless {samples} > 1)"
 
 
-def restarts(selector: str, seconds: float) -> str:
-    return f"{over('resets', selector, seconds)} > 0"
+def over_counts(function: str, term: Term, seconds: float) -> str:
+    """`over`, of a counter or of the observations that a native histogram has counted."""
+    if term.counts != "observations":
+        return over(function, term.selector, seconds)
+    # Prometheus 2 has few functions of a histogram's samples, so a subquery turns them into a counter's.
+    step = 5 if seconds < 60 else 15 if seconds <= 3600 else 60
+    return f"{function}(round({_observed(term, term.selector)}, 0.001)[{_duration(seconds)}:{step}s])"
 
 
-def increase_if_restarted(selector: str, seconds: float) -> str:
-    return f"{over('increase', selector, seconds)} and {restarts(selector, seconds)}"
+def first_values(selector: str, seconds: float) -> str:
+    """What the series that began in the last so many seconds have counted, in all."""
+    before = f"last_over_time({samples(selector, 300)} offset {_duration(seconds)})"
+    return f"sum({over('last_over_time', selector, seconds)} unless {before})"
+
+
+def restarts(term: Term, seconds: float) -> str:
+    """The observations within a bound also fall a little when a native histogram widens its buckets."""
+    return f"{over_counts('resets', term.replace(within=None), seconds)} > 0"
+
+
+def increase_if_restarted(term: Term, seconds: float) -> str:
+    return f"{over_counts('increase', term, seconds)} and {restarts(term, seconds)}"
 
 
 def summed_events(term: Term, seconds: float, by: Sequence[str] | None, scrape_seconds: int = 0) -> str:

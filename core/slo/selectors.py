@@ -15,6 +15,12 @@ from core.slo.slo import Slo, Term
 
 _PLAIN_NAME = re.compile(r"[a-zA-Z_][a-zA-Z0-9_]*")
 _OPERATORS = ((MatchOp.Equal, "="), (MatchOp.NotEqual, "!="), (MatchOp.Re, "=~"), (MatchOp.NotRe, "!~"))
+_OPPOSITES = (
+    (MatchOp.Equal, MatchOp.NotEqual),
+    (MatchOp.NotEqual, MatchOp.Equal),
+    (MatchOp.Re, MatchOp.NotRe),
+    (MatchOp.NotRe, MatchOp.Re),
+)
 # Such as 5..|429: what means the same to Python as to Prometheus, and cannot make it backtrack for long.
 _SIMPLE_REGEX = re.compile(r"(?:[\w/ .|()-]|\.[*+](?=$|[|)]))*")
 _LONGEST_MATCHERS = 4000  # bytes. A query may hold them twice, and VictoriaMetrics takes 16,384 by default.
@@ -131,6 +137,21 @@ def split(selector: str, label: str, values: Iterable[str]) -> tuple[str, str]:
     return _adding(selector, [f"{format_label(label)}=~{pattern}"]), _adding(
         selector, [f"{format_label(label)}!~{pattern}"]
     )
+
+
+def rest_of(wider: str, selector: str) -> str | None:
+    """The wider selector's other series, if the two differ by one matcher."""
+    shared = set(map(format_matcher, matchers(wider)))
+    extra = [matcher for matcher in matchers(selector) if format_matcher(matcher) not in shared]
+    if (
+        len(extra) != 1
+        or is_bucket(selector)
+        or _adding(wider, [format_matcher(extra[0])]) != canonical(selector)
+    ):
+        return None
+    [matcher] = extra
+    opposite = next(other for op, other in _OPPOSITES if op == matcher.op)
+    return _adding(wider, [format_matcher(Matcher(opposite, matcher.name, matcher.value))])
 
 
 @lru_cache(4096)

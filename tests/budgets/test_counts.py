@@ -79,6 +79,11 @@ CASES = {
         steady(route="/b", pod="1", status="500"),
     ],
     "dip": [({}, MINUTES, 1_000_000 + MINUTES - 61 * (MINUTES == 1800))],
+    "newly scraped": [
+        steady(),
+        steady(since=2 * HOUR + 60, pod="old"),
+        errors([2 * HOUR + 60, 3 * HOUR + 60], [900, 902], pod="old"),
+    ],
     "probe": [({}, MINUTES, MINUTES % 600 != 0)],
     **{f"every {every}": [steady(every=every)] for every in INTERVALS},
 }
@@ -199,6 +204,29 @@ def test_a_native_histogram(tmp_path):
         assert env.prometheus.instant(query, START)[0].value == pytest.approx(6 / 66)
 
 
+def test_a_native_histogram_counts_a_new_series_first_value_and_not_an_old_ones(tmp_path):
+    every, failed = (
+        Term(selector=text, counts="observations") for text in ("latency", 'latency{code="500"}')
+    )
+    minutes = START + 60 * np.arange(-99, 200)
+    with servers.prometheus(tmp_path, "--enable-feature=native-histograms") as url:
+
+        def write(seconds, quick, slow, since=1, **labels):
+            write_native_histogram(url, {"__name__": "latency"} | labels, seconds, quick, slow, since)
+
+        write(minutes, 600, 0, code="200")
+        write(minutes[110:111], 0, 50, code="500")
+        write(minutes[170:], 0, 1, since=10**6, code="500", pod="old")
+        write(minutes[:130], 10, 0, pod="restarts")
+        write(minutes[130:], 10, 0, pod="restarts")
+        for bad in ((failed,), (every, every.replace(within=1, sign=-1))):
+            for width in (60, HOUR):
+                edges = START + np.arange(0, 2 * HOUR + 1, width)
+                counted = read_events(env_for(url), Sli(total=(every,), bad=bad), edges)
+                assert counted.bad.sum() == pytest.approx(50 + 49, abs=1.5)
+                assert counted.total.sum() == pytest.approx(610 * 120 + 99, rel=0.001)
+
+
 def test_a_histogram_bucket_that_does_not_exist_is_no_data(loaded):
     total = loaded.sli("routes").total
     good = Term(selector=loaded.selector("routes", le="0.3"), sign=-1)
@@ -227,6 +255,19 @@ def test_past_the_series_limit_prometheus_estimates(loaded, width):
     edges = START + np.arange(0, HOUR + 1, width)
     counted = read_counts(loaded.env, loaded.sli("routes"), edges, Size(SERIES_LIMIT + 1, 1)).counts
     assert (counted.total.sum(), counted.bad.sum()) == pytest.approx((10800, 3600), rel=0.02)
+
+
+@widths
+@pytest.mark.parametrize("written_as", ["bad", "good"])
+@pytest.mark.parametrize(("case", "failed"), [("births", 9), ("relabelled", 2), ("newly scraped", 2)])
+def test_past_the_series_limit_new_failures_count_and_old_ones_do_not(
+    loaded, case, failed, written_as, width
+):
+    sli, edges = loaded.sli(case), START + np.arange(0, 4 * HOUR + 1, width)
+    if written_as == "good":
+        good = Term(selector=f'{loaded.metric}{{case="{case}",status!="500"}}', sign=-1)
+        sli = sli.replace(bad=(*sli.total, good))
+    assert np.nansum(read_counts(loaded.env, sli, edges, Size(SERIES_LIMIT + 1, 1)).counts.bad) == failed
 
 
 @pytest.mark.parametrize(("labels", "ratio"), [({}, 1 / 3), ({"route": "/a"}, 0), ({"route": "/b"}, 1)])
