@@ -1,8 +1,12 @@
+import gc
 import os
+import shutil
+import sqlite3
 from pathlib import Path
 
 import pytest
 from hypothesis import settings
+from sqlalchemy import Engine, event, make_url
 
 from bot.db.database import connect
 from bot.demo import servers
@@ -11,6 +15,9 @@ from tests.support.fakes.slack import FakeSlack
 from tests.support.postgres import Postgres
 
 os.environ["PATH"] += os.pathsep + str(Path(__file__).parent.parent / ".tools" / "bin")
+# Tests reach only loopback. Without this, each HTTP client spends 25 ms loading certificate authorities.
+os.environ.pop("SSL_CERT_FILE", None)
+os.environ["SSL_CERT_DIR"] = str(Path(__file__).parent)
 use_test_aws_keys()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -19,6 +26,22 @@ settings.load_profile("seeded")
 def pytest_addoption(parser):
     parser.addoption("--full", action="store_true", help="run the fault tests at full length")
     parser.addoption("--backend", choices=BACKENDS, help="put the shared Prometheus behind that proxy")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "real_deadlines: the stage leaves burnbot's deadlines as they are")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # what has been imported stays, so no collection needs to walk it again
+    gc.set_threshold(50_000)
+
+
+@event.listens_for(Engine, "connect")
+def skip_fsync(connection, _):
+    """In this process only: the servers that tests kill keep their own settings."""
+    if isinstance(connection, sqlite3.Connection):
+        connection.execute("PRAGMA synchronous=OFF")
 
 
 @pytest.fixture(scope="session")
@@ -34,21 +57,47 @@ def prometheus(request, tmp_path_factory):
 
 @pytest.fixture(scope="session")
 def postgres():
-    with Postgres("fsync=off") as server:
+    with Postgres("fsync=off", "full_page_writes=off", "autovacuum=off") as server:
         yield server
+
+
+@pytest.fixture(scope="session")
+def postgres_template(postgres):
+    connect(url := postgres.new_database()).dispose()
+    return url
+
+
+@pytest.fixture(scope="session")
+def sqlite_template(tmp_path_factory):
+    file = tmp_path_factory.mktemp("sqlite") / "template.db"
+    connect(f"sqlite:///{file}").dispose()
+    return file
 
 
 @pytest.fixture(params=["sqlite", "postgresql"])
 def database_url(request, tmp_path):
-    """Whatever touches the database is tested on both."""
+    """Whatever touches the database is tested on both. It is empty unless the test uses `db` or `stage`."""
     if request.param == "sqlite":
-        return f"sqlite:///{tmp_path}/burnbot.db"
-    return request.getfixturevalue("postgres").new_database()
+        yield f"sqlite:///{tmp_path}/burnbot.db"
+        return
+    postgres, is_migrated = request.getfixturevalue("postgres"), "migrated_url" in request.fixturenames
+    yield (
+        url := postgres.new_database(request.getfixturevalue("postgres_template") if is_migrated else None)
+    )
+    postgres.drop_database(url)
 
 
 @pytest.fixture
-def db(database_url):
-    engine = connect(database_url)
+def migrated_url(database_url, sqlite_template):
+    """The migrations run once, and each test gets a copy of what they made."""
+    if database_url.startswith("sqlite"):
+        shutil.copy(sqlite_template, make_url(database_url).database)
+    return database_url
+
+
+@pytest.fixture
+def db(migrated_url):
+    engine = connect(migrated_url)
     yield engine
     engine.dispose()
 
@@ -80,9 +129,11 @@ def github(stage):
 
 
 @pytest.fixture
-def stage(prometheus, database_url, slack):
-    from tests.support.stage import Stage
+def stage(request, prometheus, migrated_url, slack, monkeypatch):
+    from tests.support.stage import DEADLINES, Stage
 
-    stage = Stage(prometheus, database_url, slack)
+    for deadline in () if request.node.get_closest_marker("real_deadlines") else DEADLINES:
+        monkeypatch.setattr(deadline, 60)
+    stage = Stage(prometheus, migrated_url, slack)
     yield stage
     stage.restart()

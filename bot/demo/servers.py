@@ -4,6 +4,7 @@ import json
 import random
 import shutil
 import socket
+import ssl
 import subprocess
 import time
 from collections.abc import Iterator
@@ -35,6 +36,11 @@ def free_port() -> int:
             probe.bind(("127.0.0.1", port))
             return port
     raise Refused("No port on 127.0.0.1 is free.")
+
+
+def loopback_client(**options: Any) -> httpx.Client:
+    """For plain HTTP: it uses no proxy, and loads no certificate authorities, which takes 25 ms."""
+    return httpx.Client(trust_env=False, verify=ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT), **options)
 
 
 def prometheus(home: Path, *flags: str, config: dict[str, Any] | None = None) -> AbstractContextManager[str]:
@@ -75,7 +81,7 @@ def _from_config(binary: str, file: Path, config: dict[str, Any], *flags: str) -
 def running(command: list[str], url: str, ready_path: str, log: Path) -> Iterator[str]:
     with log.open("w") as output, subprocess.Popen(command, stdout=output, stderr=output) as server:
         try:
-            with httpx.Client(trust_env=False) as client:
+            with loopback_client() as client:
                 while not _ready(client, url + ready_path):
                     if server.poll() is not None:
                         raise Refused(f"{command[0]} did not start: {log.read_text()[-1000:]}")

@@ -8,6 +8,7 @@ import httpx
 import numpy as np
 from numpy.typing import NDArray
 
+from bot.demo.servers import loopback_client
 from core.common.model import Labels
 
 Series = tuple[Labels, NDArray[Any], NDArray[Any]]  # labels with __name__, epoch seconds, values
@@ -16,7 +17,7 @@ _BATCH_BYTES = 8_000_000
 
 
 def write(url: str, series: Iterable[Series]) -> None:
-    with httpx.Client(base_url=url, timeout=600, headers=_HEADERS, trust_env=False) as client:
+    with loopback_client(base_url=url, timeout=600, headers=_HEADERS) as client:
         batch = bytearray()
         for labels, times, values in series:
             batch += _field(1, _encode(labels, times, values))

@@ -48,6 +48,7 @@ class SlackApp:
     def build(self, env: Env) -> App:
         secret = env.secrets.slack_signing_secret
         app = App(
+            name="burnbot",  # or Bolt reads the whole call stack to find one
             client=WebClient(base_url=env.config.slack.api_url),
             signing_secret=secret.get_secret_value() if secret else "",
             # One workspace, and no call to Slack: burnbot must start and acknowledge while Slack is down.

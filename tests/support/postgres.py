@@ -48,13 +48,29 @@ class Postgres:
     def crash(self):
         self._run("pg_ctl", "stop", "--mode=immediate")
 
-    def new_database(self):
-        name, server = f"t{uuid.uuid4().hex}", f"postgresql://burnbot@127.0.0.1:{self._port}"
-        with psycopg.connect(f"{server}/postgres", autocommit=True) as connection:
-            connection.execute(f"CREATE DATABASE {name}")
-        return f"{server}/{name}"
+    def new_database(self, copy_of=None):
+        """Its URL. `copy_of` is the URL of one that nobody is connected to."""
+        name, template = f"t{uuid.uuid4().hex}", _name(copy_of) if copy_of else "template1"
+        with self._connect() as connection:
+            quickly = "STRATEGY FILE_COPY" if connection.info.server_version >= 150_000 else ""
+            connection.execute(f"CREATE DATABASE {name} TEMPLATE {template} {quickly}")
+        return self._url(name)
+
+    def drop_database(self, url):
+        with self._connect() as connection:
+            connection.execute(f"DROP DATABASE {_name(url)} WITH (FORCE)")
+
+    def _url(self, name):
+        return f"postgresql://burnbot@127.0.0.1:{self._port}/{name}"
+
+    def _connect(self):
+        return psycopg.connect(self._url("postgres"), autocommit=True)
 
     def _run(self, program, *arguments):
         command = [self._bin / program, "--pgdata=data", *arguments]
         done = subprocess.run(command, cwd=self._home, user=self._user, capture_output=True, text=True)
         assert done.returncode == 0, done.stderr
+
+
+def _name(url):
+    return url.rpartition("/")[2]

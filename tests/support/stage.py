@@ -25,6 +25,20 @@ START = (datetime.now(UTC) - 20 * DAY).replace(hour=2, minute=0, second=0, micro
 ROUTES = {"/api/v1/payment": 600, "/api/v1/cart": 1800, "/api/v1/search": 3600}  # requests a minute
 DENSE = {"thin": False, "staggered": False}  # the traffic on which the benchmarks' figures are stated
 STALE = np.array([0x7FF0000000000002], "<u8").view("<f8")[0]  # the NaN with which Prometheus ends a series
+# After these many seconds of real time burnbot goes on without an answer. The `stage` fixture lifts them,
+# so that no journey depends on the machine's speed. A test about them is marked `real_deadlines`.
+DEADLINES = [
+    "bot.clients.prometheus._FIRST_CLOCK_TIMEOUT",
+    "bot.clients.prometheus._GRAPH_PAGE_TIMEOUT",
+    "bot.closing.slack._DRAFT_SECONDS",
+    "bot.dashboard.queries._CALLS_TIMEOUT",
+    "bot.incidents.choose._GROUPS_TIMEOUT_SECONDS",
+    "bot.triage.gather._CAUSE_TIMEOUT",
+    "bot.triage.gather._HISTORY_TIMEOUT",
+    "bot.triage.gather._PRESENT_TIMEOUT",
+    "bot.triage.gather._ROUNDS_TIMEOUT",
+    "bot.triage.queries._HISTORY_TIMEOUT",
+]
 
 
 class WaitingJobs(Jobs):
