@@ -28,8 +28,8 @@ STALE = np.array([0x7FF0000000000002], "<u8").view("<f8")[0]  # the NaN with whi
 # After these many seconds of real time burnbot goes on without an answer. The `stage` fixture lifts them,
 # so that no journey depends on the machine's speed. A test about them is marked `real_deadlines`.
 DEADLINES = [
-    "bot.clients.prometheus._FIRST_CLOCK_TIMEOUT",
-    "bot.clients.prometheus._GRAPH_PAGE_TIMEOUT",
+    "bot.clients.clock._FIRST_TIMEOUT",
+    "bot.clients.graphs._PAGE_TIMEOUT",
     "bot.closing.slack._DRAFT_SECONDS",
     "bot.dashboard.queries._CALLS_TIMEOUT",
     "bot.incidents.choose._GROUPS_TIMEOUT_SECONDS",
