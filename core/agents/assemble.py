@@ -6,7 +6,7 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import Any
 
-from core.agents.calls import calls
+from core.agents.calls import awaiting_approval, calls
 from core.agents.ending import ending, has_ended, is_paused
 from core.agents.run import Run, Update, kind_named
 from core.agents.span import Tree
@@ -36,7 +36,8 @@ def assemble(
     unfinished = "end" not in stated and not has_ended(tree)
     end, error = ("TIMED_OUT", None) if unfinished else ending(tree)
     can_resume = "id" in stated or any(span.session for span in marked)
-    paused = end == "DONE" and "end" not in stated and can_resume and is_paused(tree)
+    waits = (can_resume and is_paused(tree)) or bool(awaiting_approval(tree))
+    paused = end == "DONE" and "end" not in stated and waits
     if paused:
         end = "TIMED_OUT"
     elif end == "DONE" and stated.get("retries"):

@@ -10,6 +10,7 @@ def calls(tree: Tree) -> tuple[Call, ...]:
     failed = {span.parent for span in tree.steps if span.role == "execution" and span.error is not None}
     # `transfer_to_mailer` is a handoff if the trace has an agent `mailer`. `transfer_to_account` is not.
     nodes = {span.node for span in tree.spans if span.node and span.role != "tool"}
+    waiting = {span.id for span in awaiting_approval(tree)}
     return tuple(
         Call(
             span.name,
@@ -18,18 +19,22 @@ def calls(tree: Tree) -> tuple[Call, ...]:
             builtin="builtin" in span.flags or span.node in nodes,
         )
         for span in _without_approval_requests(tree)[:MAX_STEPS]
-        if span.name
+        if span.name and span.id not in waiting
     )
 
 
-def unanswered(tree: Tree) -> list[Span]:
-    """Calls with no result after the last model call, which may be waiting for approval.
+def awaiting_approval(tree: Tree) -> list[Span]:
+    """The calls that the OpenAI Agents SDK has stopped at. Each gets another span once it is approved."""
+    if not (asking := [span for span in unanswered(tree) if "may_ask" in span.flags]):
+        return []
+    not_run_since = {span.id for span in _without_approval_requests(tree)}
+    return [span for span in asking if span.id in not_run_since]
 
-    The OpenAI Agents SDK gives such a call a span, and gives it another once it is approved.
-    """
-    spans = _tool_spans(tree)
+
+def unanswered(tree: Tree) -> list[Span]:
+    """Calls that come after the last model call, and have arguments but no result."""
     last_model_at = max((span.start for span in tree.steps if span.role == "model"), default=0)
-    return [span for span in spans if span.start > last_model_at and _is_unanswered(span)]
+    return [span for span in _tool_spans(tree) if span.start > last_model_at and _is_unanswered(span)]
 
 
 def answered_first(tree: Tree) -> list[Span]:

@@ -96,6 +96,7 @@ class RawSpan(NamedTuple):
     trace_id: str
     id: str
     parent: str
+    scope: str  # the name of the instrumentation library
     title: str
     start: int
     end: int
@@ -132,6 +133,7 @@ def read_span(raw: RawSpan, resource: dict[str, Any], key: bytes) -> Span:
         "resumes": role in ("agent", "chain") and _RESUME.match(str(_first(attributes, _INPUT_KEYS) or "")),
         "raised": exception and not failed,
         "answered": role == "tool" and _first(attributes, _RESULT_KEYS) is not None,
+        "may_ask": role == "tool" and raw.scope.endswith(".openai_agents"),
         "must_answer": "smolagents.max_steps" in attributes,
         "builtin": role == "tool" and _is_builtin(raw, name),
     }

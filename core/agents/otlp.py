@@ -34,7 +34,7 @@ class Export:
         except DecodeError:
             raise Refused(NOT_PROTOBUF) from None
         for batch in request.resource_spans:
-            spans = (_protobuf_span(sent) for scope in batch.scope_spans for sent in scope.spans)
+            spans = (_protobuf_span(sent, scope) for scope in batch.scope_spans for sent in scope.spans)
             self._add(_protobuf_attributes(batch.resource.attributes), spans)
 
     def add_json(self, request: Any) -> None:
@@ -44,7 +44,7 @@ class Export:
                 raise ValueError("it has no resourceSpans")
             for batch in request.get("resourceSpans") or request.get("batches") or ():
                 scopes = batch.get("scopeSpans") or batch.get("instrumentationLibrarySpans") or ()
-                spans = (_json_span(sent) for scope in scopes for sent in scope.get("spans") or ())
+                spans = (_json_span(sent, scope) for scope in scopes for sent in scope.get("spans") or ())
                 self._add(_json_attributes(batch.get("resource") or {}), spans)
         except (AttributeError, TypeError):
             raise Refused(
@@ -71,12 +71,13 @@ def _validated(raw: RawSpan) -> RawSpan:
     return raw._replace(parent=parent, end=min(max(raw.end, raw.start), _YEAR_2200))
 
 
-def _protobuf_span(sent: Any) -> RawSpan:
+def _protobuf_span(sent: Any, scope_spans: Any) -> RawSpan:
     pairs = [*(pair for event in sent.events for pair in event.attributes), *sent.attributes]
     return RawSpan(
         sent.trace_id.hex(),
         sent.span_id.hex(),
         sent.parent_span_id.hex(),
+        scope_spans.scope.name,
         sent.name,
         sent.start_time_unix_nano,
         sent.end_time_unix_nano,
@@ -99,13 +100,14 @@ def _protobuf_value(value: AnyValue) -> Any:
     return getattr(value, kind) if kind else None
 
 
-def _json_span(sent: Any) -> RawSpan:
+def _json_span(sent: Any, scope_spans: Any) -> RawSpan:
     status = sent.get("status") or {}
     failed = status.get("code") in (_STATUS_ERROR, "2", "STATUS_CODE_ERROR")
     return RawSpan(
         _json_id(sent.get("traceId")),
         _json_id(sent.get("spanId")),
         _json_id(sent.get("parentSpanId")),
+        str((scope_spans.get("scope") or {}).get("name")),
         str(sent.get("name") or ""),
         int(sent.get("startTimeUnixNano") or 0),
         int(sent.get("endTimeUnixNano") or 0),

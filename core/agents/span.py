@@ -12,6 +12,7 @@ Flag = Literal[
     "resumes",  # its input is an order to carry on
     "raised",  # it recorded an exception, yet its status is not an error
     "answered",  # a tool call with a result
+    "may_ask",  # a tool call of the OpenAI Agents SDK, which gives a request for approval the same span
     "must_answer",  # an agent that finishes only by calling final_answer
     "builtin",  # a framework's own tool
 ]

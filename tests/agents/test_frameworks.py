@@ -6,6 +6,8 @@ from io import BytesIO
 from pathlib import Path
 
 import pytest
+from google.protobuf.json_format import Parse
+from opentelemetry.proto.collector.trace.v1.trace_service_pb2 import ExportTraceServiceRequest
 
 from bot.runs import import_runs, queries
 from tests.support.spans import agent, export, span, tool
@@ -33,7 +35,8 @@ LANGGRAPH = {
     "cancelled-in-tool": STOPPED,
 }
 EXPECTED = {
-    "openai-agents.openinference": OPENAI,
+    # This instrumentation sends nothing of a run that resumes outside `with trace(…)`.
+    "openai-agents.openinference": OPENAI | {"approval": [(None, None)]},
     "openai-agents.openllmetry": OPENAI,
     "langgraph.openinference": LANGGRAPH,
     "langgraph.openllmetry": LANGGRAPH,
@@ -125,6 +128,31 @@ def test_a_run_that_waits_for_approval_is_neither_done_nor_a_miss(stage):
     paused = [sent for sent in spans if sent["traceId"] == spans[0]["traceId"]]
 
     assert imported(stage, *paused) == [(None, None)]
+
+
+@pytest.mark.parametrize("encoding", ["json", "x-protobuf"])
+@pytest.mark.parametrize("name", ["openai-agents.openinference", "openai-agents.openllmetry"])
+@ONLY_SQLITE
+def test_an_openai_call_that_awaits_approval_has_not_run_until_it_is_approved(stage, name, encoding):
+    spans = recorded(name)["approval"]
+    asking = [sent for sent in spans if sent["traceId"] == spans[0]["traceId"]]
+    configure(stage, ["reporter"], spans)
+    line = next(line for line in (TRACES / f"{name}.jsonl").open() if '"approval"' in line)
+    scope = json.loads(line)["resourceSpans"][0]["scopeSpans"][0]["scope"]
+
+    def send(part):
+        request = export(*part, service="reporter")
+        request["resourceSpans"][0]["scopeSpans"][0]["scope"] = scope
+        body = json.dumps(request)
+        if encoding == "x-protobuf":
+            body = Parse(body, ExportTraceServiceRequest()).SerializeToString()
+        stage.post("/v1/traces", content=body, headers={"Content-Type": f"application/{encoding}"})
+        [run] = queries.report(stage.env, stage.env.config.agents[0])["runs"]
+        return run["end"], run["trace"], run["tools"]
+
+    assert send(asking) == (None, None, ["read"])
+    if resumed := spans[len(asking) :]:
+        assert send(resumed) == ("DONE", "PASS", ["read", "send"])
 
 
 @ONLY_SQLITE
