@@ -1,6 +1,7 @@
 """Gather verdicts, and what people did about them: clicks, imports, closes and freezes."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
 from datetime import datetime
 
 from bot.closing.store import closures
@@ -33,7 +34,8 @@ def cases(env: Env, since: datetime, service: str | None = None) -> list[Case]:
 
 def unlinked(env: Env, since: datetime, service: str | None = None) -> list[Case]:
     # Older incidents are read too, or what people did late in one would match no incident.
-    known = incidents.since(env.db, since - env.config.retention, service)
+    of_all_services = incidents.since(env.db, since - env.config.retention)
+    known = [incident for incident in of_all_services if service in (None, incident.service)]
     turned = turns.since(env.db, since)
     bundle_ids = {
         incident.id: _scored(incident, turned[incident.id])
@@ -53,7 +55,7 @@ def unlinked(env: Env, since: datetime, service: str | None = None) -> list[Case
     stored = store.by_id(env.db, store.c.at >= since).values()
     judgements = [
         judgement
-        for judgement in (*_closes(env, since), *_freezes(env, since), *stored)
+        for judgement in (*_closes(env, since), *_freezes(env, since, of_all_services), *stored)
         if service in (None, judgement.service)
     ]
     duplicates = {incident.name for incident in known if incident.closed_as == "duplicate"}
@@ -107,16 +109,26 @@ def _closes(env: Env, since: datetime) -> Iterator[HumanJudgement]:
         )
 
 
-def _freezes(env: Env, since: datetime) -> Iterator[HumanJudgement]:
-    """Each new entry in the freeze file, whoever wrote it. An extension is no new decision."""
+def _freezes(env: Env, since: datetime, known: Sequence[Incident]) -> list[HumanJudgement]:
+    """Each new entry in the freeze file that follows an incident. An extension is no new decision."""
     watched, frozen = env.config.service_names, set()
+    by_terms = defaultdict(list)  # entries with the same last day and reason are one decision
     for service, event in freezes.events(env.db, since - env.config.retention):
         if event.kind in ("freeze_lifted", "freeze_expired"):
             frozen.discard(service)
         elif event.kind in ("frozen", "freeze_found") and service in watched - frozen:
             frozen.add(service)
             if event.kind == "frozen" and event.at >= since:
-                yield HumanJudgement(service=service, at=event.at, known=DEEDS["froze"], url=event.url)
+                froze = HumanJudgement(service=service, at=event.at, known=DEEDS["froze"], url=event.url)
+                by_terms[event.text].append(froze)
+    # A freeze that takes in a service with no incident was planned, as for a holiday.
+    of_service = by_service(known)
+    return [
+        froze
+        for together in by_terms.values()
+        if all(incident_id_of(froze, of_service[froze.service], env.now()) for froze in together)
+        for froze in together
+    ]
 
 
 def _linked(env: Env, case: Case) -> Case:

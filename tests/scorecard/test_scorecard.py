@@ -132,6 +132,24 @@ def test_a_freeze_merged_by_hand_is_a_judgement_and_its_extension_is_not(stage, 
     assert scored(stage)["code"]["parts"]["freeze"] == {"right": 1, "judged": 1}
 
 
+@pytest.mark.parametrize("after_a_blip", [False, True])
+def test_a_holiday_freeze_is_no_miss(stage, github, after_a_blip):
+    stage.service(history=1440, until=10)
+    stage.service("search", history=10, until=10)
+    if after_a_blip:
+        stage.fire()
+    stage.wait(1, freeze_sync.sync)
+
+    entry = {"until": str(stage.at(9000).date()), "reason": "Holidays"}
+    frozen = [{"app": app} | entry for app in ("checkout-api", "search")]
+    github.commit({FREEZE_FILE: json.dumps({"frozen": frozen})})
+    stage.wait(1, freeze_sync.sync)
+
+    assert "Holidays" in stage.command("/freeze log").text
+    assert scored(stage)["code"]["judged"] == 0
+    assert report(scorecard(stage.env, "checkout-api"))["code"]["judged"] == 0
+
+
 @pytest.mark.parametrize("github_comes_later", [False, True])
 def test_a_freeze_that_was_there_before_the_first_look_is_no_miss(stage, github, github_comes_later):
     stage.service(history=10, until=10)
