@@ -22,7 +22,7 @@ from core.budgets.likelihood import Floats
 from core.closing import alert, check, condition, culprit, guard, ready
 from core.closing.alert import DATA_STEP, STEP, ReplayPeriod
 from core.closing.ready import ReadyAlert
-from core.closing.rule import AlertTest, CheckTest, Guard, Test, Undecided
+from core.closing.rule import AlertTest, CheckTest, Guard, Rule, Test, Undecided
 from core.common.errors import Refused
 from core.common.model import HOUR, Labels, moment
 from core.incidents.incident import Incident
@@ -36,14 +36,20 @@ _NO_FILTER = " An alert fires on any result, even 0: compare with a threshold, w
 
 
 def replay(
-    env: Env, incident: Incident, test: Test, during: ReplayPeriod, bad: Sequence[Run], deploy: str | None
+    env: Env,
+    incident: Incident,
+    rule: Rule,
+    test: Test,
+    during: ReplayPeriod,
+    bad: Sequence[Run],
+    deploy: str | None,
 ) -> str:
     """A sentence on how the test passed. Raises Refused if it fails. `deploy` is the version at fault."""
     if isinstance(test, AlertTest):
         return _alert(env, incident, test, during)
     if isinstance(test, Guard):
         return _guard(env, incident, test, bad)
-    return _check(env, incident, test, moment(during.began), deploy)
+    return _check(env, incident, rule, test, moment(during.began), deploy)
 
 
 def period(
@@ -199,7 +205,9 @@ def _dealt_with(env: Env, agent: Agent) -> list[str]:
     return [id for closure in closed if closure.how != "duplicate" for id in closure.runs]
 
 
-def _check(env: Env, incident: Incident, test: CheckTest, began: datetime, deploy: str | None) -> str:
+def _check(
+    env: Env, incident: Incident, rule: Rule, test: CheckTest, began: datetime, deploy: str | None
+) -> str:
     if not env.github:
         raise Undecided("a CI check needs `github.repo` in the config, and a GitHub token or App.")
     repo = env.github.repo(env.config.team(incident.service).repo)
@@ -209,6 +217,8 @@ def _check(env: Env, incident: Incident, test: CheckTest, began: datetime, deplo
     # A version holds its commit's sha, or is a tag, with or without a "v".
     tagged = (repo.commit(tag) for tag in ([deploy, f"v{deploy}"] if deploy else []))
     comparison = repo.compare(bad.sha, good.sha)
+    # A rule that has a test already was tied to its check when it got that test.
+    is_untied = not rule.test and rule.loads and not repo.has_changed(rule.loads, began, good.sha)
     fix = check.Fix(
         before=[(run.name or "", run.conclusion) for run in repo.checks(bad.sha)],
         after=[(run.name or "", run.conclusion) for run in repo.checks(good.sha)],
@@ -217,5 +227,6 @@ def _check(env: Env, incident: Incident, test: CheckTest, began: datetime, deplo
         is_later=comparison.status == "ahead",
         is_merged=repo.on_default_branch(good.sha),
         files=[file.filename for file in comparison.files],
+        unchanged_rule_file=rule.loads if is_untied else None,
     )
     return check.replay(test, fix, began, isinstance(measured_by(env, incident), Agent))

@@ -25,6 +25,7 @@ class Fix(NamedTuple):
     is_later: bool
     is_merged: bool
     files: Sequence[str]  # that differ between the two
+    unchanged_rule_file: str | None = None  # where a new rule loads, if untouched since the incident began
 
 
 def parse(typed: str) -> CheckTest:
@@ -56,6 +57,11 @@ def replay(test: CheckTest, fix: Fix, began: datetime, of_agent: bool) -> str:
         faults.append(
             f"{bad} is not the deploy that caused the incident, and was not committed since it began "
             f"({began:%d %b %H:%M} UTC). Commit the test without the fix, and let it fail."
+        )
+    elif not fix.failed_is_guilty and fix.unchanged_rule_file:
+        faults.append(
+            f"{fix.unchanged_rule_file} has not changed since the incident began, so nothing ties this "
+            "failure to the rule. Name the file with the new test as where the rule loads."
         )
     if fix.files and all(_is_documentation(path.lower(), of_agent) for path in fix.files):
         faults.append(

@@ -42,6 +42,9 @@ _CONSTRAINT = _words(r"""
 _PARTICULAR = re.compile(
     r"\b\d|\b(?:second|minute|hour)s?\b|`[^`]+`|\w[_/.=:]\w|(?<!\w)(?:/|--)\w|\w\(\)|\b[a-z]+[A-Z]"
 )
+# Thai, Japanese and Chinese put no spaces between words, so there two characters count as one.
+_UNSPACED = "\u0e00-\u0e7f\u3040-\u30ff\u3400-\u9fff"
+_WORD = re.compile(rf"[{_UNSPACED}]{{1,2}}|(?:[^\W{_UNSPACED}]|')+")
 _FILLER = _words(r"""
     an? the this that it its we our you your they i is are be to of in on for and or so do does don't make
     sure ensure will all with at by some when condition system action""")
@@ -70,7 +73,7 @@ def _fault(typed: str) -> str | None:
         return f'"{word[0]}" is a wish or a task, which no test can see'
     if (word := _NO_MEASURE.search(text)) and not (particular or constrained):
         return f'"{word[0]}" has no measure that a test could use'
-    substance = len(re.findall(r"[\w']+", _FILLER.sub("", text))) + particular
+    substance = len(_WORD.findall(_FILLER.sub("", text))) + particular
     is_chore = _CHORE.match(text) and not (particular or constrained)
     if substance < (_FEWEST_IN_A_CHORE if is_chore else _FEWEST_WORDS):
         return "it does not say what must happen, and when"

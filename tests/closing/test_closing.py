@@ -342,6 +342,7 @@ def test_an_alert_that_matches_no_slo_can_leave_a_rule_too(stage):
 def test_a_ci_check_must_have_failed_and_then_pass_on_the_default_branch(stage, github):
     form = stage.click(recover(stage), "Close incident")
     broken, fixed = github.commit({"pay.py": "1"}), github.commit({"pay.py": "2"})
+    github.git.branches["v2.41.0"] = broken
     aside = github.commit({"pay.py": "3"}, branch="fix")
     for commit, conclusion in ((broken, "failure"), (fixed, "success"), (aside, "success")):
         github.add_check(commit, "unit tests", conclusion)
@@ -389,6 +390,25 @@ def test_a_ci_check_must_be_about_this_incident_and_is_named_wherever_the_rule_i
     cited = f"unit failed on {guilty[:7]} and passes on {fixed[:7]}"
     assert "Seen before" in stage.slack.cards[-1].text
     assert [cited in card.text for card in stage.slack.cards] == [True, True]
+
+
+@on_sqlite
+def test_a_later_failure_counts_only_once_the_rules_file_has_changed(stage, github):
+    def commit(path, minute, conclusion):
+        sha = github.commit({path: str(minute)}, at=stage.at(minute))
+        github.add_check(sha, "unit", conclusion)
+        return sha
+
+    commit("tests/test_pay.py", -900, "success")
+    unrelated = commit("cart.py", 1, "failure"), commit("cart.py", 2, "success")
+    commit("tests/test_pay.py", 3, "failure")
+    related = commit("conftest.py", 4, "failure"), commit("pay.py", 5, "success")
+    form = stage.click(recover(stage), "Close incident")
+    answers = {"rule": RULE, "loads": "tests/test_pay.py", "kind": "check"}
+
+    refused = stage.submit(form, **answers, test=" ".join(["unit", *unrelated]))
+    assert "tests/test_pay.py has not changed" in refused.text
+    assert "CLOSED" in stage.submit(form, **answers, test=" ".join(["unit", *related])).text
 
 
 @on_sqlite

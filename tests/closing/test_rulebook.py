@@ -82,7 +82,7 @@ def test_the_command_line_closes_on_each_kind_of_test_and_exports_the_rules(stag
     assert "(R-2, from INC-2" in github.file("AGENTS.md", github.pulls[0].branch)
 
     stage.command("/incident open support wrong prompt shipped")
-    broken, fixed = github.commit({"prompt": "1"}), github.commit({"prompt": "2"})
+    broken, fixed = github.commit({"evals.py": "1"}), github.commit({"prompt": "2"})
     github.add_check(broken, "evals", "failure")
     github.add_check(fixed, "evals", "success")
     check = ["--check", "evals", "--failed-on", broken, "--passes-on", fixed]

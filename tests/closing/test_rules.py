@@ -301,3 +301,15 @@ def test_other_yaml_keeps_its_meaning(before):
 
 def test_prose_gets_a_bullet_in_its_own_line_endings():
     assert added("# Rules\r\nText", "AGENTS.md") == "# Rules\r\nText\r\n\r\n- the rule (R-3, from INC-1)\r\n"
+
+
+@pytest.mark.parametrize(
+    ("rule", "is_vague"),
+    [
+        ("列を削除するマイグレーションはCIが拒否する", False),
+        ("持续集成拒绝删除列的迁移", False),
+        ("小心", True),
+    ],
+)
+def test_a_rule_in_a_script_without_spaces_is_not_one_word(rule, is_vague):
+    assert bool(why_vague(rule)) == is_vague

@@ -117,7 +117,7 @@ class Api:
     def __init__(self, session: Session, repo: str) -> None:
         self._session, self._repo = session, repo
 
-    def get(self, shape: type[T], path: str, **query: str | int | None) -> T:
+    def get(self, shape: type[T], path: str, /, **query: str | int | None) -> T:
         given = httpx.QueryParams({name: value for name, value in query.items() if value is not None})
         return self._session.call(shape, self._repo, "GET", f"{path}?{given}" if given else path)
 

@@ -150,6 +150,11 @@ class Repo:
     def compare(self, base: str, head: str) -> Comparison:
         return self._api.get(Comparison, f"/compare/{_segment(base)}...{_segment(head)}", per_page=1)
 
+    def has_changed(self, path: str, since: datetime, ref: str) -> bool:
+        """Whether any commit up to `ref` has changed the file since then."""
+        query = {"path": path, "since": _timestamp(since), "sha": ref}
+        return bool(self._api.get(list[answers.Stored], "/commits", per_page=1, **query))
+
     def on_default_branch(self, ref: str) -> bool:
         return self.compare(self.default_branch(), ref).status in ("behind", "identical")
 
@@ -204,7 +209,7 @@ class Repo:
         return "" if "/actions/runs/" in log_url else None
 
     def _issue(self, key: str, since: datetime) -> Issue | None:
-        after = f"{(since - HOUR).astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"  # clocks differ
+        after = _timestamp(since - HOUR)  # GitHub's clock may be behind
         issues = self._api.pages(Issue, "/issues", state="all", since=after)
         return next((issue for issue in issues if _mark(key) in (issue.body or "")), None)
 
@@ -257,6 +262,10 @@ class Repo:
             return b64decode(file.content).decode()
         except ValueError:
             raise Refused(f"{path} in {self.name} is not UTF-8 text.") from None
+
+
+def _timestamp(at: datetime) -> str:
+    return f"{at.astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
 def _mark(key: str) -> str:

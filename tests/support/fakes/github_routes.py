@@ -67,6 +67,21 @@ def _(repo, query, name):
     return {"commit": {"sha": need(repo.git.branches.get(name), message="Branch not found")}}
 
 
+@route("GET /commits")
+def _(repo, query):
+    def changes_the_path(commit):
+        before = (repo.git.files(parent).get(query["path"]) for parent in commit.parents)
+        return commit.files.get(query["path"]) not in (list(before) or [None])
+
+    reached = repo.git.ancestors(commit_of(repo, query["sha"]))
+    listed = [
+        {"sha": sha}
+        for sha, commit in reversed(repo.git.commits.items())
+        if sha in reached and stamp(commit.at) >= query["since"] and changes_the_path(commit)
+    ]
+    return page(listed, query)
+
+
 @route("GET /commits/([^/]+)")
 def _(repo, query, ref):
     sha = commit_of(repo, ref)
