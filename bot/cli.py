@@ -47,6 +47,9 @@ app = App(
 )
 for path, summary in COMMANDS.items():
     app.command(f"bot.{path}", name=path.partition(":")[2], help=summary)
+if sys.argv[1:3] == ["rulebook", "check"]:  # the rest of `rulebook` takes most of a second to import
+    del app["rulebook"]
+    app.command(App(name="rulebook")).command("bot.closing.check_cli:check", name="check")
 
 
 class _MaskedOutput:

@@ -6,16 +6,17 @@ from cyclopts import App, Parameter
 
 from bot.closing import citations
 from bot.closing import rulebook as actions
+from bot.closing.check_cli import check
 from bot.closing.store import rules
 from bot.closing.views import rulebook as views
 from bot.console import DEFAULT_CONFIG, ConfigPath, open_env, show, whoami
 from bot.render.document import Line
-from core.closing import wording
 from core.closing.rule import Undecided, named_id
 from core.common.errors import Refused, Unavailable
 from core.incidents.incident import parse_id
 
 rulebook = App(name="rulebook")
+rulebook.command(check)
 AsJson = Annotated[bool, Parameter(help="Print JSON, a rule a line.")]
 Service = Annotated[str | None, Parameter(help="Only this service's or agent's rules, and everyone's.")]
 
@@ -29,26 +30,6 @@ def listing(*, json: AsJson = False, config: ConfigPath = DEFAULT_CONFIG) -> Non
         print("".join(f"{rule.model_dump_json()}\n" for rule in rules.rules(env.db)), end="")
     else:
         show(citations.overview(env))
-
-
-@rulebook.command
-def check(
-    *text: Annotated[str, Parameter(help="The rule.", allow_leading_hyphen=True)],
-    config: Annotated[ConfigPath, Parameter(show=False)] = DEFAULT_CONFIG,
-) -> int:
-    """Exit 0 if TEXT is a concrete rule; 1, with the reason, if it is vague. It needs no config."""
-    rule = " ".join(text)
-    why = wording.why_vague(rule)
-    show(
-        [
-            Line(
-                f"Vague: {wording.refusal(rule, why)}"
-                if why
-                else "Concrete: a test could be written from it."
-            )
-        ]
-    )
-    return 1 if why else 0
 
 
 @rulebook.command

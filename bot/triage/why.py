@@ -6,8 +6,8 @@ from bot.env import Env
 from bot.triage.cause_readings import read_for_cause
 from bot.triage.gather import examine
 from core.common.errors import Refused
-from core.common.model import HOUR, format_span, parse_span
-from core.common.times import parse_time
+from core.common.model import HOUR, format_span
+from core.common.times import parse_span, parse_time
 from core.slo.slo import Slo
 from core.triage.bundle import Bundle
 from core.triage.decide import decide

@@ -20,7 +20,8 @@ from promql_parser import (
 
 from core.closing.rule import AlertTest
 from core.common.errors import Refused
-from core.common.model import DAY, HOUR, MINUTE, format_span, parse_span
+from core.common.model import DAY, HOUR, MINUTE, format_span
+from core.common.times import parse_span
 from core.slo.selectors import format_matcher
 from core.slo.slo import Sli
 

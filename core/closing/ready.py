@@ -12,7 +12,8 @@ from core.closing.alert import ReplayPeriod
 from core.closing.condition import parse
 from core.closing.culprit import format_slices
 from core.common.errors import Refused
-from core.common.model import Labels, parse_span
+from core.common.model import Labels
+from core.common.times import parse_span
 from core.slo import expressions, formulas
 from core.slo import queries as slo_queries
 from core.slo.slo import Slo

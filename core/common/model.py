@@ -1,6 +1,5 @@
 """The base of every value, and the field types that they share."""
 
-import re
 from collections.abc import Mapping
 from datetime import UTC, datetime, timedelta
 from typing import Annotated, Any, Self
@@ -11,14 +10,12 @@ from pydantic_core import ErrorDetails
 
 from core.common.errors import Refused
 from core.common.masking import mask
-from core.common.times import parse_time
+from core.common.times import SPAN_UNITS, parse_span, parse_time
 
 Labels = dict[str, str]
 MINUTE = timedelta(minutes=1)
 HOUR = timedelta(hours=1)
 DAY = timedelta(days=1)
-_UNITS = {"w": 7 * DAY, "d": DAY, "h": HOUR, "m": MINUTE, "s": timedelta(seconds=1)}
-_UNIT_WORDS = "(?:week|day|hour|minute|min|second|sec)s?"
 _PLAIN_MESSAGES = {
     "model_type": "expected keys and values",
     "dict_type": "expected keys and values",
@@ -45,23 +42,9 @@ class Model(BaseModel):
         return self.model_copy(update=changes)
 
 
-def parse_span(text: object) -> timedelta:
-    """A length of time as Prometheus spells it: 30d, 4w, 1h30m."""
-    if isinstance(text, timedelta):
-        return text
-    short_form = re.sub(_UNIT_WORDS, lambda word: word[0][0], str(text)[:100].lower().replace(" ", ""))
-    if re.fullmatch(r"\d+M", str(text)):
-        raise ValueError(
-            f"{text!r} could be months or minutes: write it in days, such as 30d, or as {short_form}"
-        )
-    if not re.fullmatch(r"(\d{1,7}[wdhms]){1,5}", short_form):
-        raise ValueError(f"expected a length of time such as 30d, 4w or 90m, not {str(text)[:100]!r}")
-    return sum((int(n) * _UNITS[unit] for n, unit in re.findall(r"(\d+)(\w)", short_form)), timedelta())
-
-
 def format_span(span: timedelta) -> str:
-    unit = next((unit for unit in "dhm" if not span % _UNITS[unit]), "s")
-    return f"{span // _UNITS[unit]}{unit}"
+    unit = next((unit for unit in "dhm" if not span % SPAN_UNITS[unit]), "s")
+    return f"{span // SPAN_UNITS[unit]}{unit}"
 
 
 def _sensible(window: timedelta) -> timedelta:

@@ -1,4 +1,4 @@
-"""Times and days in any spelling that has only one meaning."""
+"""Times, days and lengths of time in any spelling that has only one meaning."""
 
 import re
 from datetime import UTC, date, datetime, timedelta, timezone, tzinfo
@@ -7,6 +7,8 @@ _EPOCH = re.compile(r"[0-9]{10}(?:[0-9]{3})?(?:\.[0-9]+)?")
 _A_TIME = "a time such as 2026-11-03T14:20:00Z"
 _A_DAY = "a date such as 2026-11-10"
 _LONGEST = 80
+_UNIT_WORDS = "(?:week|day|hour|minute|min|second|sec)s?"
+SPAN_UNITS = {name[0]: timedelta(**{name: 1}) for name in ("weeks", "days", "hours", "minutes", "seconds")}
 
 
 def parse_time(value: object) -> datetime:
@@ -40,6 +42,20 @@ def parse_day(value: object) -> date:
     """A day. A time with a zone gives its day in UTC. Raises ValueError."""
     parsed = _parse(value, _A_DAY)
     return (parse_time(parsed) if parsed.tzinfo else parsed).date()
+
+
+def parse_span(text: object) -> timedelta:
+    """A length of time as Prometheus spells it: 30d, 4w, 1h30m."""
+    if isinstance(text, timedelta):
+        return text
+    short_form = re.sub(_UNIT_WORDS, lambda word: word[0][0], str(text)[:100].lower().replace(" ", ""))
+    if re.fullmatch(r"\d+M", str(text)):
+        raise ValueError(
+            f"{text!r} could be months or minutes: write it in days, such as 30d, or as {short_form}"
+        )
+    if not re.fullmatch(r"(\d{1,7}[wdhms]){1,5}", short_form):
+        raise ValueError(f"expected a length of time such as 30d, 4w or 90m, not {str(text)[:100]!r}")
+    return sum((int(n) * SPAN_UNITS[unit] for n, unit in re.findall(r"(\d+)(\w)", short_form)), timedelta())
 
 
 def _parse(value: object, expected: str) -> datetime:

@@ -8,7 +8,8 @@ from core.budgets.pace import Pace, find_pace, held_pace, no_traffic_since, rate
 from core.budgets.recovery import find_recovery
 from core.cause.onset import find_onset
 from core.cause.origin import explain
-from core.common.model import format_span, moment, parse_span
+from core.common.model import format_span, moment
+from core.common.times import parse_span
 from core.slo.slo import Severity, Slo
 from core.triage.agent_evidence import agent_evidence
 from core.triage.bundle import Bundle

@@ -1,6 +1,8 @@
 """Guards on agents' runs, and closing and the rulebook from the command line."""
 
 import json
+import subprocess
+import sys
 import time
 
 import pytest
@@ -110,3 +112,10 @@ def test_checking_a_rule_needs_no_config(tmp_path, text, code):
     (tmp_path / "burnbot.yaml").unlink()
     done = cli("rulebook", "check", text)
     assert (done.returncode, "Try: when" in done.stdout) == (code, bool(code))
+
+
+def test_checking_a_rule_imports_nothing_slow():
+    command = [sys.executable, "-X", "importtime", "-c", "from bot.cli import main; main()"]
+    done = subprocess.run([*command, "rulebook", "check", RULE], capture_output=True, text=True, check=True)
+    assert " cyclopts\n" in done.stderr
+    assert not [name for name in ("pydantic", "sqlalchemy", "numpy") if f" {name}\n" in done.stderr]
