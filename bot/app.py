@@ -6,7 +6,7 @@ from datetime import timedelta
 from starlette.routing import Route
 
 from bot import upkeep
-from bot.agents.store import keys, reviews, runs, traces
+from bot.agents.store import imports, keys, reviews, runs, traces
 from bot.budgets import store as budget_store
 from bot.changes import record as change_record
 from bot.changes import routes as change_routes
@@ -38,7 +38,6 @@ from bot.questions import slack as question_slack
 from bot.runs import follow_up, import_runs
 from bot.runs import routes as run_routes
 from bot.runs import slack as run_slack
-from bot.runs import store as import_store
 from bot.scorecard import digest
 from bot.scorecard import slack as scorecard_slack
 from bot.scorecard import store as scorecard_store
@@ -257,7 +256,7 @@ TABLES = [
     rules.reported,
     keys.table,
     reviews.table,
-    import_store.table,
+    imports.table,
     runs.table,
     statuses.table,
     timeline.table,

@@ -2,7 +2,7 @@
 
 from datetime import datetime
 
-from bot.agents.store import runs, tallies
+from bot.agents.store import imports, runs, tallies
 from bot.agents.store.catch_up import catch_up
 from bot.agents.store.keys import digest_key
 from bot.changes.queries import recent_deploys
@@ -97,6 +97,8 @@ def _with_key(env: Env, agent: Agent) -> Agent:
 
 
 def _tallied(env: Env, agent: Agent) -> RunReadings:
+    if imports.any_half_stored(env.db):
+        return RunReadings(importing=True)
     return RunReadings(tallies=tallies.by_outcome(env.db, agent, env.now()))
 
 

@@ -53,6 +53,8 @@ def prune(env: Env, keep: timedelta) -> None:
 
 def _alert(env: Env, agent: Agent) -> None:
     budget, now = agent_queries.counted(env, agent), env.now()
+    if budget.importing:
+        return
     firing = {key: alert for key, alert in _firing(env).items() if alert.service == agent.service}
     if budget.decision != "FREEZE":
         _refresh(env, firing, ended_at=now)

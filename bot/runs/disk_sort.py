@@ -1,12 +1,12 @@
 """Sorts an import of any size in a temporary file, and hands it back in batches."""
 
-import pickle
 import sqlite3
 from collections.abc import Iterable, Iterator
-from typing import Generic, TypeVar
+from contextlib import closing
 
-T = TypeVar("T")
-_BATCH_BYTES = 2**20
+from pydantic_core import to_json
+
+_BATCH_BYTES = 4 * 2**20
 _SORT = """
     CREATE TABLE sorted AS SELECT rowid AS place FROM arrived
     ORDER BY min(rank) OVER (PARTITION BY key), key, rowid
@@ -14,28 +14,22 @@ _SORT = """
 _READ = "SELECT key, item FROM sorted CROSS JOIN arrived ON arrived.rowid = place ORDER BY sorted.rowid"
 
 
-class DiskSort(Generic[T]):
-    def __init__(self) -> None:
-        self._db = sqlite3.connect("")  # a temporary file, which SQLite removes
+def sorted_batches(items: Iterable[tuple[str, int, object]], most_keys: int) -> Iterator[bytes]:
+    """Takes (key, rank, item) triples, and gives JSON lists of the items.
 
-    def fill(self, items: Iterable[tuple[str, int, T]]) -> None:
-        """Takes (key, rank, item) triples."""
-        self._db.execute("CREATE TABLE arrived (key, rank, item)")
-        rows = ((key, rank, pickle.dumps(item)) for key, rank, item in items)
-        self._db.executemany("INSERT INTO arrived VALUES (?, ?, ?)", rows)
-        self._db.execute(_SORT)
-
-    def batches(self) -> Iterator[list[T]]:
-        """Items with the same key share a batch. Keys come in the order of their lowest rank."""
-        batch: list[T] = []
-        size, last_key = 0, None
-        for key, item in self._db.execute(_READ):
-            if size > _BATCH_BYTES and key != last_key:
-                yield batch
-                batch, size = [], 0
-            batch.append(pickle.loads(item))
-            size, last_key = size + len(item), key
-        yield batch
-
-    def close(self) -> None:
-        self._db.close()
+    Items with the same key share a batch. Keys come in the order of their lowest rank.
+    """
+    with closing(sqlite3.connect("")) as db:  # a temporary file, which SQLite removes
+        db.execute("CREATE TABLE arrived (key, rank, item)")
+        rows = ((key, rank, to_json(item)) for key, rank, item in items)
+        db.executemany("INSERT INTO arrived VALUES (?, ?, ?)", rows)
+        db.execute(_SORT)
+        batch: list[bytes] = []
+        size, keys, last_key = 0, 0, None
+        for key, item in db.execute(_READ):
+            if key != last_key and (size > _BATCH_BYTES or keys == most_keys):
+                yield b"[%b]" % b",".join(batch)
+                batch, size, keys = [], 0, 0
+            batch.append(item)
+            size, keys, last_key = size + len(item), keys + (key != last_key), key
+        yield b"[%b]" % b",".join(batch)

@@ -1,7 +1,6 @@
 """Runs come in, from a request or a file. Nothing is stored until every one of them has been checked."""
 
 from collections.abc import Iterable, Iterator
-from contextlib import closing
 from datetime import timedelta
 from functools import partial
 from itertools import chain
@@ -11,15 +10,14 @@ from pydantic import TypeAdapter
 from pydantic_core import from_json, to_json
 
 from bot.agents.queries import configured
-from bot.agents.store import runs, traces
+from bot.agents.store import imports, runs, traces
 from bot.agents.store.keys import digest_key
 from bot.env import Env
-from bot.runs import store
-from bot.runs.disk_sort import DiskSort
+from bot.runs.disk_sort import sorted_batches
 from bot.runs.follow_up import Receipt, follow_up
 from bot.runs.store_spans import store_spans
 from core.agents import formats
-from core.agents.records import RecordReader, RunRecord, fold
+from core.agents.records import RecordReader, fold
 from core.agents.run import MAX_NAME, Run, Update
 from core.agents.span import Span
 from core.common.errors import Refused
@@ -53,30 +51,27 @@ def receive(env: Env, file: BinaryIO, source: str = "POST /runs", kind: str | No
 
 def finish(env: Env, idle: timedelta = MINUTE / 2) -> None:
     """Store the rest of each checked import whose process was killed. Storing a batch twice does no harm."""
-    for checked in store.unfinished(env.db, env.now() - idle):
+    for checked in imports.unfinished(env.db, env.now() - idle):
         _store(env, checked, faults=[])
-    store.discard_unchecked(env.db, env.now() - DAY)
+    imports.discard_unchecked(env.db, env.now() - DAY)
 
 
-def _store(env: Env, checked: store.Import, faults: list[str]) -> Receipt:
+def _store(env: Env, checked: imports.Import, faults: list[str]) -> Receipt:
     def save(batch: str) -> list[Run]:
         if checked.format == _RECORDS:
             return runs.save(env.db, configured(env), _UPDATES.validate_json(batch), env.now())
         spans = ((id, traces.span_from(fields)) for id, fields in from_json(batch))
         return store_spans(env, spans, faults, final=True)
 
-    return follow_up(env, map(save, store.take(env.db, checked.id, env.now)))
+    return follow_up(env, map(save, imports.take(env.db, checked.id, env.now)))
 
 
 def _import_records(env: Env, written: _Written, kind: str | None) -> Receipt:
     reader, find = RecordReader(configured(env), digest_key(env.db)), partial(runs.find, env.db)
     records = (reader.read(where, {"kind": kind} | fields if kind else fields) for where, fields in written)
-    with closing(DiskSort[RunRecord]()) as on_disk:
-        on_disk.fill((record.fields["id"], number, record) for number, record in enumerate(records))
-        batches = (
-            _UPDATES.dump_json(fold(batch, find), exclude_defaults=True) for batch in on_disk.batches()
-        )
-        checked = store.add(env.db, _RECORDS, batches, env.now)
+    by_id = ((fields["id"], number, (where, fields)) for number, (where, fields) in enumerate(records))
+    batches = (to_json(fold(from_json(batch), find)) for batch in sorted_batches(by_id, runs.BATCH))
+    checked = imports.add(env.db, _RECORDS, batches, env.now)
     receipt = _store(env, checked, faults=[])
     if reader.ignored:
         return receipt.noting(f"Not part of a run, so not kept: {', '.join(sorted(reader.ignored))}.")
@@ -85,10 +80,9 @@ def _import_records(env: Env, written: _Written, kind: str | None) -> Receipt:
 
 def _import_traces(env: Env, written: _Written, kind: str | None) -> Receipt:
     faults: list[str] = []
-    with closing(DiskSort[tuple[str, Span]]()) as on_disk:
-        # Oldest first, so that a paused trace is stored before the one that resumes it.
-        on_disk.fill((id, span.start, (id, span)) for id, span in _spans(written, kind, digest_key(env.db)))
-        checked = store.add(env.db, _SPANS, map(to_json, on_disk.batches()), env.now)
+    # Oldest first, so that a paused trace is stored before the one that resumes it.
+    by_trace = ((id, span.start, (id, span)) for id, span in _spans(written, kind, digest_key(env.db)))
+    checked = imports.add(env.db, _SPANS, sorted_batches(by_trace, traces.BATCH), env.now)
     receipt = _store(env, checked, faults)
     if not receipt.stored:
         return receipt.noting("No span has GenAI or OpenInference attributes, so there is no run.")

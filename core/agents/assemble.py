@@ -8,7 +8,7 @@ from typing import Any
 
 from core.agents.calls import awaiting_approval, calls
 from core.agents.ending import ending, has_ended, is_paused
-from core.agents.run import Run, Update, kind_named
+from core.agents.run import Run, Update, kind_named, parse_trait
 from core.agents.span import Tree
 from core.common.model import HOUR, MINUTE, moment
 
@@ -53,8 +53,8 @@ def assemble(
         end=stated.get("end", end),
         ran=calls(tree),
         compares_arguments=True,
-        model=models.most_common(1)[0][0] if models else stated.get("model"),
-        error=error,
+        model=parse_trait(models.most_common(1)[0][0]) if models else stated.get("model"),
+        error=parse_trait(error),
         open_until=received_at + wait if received_at and expects_more else None,
         running=paused or (unfinished and bool(received_at)),
         **{name: stated.get(name) for name in _COPIED},

@@ -3,7 +3,10 @@
 import math
 from collections import Counter
 from fractions import Fraction
+from operator import not_
 from typing import Literal, NamedTuple
+
+from pydantic import Field
 
 from core.agents.agent import Agent
 from core.agents.run import Outcome
@@ -57,6 +60,7 @@ class RunReadings(Model):
     faults: tuple[ToolMisses, ...] = ()  # the commonest
     last_run_at: Moment | None = None  # in the window or before it
     freeing_miss_at: Moment | None = None  # once this miss ages out, there is budget again
+    importing: bool = Field(False, exclude_if=not_)  # a file is partly stored, so nothing was counted
 
 
 class RunBudget(Model):
@@ -72,6 +76,7 @@ class RunBudget(Model):
     shared: tuple[Shared, ...] = ()
     last_run_at: Moment | None = None
     back_at: Moment | None = None
+    importing: bool = Field(False, exclude_if=not_)
 
     @property
     def left(self) -> int | None:
@@ -110,6 +115,7 @@ def run_budget(agent: Agent, readings: RunReadings) -> RunBudget:
         unknowns=tuple(run for run in readings.latest if run.trace == "UNKNOWN"),
         last_run_at=readings.last_run_at,
         back_at=readings.freeing_miss_at and readings.freeing_miss_at + agent.window,
+        importing=readings.importing,
     )
 
 

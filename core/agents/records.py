@@ -1,36 +1,34 @@
 """Runs as people write them in JSON, whole or in part."""
 
-from collections.abc import Callable, Collection, Iterable
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Sequence
 from dataclasses import dataclass, field
 from difflib import get_close_matches
 from functools import lru_cache
-from itertools import chain
-from typing import Any, NamedTuple
+from typing import Any
 
-from pydantic import ValidationError
-
-from core.agents.run import Run, Update, kind_named, parse_name, storable
+from core.agents.run import Run, kind_named, parse_ending, parse_name, parse_trait, storable
 from core.agents.steps import read_calls, read_plan
 from core.common.errors import Refused
 from core.common.keys import respell
-from core.common.model import refusal
+from core.common.times import parse_plausible_time
 
-_FIELDS = frozenset(Run.model_fields) - {"open_until", "running", "planned_digests", "compares_arguments"}
+_PARSERS: dict[str, Callable[[Any], object]] = {
+    "id": parse_name,
+    "at": parse_plausible_time,
+    "end": parse_ending,
+    "reconciled": parse_ending,
+    **dict.fromkeys(("version", "prompt_version", "model", "error", "tool"), parse_trait),
+}
+_FIELDS = frozenset({*_PARSERS, "kind", "planned", "ran"})
 _ALIASES = {"plan": "planned", "agent_version": "version"}
 _KEYS = _FIELDS | _ALIASES.keys()
 _NEEDED = frozenset({"kind", "at", "end"})
 _MOST_IGNORED = 10
 
-_Updates = dict[str, dict[str, Update]]  # by id, then by kind
-
-
-class RunRecord(NamedTuple):
-    where: str
-    fields: dict[str, Any]
-
-    @property
-    def whole(self) -> bool:
-        return self.fields.keys() >= _NEEDED
+Fields = dict[str, Any]  # of a run, as it is stored
+_Record = tuple[str, Fields]  # its place in the file, and the fields that it gives
+_Runs = dict[str, tuple[Fields, set[str]]]  # with one id, by kind: the fields, and which of them were given
 
 
 @dataclass
@@ -39,34 +37,28 @@ class RecordReader:
     key: bytes  # for the digests of arguments
     ignored: set[str] = field(default_factory=set)  # keys that were dropped, since they may hold prompts
 
-    def read(self, where: str, written: dict[str, Any]) -> RunRecord:
+    def read(self, where: str, written: dict[str, Any]) -> _Record:
         try:
             known = written if written.keys() <= _FIELDS else self._known(respell(written, _KEYS))
         except ValueError as error:
             raise Refused(f"{where}: {error}") from None
-        fields: dict[str, Any] = {}
+        fields: Fields = {}
         for name, value in ({"id": None} | known).items():
             # A null says nothing, so importing an old file again cannot undo a reconciliation.
-            if name != "id" and (value in (None, "") or value is False):
+            if (value is None or value is False or value == "") and name != "id":
                 continue
             try:
-                fields |= self._parse(name, value)
+                if parse := _PARSERS.get(name):
+                    fields[name] = parse(value)
+                elif name == "kind":
+                    fields[name] = kind_named(kind := parse_name(value), self.kinds) or kind
+                elif name == "planned":
+                    fields |= read_plan(value).as_fields(self.key)
+                else:
+                    fields |= {"ran": read_calls(value, self.key), "compares_arguments": True}
             except ValueError as error:
                 raise Refused(f"{where}: {name}: {error}") from None
-        return RunRecord(where, fields)
-
-    def _parse(self, name: str, value: Any) -> dict[str, Any]:
-        match name:
-            case "id":
-                return {"id": parse_name(value)}
-            case "kind":
-                kind = parse_name(value)
-                return {"kind": kind_named(kind, self.kinds) or kind}
-            case "planned":
-                return read_plan(value).as_fields(self.key)
-            case "ran":
-                return {"ran": read_calls(value, self.key), "compares_arguments": True}
-        return {name: value}
+        return where, fields
 
     def _known(self, written: dict[str, Any]) -> dict[str, Any]:
         fields = {_ALIASES.get(key, key): value for key, value in written.items()}
@@ -79,50 +71,38 @@ class RecordReader:
         return fields
 
 
-def fold(records: Iterable[RunRecord], find: Callable[[list[str]], Iterable[Run]]) -> list[Update]:
-    """One update for each run. `find` gives the stored runs with some ids, for the partial records."""
-    updates: _Updates = {}
-    waiting: dict[str, list[RunRecord]] = {}
-    for record in records:
-        if record.whole and record.fields["id"] not in waiting:
-            _apply(record, updates)
-        else:
-            waiting.setdefault(record.fields["id"], []).append(record)
-    for run in find([*waiting]):
-        updates.setdefault(run.id, {}).setdefault(run.kind, Update(run, frozenset()))
+def fold(
+    records: Sequence[_Record], find: Callable[[list[str]], Iterable[Run]]
+) -> list[tuple[Fields, set[str]]]:
+    """One `Update` for each run, as plain values. `find` gives the stored runs with some ids."""
+    by_id: dict[str, _Runs] = defaultdict(dict)
+    for run in find([fields["id"] for _, fields in records if not fields.keys() >= _NEEDED]):
+        by_id[run.id][run.kind] = run.model_dump(mode="json"), set()
     # A reconciliation may come before its run, in a file that is sorted newest first.
-    early: list[RunRecord] = []
-    for record in chain.from_iterable(waiting.values()):
-        if record.whole or _about(record, updates):
-            _apply(record, updates)
-        else:
-            early.append(record)
-    for record in early:
-        _apply(record, updates)
-    return [update for by_kind in updates.values() for update in by_kind.values() if update.given]
+    early = [(where, fields) for where, fields in records if not _apply(where, fields, by_id[fields["id"]])]
+    for where, fields in early:
+        if not _apply(where, fields, by_id[fields["id"]]):
+            lacking = " and ".join(f"`{key}`" for key in sorted(_NEEDED - fields.keys()))
+            raise Refused(
+                f"{where}: there is no run {fields['id']!r} to update, and a new one needs {lacking}."
+            )
+    return [(fields, given) for runs in by_id.values() for fields, given in runs.values() if given]
 
 
-def _about(record: RunRecord, updates: _Updates) -> list[Update]:
-    by_kind, kind = updates.get(record.fields["id"], {}), record.fields.get("kind")
-    return [update for name, update in by_kind.items() if kind in (name, None)]
-
-
-def _apply(record: RunRecord, updates: _Updates) -> None:
-    where, fields = record
-    known = _about(record, updates)
-    if len(known) > 1:
+def _apply(where: str, fields: Fields, runs: _Runs) -> bool:
+    """Add a record to the run that it is about. False if there is none, and it is too little to be one."""
+    if "kind" not in fields and len(runs) > 1:
         raise Refused(f"{where}: several kinds have a run {fields['id']!r}. Add `kind`.")
-    if not known and not record.whole:
-        lacking = " and ".join(f"`{key}`" for key in sorted(_NEEDED - fields.keys()))
-        raise Refused(f"{where}: there is no run {fields['id']!r} to update, and a new one needs {lacking}.")
+    if (kind := fields.get("kind") or next(iter(runs), "")) not in runs:
+        if not fields.keys() >= _NEEDED:
+            return False
+        runs[kind] = {}, set()
     if "end" in fields:  # this also ends the wait for the run's trace
         fields = fields | {"open_until": None, "running": False}
-    try:
-        run = Run.model_validate(vars(known[0].run) | fields if known else fields)
-    except ValidationError as error:
-        raise refusal(error, where) from None
-    given = known[0].given.union(fields) if known else frozenset(fields)
-    updates.setdefault(run.id, {})[run.kind] = Update(run, given)
+    merged, given = runs[kind]
+    merged.update(fields)
+    given.update(fields)
+    return True
 
 
 @lru_cache(maxsize=1024)

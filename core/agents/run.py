@@ -2,16 +2,14 @@
 
 import re
 from collections.abc import Collection
-from datetime import datetime
 from functools import lru_cache
 from typing import Annotated, Any, Literal, NamedTuple, get_args
 
-from pydantic import BeforeValidator, PlainSerializer, PlainValidator
+from pydantic import AwareDatetime, BeforeValidator, PlainSerializer, PlainValidator
 
 from core.agents.arguments import Arguments
 from core.common.masking import mask
 from core.common.model import Model, Moment
-from core.common.times import parse_plausible_time
 
 MAX_STEPS = 20_000
 MAX_NAME = 200
@@ -59,18 +57,20 @@ def named_call(tool: str) -> Call:
     return Call(parse_name(tool))
 
 
-def _parse_ending(word: object) -> Ending:
+def parse_ending(word: object) -> Ending:
+    if word in ENDINGS:
+        return word
     spelled = str(word).strip().upper().replace("-", "_").replace(" ", "_")
     if spelled not in ENDINGS:
         raise ValueError(f"{str(word)[:50]!r} is not an ending: expected DONE, FAILED, RETRIED or TIMED_OUT")
     return spelled
 
 
-def _parse_trait(value: object) -> str | None:
-    if not isinstance(value, str | int | float | None):
-        raise ValueError("expected a short piece of text")
+def parse_trait(value: object) -> str | None:
     if value is None or isinstance(value, bool):
         return None
+    if not isinstance(value, (str, int, float)):
+        raise ValueError("expected a short piece of text")
     text = str(value)
     if len(text) > MAX_TRAIT:
         text = mask(text)  # half a secret would not be recognised
@@ -86,40 +86,44 @@ def _load_call(stored: Any) -> Call:
     return Call(stored["tool"], stored.get("error", False), digests, stored.get("builtin", False))
 
 
-def _dump_call(call: Call) -> str | dict[str, Any]:
+def dump_call(call: Call) -> str | dict[str, Any]:
+    if not call.error and call.digests is None and not call.builtin:
+        return call.tool
     details: dict[str, Any] = {"error": True} if call.error else {}
     if call.digests is not None:
         details["digests"] = dict(call.digests)
     if call.builtin:
         details["builtin"] = True
-    return {"tool": call.tool} | details if details else call.tool
+    return {"tool": call.tool} | details
 
 
 Name = Annotated[str, PlainValidator(parse_name)]
-Trait = Annotated[str | None, PlainValidator(_parse_trait)]
-SpelledEnding = Annotated[Ending, BeforeValidator(_parse_ending)]
+Trait = Annotated[str | None, PlainValidator(parse_trait)]
+SpelledEnding = Annotated[Ending, BeforeValidator(parse_ending)]
 _Calls = Annotated[
     tuple[Call, ...],
     PlainValidator(lambda calls: tuple(map(_load_call, calls))),
-    PlainSerializer(lambda calls: [*map(_dump_call, calls)]),
+    PlainSerializer(lambda calls: [*map(dump_call, calls)]),
 ]
 
 
 class Run(Model):
-    id: Name
-    kind: Name
-    at: Annotated[datetime, BeforeValidator(parse_plausible_time)]
+    """Names and times are checked as a record or a span is read, and not again with each load."""
+
+    id: str
+    kind: str
+    at: AwareDatetime
     end: SpelledEnding
     reconciled: SpelledEnding | None = None
     planned: tuple[str, ...] | None = None
     planned_digests: tuple[Arguments, ...] | None = None  # of each planned step, if any step has arguments
     ran: _Calls = ()
     compares_arguments: bool = False  # false for runs from before arguments were read: names alone count
-    version: Trait = None
-    prompt_version: Trait = None
-    model: Trait = None
-    error: Trait = None  # its type, such as RateLimitError
-    tool: Trait = None  # the one at fault, when `ran` does not show it
+    version: str | None = None
+    prompt_version: str | None = None
+    model: str | None = None
+    error: str | None = None  # its type, such as RateLimitError
+    tool: str | None = None  # the one at fault, when `ran` does not show it
     open_until: Moment | None = None  # more of its trace is expected until then
     running: bool = False  # no span has said how it ended, so `end` is what it will be if none does
 

@@ -1,9 +1,10 @@
 """Planned steps and calls as people write them: a tool's name, or an object with `tool` and `args`."""
 
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from core.agents.arguments import Arguments, canonical, digested
-from core.agents.run import MAX_STEPS, Call, named_call, parse_name
+from core.agents.run import MAX_STEPS, Call, dump_call, named_call, parse_name
 from core.common.keys import respell
 
 MAX_STEPS_WITH_ARGUMENTS = 1_000  # in a plan: each is matched against every call of its tool
@@ -22,7 +23,10 @@ class Plan(NamedTuple):
 
 
 def read_plan(written: object) -> Plan:
-    steps = [_read_step(step) for step in _listed(written)]
+    listed = _listed(written)
+    if {*map(type, listed)} <= {str}:
+        return _plan_of_names(tuple(listed))
+    steps = [_read_step(step) for step in listed]
     with_arguments = sum(bool(arguments) for _, _, arguments in steps)
     if with_arguments > MAX_STEPS_WITH_ARGUMENTS:
         raise ValueError(f"expected up to {MAX_STEPS_WITH_ARGUMENTS:,} steps with args")
@@ -32,8 +36,15 @@ def read_plan(written: object) -> Plan:
     )
 
 
-def read_calls(written: object, key: bytes) -> tuple[Call, ...]:
-    return tuple(named_call(step) if isinstance(step, str) else _call(step, key) for step in _listed(written))
+def read_calls(written: object, key: bytes) -> list[str | dict[str, Any]]:
+    """As a run stores them."""
+    steps = _listed(written)
+    return [named_call(step).tool if isinstance(step, str) else dump_call(_call(step, key)) for step in steps]
+
+
+@lru_cache(maxsize=128)  # most runs of a kind bring the same plan
+def _plan_of_names(tools: tuple[str, ...]) -> Plan:
+    return Plan(tuple(map(parse_name, tools)), ())
 
 
 def _call(step: object, key: bytes) -> Call:

@@ -25,11 +25,12 @@ def read_records(data: bytes, source: str, limit: int = MAX_BYTES) -> Iterator[t
 def stream_records(file: BinaryIO, source: str) -> Iterator[tuple[str, dict[str, Any]]]:
     """Yields (place, object), with a place such as "deploys.jsonl, line 3". Refuses a bad object."""
     reader = _Reader(file, source)
-    while reader.peek():
+    while start := reader.peek():
         where = reader.where()
-        if not reader.take("["):
+        if start != "[":
             yield where, reader.record(where)
             continue
+        reader.take("[")
         number = 0
         while not reader.take("]"):
             if number and not reader.take(","):
@@ -38,6 +39,7 @@ def stream_records(file: BinaryIO, source: str) -> Iterator[tuple[str, dict[str,
                 )
             number += 1
             item = f"{where}, item {number}"
+            reader.peek()
             yield item, reader.record(item)
 
 
@@ -56,7 +58,7 @@ class _Reader:
         return f"{self._source}, line {self._line}"
 
     def peek(self) -> str:
-        """The next character that is not a space. It is empty at the end of the file."""
+        """Skip spaces, and give the next character. It is empty at the end of the file."""
         while not (start := _START.search(self._text, self._position)):
             self._advance(len(self._text))
             if not self._read_more():
@@ -70,7 +72,7 @@ class _Reader:
         return is_next
 
     def record(self, where: str) -> dict[str, Any]:
-        self.peek()
+        """The object that starts where `peek` has stopped."""
         while True:
             try:
                 value, end = _decode(self._text, self._position)

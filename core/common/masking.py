@@ -52,7 +52,12 @@ _SHAPES = {
     # These are ordinary words too, as in ?key=PAY-12, so their values must be long.
     **{name: rf"(?<=[?&;](?i:{name})){_URL_VALUE}{{16,}}" for name in ("key=", "sig=", "auth=")},
 }
-_PATTERNS = [(keyword, re.compile(shape)) for keyword, shape in _SHAPES.items()]
+# Looking for one rare character of a key is quicker still, and rules most keys out.
+_RAREST_FIRST = "%=@jzxqkyb g"
+_PATTERNS = [
+    (next((sign for sign in _RAREST_FIRST if sign in keyword), ""), keyword, re.compile(shape))
+    for keyword, shape in _SHAPES.items()
+]
 
 
 class Masker:
@@ -97,8 +102,8 @@ class Masker:
         lower_case = masked.lower()
         if any(secret in masked for secret in self._own_secrets):
             masked = self._own_pattern.sub(MASK, masked)
-        for keyword, pattern in _PATTERNS:
-            if keyword in lower_case:
+        for sign, keyword, pattern in _PATTERNS:
+            if sign in lower_case and keyword in lower_case:
                 masked = pattern.sub(MASK, masked)
         if masked != text and text.startswith(("{", "[")):
             # JSON is masked string by string, since a match could take in a quote's backslash or a number.

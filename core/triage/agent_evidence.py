@@ -13,6 +13,8 @@ def agent_evidence(agent: Agent, readings: Readings) -> Evidence:
         return Evidence(at=readings.at, gap=readings.problem or "Its runs could not be read.")
     runs = run_budget(agent, readings.runs)
     evidence = Evidence(at=readings.at, runs=runs, last_data_at=runs.last_run_at)
+    if runs.importing:
+        return evidence.replace(gap="An import of runs is still being stored.")
     if runs.decision == "UNKNOWN":
         gap = f"No run has ended in the last {format_span(agent.window)}."
         if runs.last_run_at and runs.last_run_at <= readings.at - agent.window:

@@ -28,8 +28,8 @@ def refund(args=None, **more):
 
 def read(planned, ran, key=b"key"):
     record = RecordReader([], key).read("line 1", RUN | {"planned": planned, "ran": ran})
-    [update] = fold([record], lambda ids: [])
-    return Run.from_stored(update.run.model_dump_json())
+    [(fields, _)] = fold([record], lambda ids: [])
+    return Run.from_stored(Run(**fields).model_dump_json())
 
 
 @pytest.mark.parametrize(

@@ -7,8 +7,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from bot.agents.store import runs, tallies
-from bot.runs import disk_sort, import_runs, store
+from bot.agents.store import imports, runs, tallies
+from bot.incidents import agent_alerts
+from bot.runs import disk_sort, import_runs
 from core.agents.wire import holds_more_than
 from core.common import jsonl
 from core.common.errors import Refused
@@ -93,7 +94,35 @@ def test_an_import_that_is_killed_ends_as_all_or_nothing(stage, monkeypatch, kil
 
     assert sum(tallies.kinds(stage.env.db).values()) == stored
     with stage.env.db.connect() as connection:
-        assert not connection.execute(store.table.select()).all()
+        assert not connection.execute(imports.table.select()).all()
+
+
+def test_no_budget_is_decided_on_part_of_an_import(stage, monkeypatch):
+    monkeypatch.setattr(disk_sort, "_BATCH_BYTES", 1000)
+    reconciled = [json.dumps({"id": number, "reconciled": "DONE"}).encode() for number in range(40)]
+    stage.post("/runs", content=b"\n".join(lines(stage, 40)))
+    stage.config["agents"][0]["budget"] = 39
+    stage.restart()
+    failed = [line.replace(b"TIMED_OUT", b"FAILED") for line in lines(stage, 80)[40:]]
+    save, saved = runs.save, []
+
+    def die_at_the_third(*args):
+        if len(saved) == 2:
+            raise SystemExit
+        saved.append(save(*args))
+        return saved[-1]
+
+    with monkeypatch.context() as patch, pytest.raises(SystemExit):
+        patch.setattr(runs, "save", die_at_the_third)
+        import_runs.receive(stage.env, BytesIO(b"\n".join([*reconciled, *failed])))
+    stage.wait(0.1, agent_alerts.sweep)
+
+    halfway = stage.command("/budget report").text
+    assert "UNKNOWN" in halfway and "an import" in halfway
+    assert "firing" in halfway
+
+    stage.wait(1, import_runs.finish)
+    assert "FREEZE" in stage.command("/budget report").text
 
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)

@@ -128,7 +128,7 @@ def folded(*written):
     records = [
         RecordReader(["report"], b"key").read(f"line {n}", fields) for n, fields in enumerate(written, 1)
     ]
-    return [update.run for update in fold(records, lambda ids: [])]
+    return [Run(**fields) for fields, _ in fold(records, lambda ids: [])]
 
 
 @pytest.mark.parametrize(

@@ -53,6 +53,8 @@ def budget(agent: Agent, budget: RunBudget) -> Document:
 
 
 def summary(budget: RunBudget) -> str:
+    if budget.importing:
+        return "not counted until an import has been stored"
     if budget.left is None:
         return "no finished runs in the window"
     left = f"{budget.left:,} left" if budget.left >= 0 else f"{-budget.left:,} over"
