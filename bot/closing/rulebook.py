@@ -21,7 +21,7 @@ from core.closing import place, wording
 from core.closing.draft import Draft, says_something, tidy
 from core.closing.guard import Breach
 from core.closing.rule import Replay, Rule, Undecided
-from core.common.errors import Refused
+from core.common.errors import Refused, refusing
 
 if TYPE_CHECKING:
     from bot.clients.github.repo import Repo
@@ -35,10 +35,8 @@ def add(env: Env, text: str, source: str, loads: str, who: str) -> Rule:
         raise Refused(f"Rule: {wording.refusal(text, why)}")
     if not says_something(source):
         raise Refused("Say where the rule came from, such as an article's address or who corrected what.")
-    try:
+    with refusing("Where it loads"):
         loads = place_for(env, loads)
-    except Refused as fault:
-        raise Refused(f"Where it loads: {fault}") from None
     same = (
         rule for rule in rules.rules(env.db) if (rule.text, rule.source, rule.loads) == (text, source, loads)
     )

@@ -20,7 +20,7 @@ from core.agents import formats
 from core.agents.records import RecordReader, fold
 from core.agents.run import MAX_NAME, Run, Update
 from core.agents.span import Span
-from core.common.errors import Refused
+from core.common.errors import Refused, refusing
 from core.common.jsonl import stream_records
 from core.common.model import DAY, MINUTE
 
@@ -94,11 +94,9 @@ def _spans(written: _Written, kind: str | None, key: bytes) -> Iterator[tuple[st
 
     for where, request in written:
         export = Export(key)
-        try:
+        with refusing(where):
             export.add_json(request)
             if export.faults:
                 raise Refused(export.faults[0])
-        except Refused as refusal:
-            raise Refused(f"{where}: {refusal}") from None
         for id, span in export.spans:
             yield id, span._replace(resource={"kind": kind} | span.resource) if kind else span

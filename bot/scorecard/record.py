@@ -10,7 +10,7 @@ from bot.scorecard import queries, store
 from bot.scorecard.views import feedback
 from bot.scorecard.views.records import Imported, Record
 from bot.triage.store import bundles
-from core.common.errors import Refused
+from core.common.errors import Refused, refusing
 from core.common.model import HOUR
 from core.scorecard.judgement import HumanJudgement, corrects, read
 from core.scorecard.prediction import exactly, prediction_of
@@ -88,10 +88,8 @@ def remove(env: Env, ids: Sequence[int]) -> list[Record]:
 
 def _checked(env: Env, where: str, judgement: HumanJudgement) -> HumanJudgement:
     """As it will be stored: under the service's configured name, and with secrets masked."""
-    try:
-        service = env.config.named(judgement.service.strip())[0].service
-    except Refused as error:
-        raise Refused(f"{where}: {error}") from None
+    with refusing(where):
+        service = env.config.service_named(judgement.service.strip())
     if judgement.at > env.now() + HOUR:
         raise Refused(f"{where}: {judgement.at:%F %R} UTC is in the future.")
     return judgement.replace(service=service).masked()

@@ -6,7 +6,6 @@ from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 from cyclopts import App
-from pydantic import ValidationError
 
 from bot.config.disk import read_bytes
 from bot.config.entries import Thresholds
@@ -16,7 +15,6 @@ from bot.env import Env
 from bot.scorecard.views import replay as replay_views
 from bot.triage.ask_claude import second_opinion
 from core.common.errors import Refused, Unavailable
-from core.common.model import refusal
 from core.scorecard.replay import Replayed, replay_bundle
 from core.slo.slo import Policy
 from core.triage import bundle as triage_bundle
@@ -113,10 +111,7 @@ def _changed(policy: Policy, settings: Sequence[str]) -> Policy:
     changes = {key.strip(): value for key, _, value in (setting.partition("=") for setting in settings)}
     if unknown := changes.keys() - Policy.model_fields.keys():
         raise Refused(f"--policy has no {min(unknown)!r}. It takes {', '.join(Policy.model_fields)}.")
-    try:
-        return policy.replace(**Thresholds.model_validate(changes).model_dump(exclude_unset=True))
-    except ValidationError as error:
-        raise refusal(error, "--policy") from None
+    return policy.replace(**Thresholds.from_typed(changes, "--policy").model_dump(exclude_unset=True))
 
 
 def _env_for_claude(config: Path, model: str | None) -> Env:

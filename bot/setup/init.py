@@ -6,7 +6,6 @@ from shlex import quote
 from typing import Annotated
 
 from cyclopts import Parameter
-from pydantic import ValidationError
 
 from bot.config.file import load
 from bot.config.schema import json_schema
@@ -19,7 +18,6 @@ from bot.setup.discover import find_slos
 from bot.triage.calls import call_graph
 from bot.triage.views import calls as call_views
 from core.common.errors import Refused
-from core.common.model import refusal
 from core.common.numbers import plural
 
 
@@ -104,10 +102,8 @@ def _backend(url: str, headers: tuple[str, ...]) -> Backend:
         raise Refused('--header: expected a name and a value, as in "X-Scope-OrgID: payments".')
     if any(name.strip().lower() == "authorization" for name, _, _ in pairs):
         raise Refused("--header: that would write a secret to the file. Set PROMETHEUS_TOKEN instead.")
-    try:
-        return Backend(
-            url=url if "://" in url else f"http://{url}",
-            headers={name: value for name, _, value in pairs},
-        )
-    except ValidationError as error:
-        raise refusal(error, "Prometheus") from None
+    typed = {
+        "url": url if "://" in url else f"http://{url}",
+        "headers": {name: value for name, _, value in pairs},
+    }
+    return Backend.from_typed(typed, "Prometheus")

@@ -4,16 +4,15 @@ import re
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from pydantic import ValidationError
 from pydantic_core import from_json
 
 from core.agents.arguments import Arguments, canonical, digest, digested
 from core.agents.run import MAX_NAME, Name, SpelledEnding, Trait, plain_name, storable
 from core.agents.span import Flag, Role, Span
 from core.agents.steps import read_plan
-from core.common.errors import Refused
+from core.common.errors import refusing
 from core.common.masking import excerpt
-from core.common.model import Model, refusal
+from core.common.model import Model
 
 Attributes = Mapping[str, Any]
 
@@ -242,13 +241,11 @@ def _stated(attributes: Attributes, fields: dict[str, str], key: bytes) -> dict[
     if not stated:
         return stated
     plan = stated.pop("planned", None)
-    try:
-        stated = _Stated.model_validate(stated).model_dump(exclude_none=True)
-        return stated if plan is None else stated | read_plan(_planned_steps(plan)).as_fields(key)
-    except ValidationError as error:
-        raise refusal(error, "a burnbot.* attribute") from None
-    except ValueError as error:
-        raise Refused(f"burnbot.plan: {error}") from None
+    stated = _Stated.from_typed(stated, "a burnbot.* attribute").model_dump(exclude_none=True)
+    if plan is None:
+        return stated
+    with refusing("burnbot.plan"):
+        return stated | read_plan(_planned_steps(plan)).as_fields(key)
 
 
 def _planned_steps(plan: Any) -> Any:

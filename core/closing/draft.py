@@ -7,7 +7,7 @@ from datetime import datetime
 from core.cause.cause import Culprit
 from core.closing.culprit import PARTS, as_typed
 from core.closing.rule import Closure, How, Kind, Rule
-from core.common.errors import Refused
+from core.common.errors import Refused, refusing
 from core.common.masking import mask
 from core.common.model import DAY, Model, Moment
 from core.common.times import parse_time
@@ -94,10 +94,8 @@ def says_something(typed: str) -> bool:
 
 
 def parse_began(typed: str, incident: Incident) -> datetime:
-    try:
+    with refusing():
         began = parse_time(typed)
-    except ValueError as error:
-        raise Refused(f"{error}.") from None
     if not incident.opened_at - 365 * DAY < began <= incident.opened_at:
         raise Refused(f"that is not in the year before {incident.name} was opened.")
     return began

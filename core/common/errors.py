@@ -1,5 +1,8 @@
 """The two ways that something fails, told apart by whether trying again can help."""
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+
 from core.common.masking import mask
 
 
@@ -18,6 +21,16 @@ class Unavailable(_Failure):
     def __init__(self, message: str, retry_after: float | None = None) -> None:
         super().__init__(message)
         self.retry_after = retry_after
+
+
+@contextmanager
+def refusing(where: str = "") -> Iterator[None]:
+    """Raise a ValueError or a refusal again as a refusal that begins with the place of the fault."""
+    try:
+        yield
+    except (ValueError, Refused) as error:
+        cause = str(error) if isinstance(error, Refused) else f"{error}."
+        raise Refused(f"{where}: {cause}" if where else cause) from None
 
 
 def backoff(earlier_failures: int, longest: float, shortest: float = 1) -> float:

@@ -35,6 +35,14 @@ class Model(BaseModel):
             return cls.model_validate_json(record, extra="ignore")
         return cls.model_validate(record, extra="ignore")
 
+    @classmethod
+    def from_typed(cls, fields: object, where: str) -> Self:
+        """Read what a person or another program wrote. The refusal names each key that is wrong."""
+        try:
+            return cls.model_validate(fields)
+        except pydantic.ValidationError as error:
+            raise refusal(error, where) from None
+
     def masked(self) -> Self:
         return self.model_validate(mask(self.model_dump()))
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from datetime import UTC, date, datetime
 from typing import Any
 
-from core.common.errors import Refused
+from core.common.errors import Refused, refusing
 from core.common.keys import respell
 from core.common.times import parse_day
 from core.common.yaml import Yaml, read_yaml
@@ -59,14 +59,10 @@ def _entry(typed: object, file: Yaml, path: tuple[str, int]) -> Freeze:
             f"{file.where(path)}: this entry has no `{'until' if app else 'app'}`. "
             "Each needs `app: NAME` and `until: YYYY-MM-DD`."
         )
-    try:
+    with refusing(f"{file.where([*path, 'until'])}: until"):
         return Freeze(app, parse_day(until), reason, proposed_by)
-    except ValueError as error:
-        raise Refused(f"{file.where([*path, 'until'])}: until: {error}.") from None
 
 
 def _respelled(value: object, keys: tuple[str, ...], where: str) -> dict[str, Any]:
-    try:
+    with refusing(where):
         return respell(value, keys) if isinstance(value, dict) else {}
-    except ValueError as error:
-        raise Refused(f"{where}: {error}.") from None

@@ -6,7 +6,7 @@ from hashlib import sha256
 from math import ceil
 from typing import Literal
 
-from core.common.errors import Refused
+from core.common.errors import Refused, refusing
 from core.common.model import DAY, Model, Moment
 from core.common.times import parse_day
 from core.freezes.edit import lift, put
@@ -50,10 +50,8 @@ def read_terms(typed: str) -> tuple[int | None, date | None, str]:
 
 
 def read_day(typed: str) -> date:
-    try:
+    with refusing():
         return parse_day(typed)
-    except ValueError as error:
-        raise Refused(f"{error}.") from None
 
 
 def branch_for(proposal: Proposal) -> str:
