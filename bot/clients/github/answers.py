@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from pydantic import AliasChoices, AliasPath, ConfigDict, Field, RootModel
+from pydantic import AliasChoices, AliasPath, ConfigDict, Field
 
 from core.common.model import Model, Moment
 
@@ -58,10 +58,6 @@ class File(Answer):
     sha: str
     encoding: str = "base64"
     content: str
-
-
-class Contents(RootModel[File | list[object]]):
-    """A file, or what is in a folder."""
 
 
 class ChangedFile(Answer):

@@ -121,6 +121,15 @@ class Api:
         given = httpx.QueryParams({name: value for name, value in query.items() if value is not None})
         return self._session.call(shape, self._repo, "GET", f"{path}?{given}" if given else path)
 
+    def find(self, shape: type[T], path: str, missing: int = 404, /, **query: str | int | None) -> T | None:
+        """As `get`, but None if GitHub answers with the status `missing`."""
+        try:
+            return self.get(shape, path, **query)
+        except GitHubRefused as refusal:
+            if refusal.status != missing:
+                raise
+            return None
+
     def pages(self, shape: type[T], path: str, **query: str) -> Iterator[T]:
         listing: Any = Annotated[list[shape], BeforeValidator(_unwrapped)]  # type: ignore[valid-type]
         for page in range(1, _MOST_PAGES + 1):

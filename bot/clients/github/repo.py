@@ -7,6 +7,7 @@ from contextlib import suppress
 from datetime import UTC, datetime
 from hashlib import sha256
 from itertools import groupby, islice, takewhile
+from typing import Any
 from urllib.parse import quote
 
 from bot.clients.github import answers
@@ -17,6 +18,7 @@ from core.common.masking import mask
 from core.common.model import HOUR
 
 Edit = Callable[[str | None], str]  # a file's text on the default branch, if it exists, to its new text
+_FILE_OR_FOLDER: Any = answers.File | list[object]
 _LONGEST_TITLE = 256
 _LONGEST_BODY = 65_000
 
@@ -67,12 +69,8 @@ class Repo:
         return self._api.get(Pull, f"/pulls/{number}")
 
     def find_pull(self, number: int, branch: str) -> Pull | None:
-        try:
-            return pull if (pull := self.pull(number)).branch == branch else None
-        except GitHubRefused as refusal:
-            if refusal.status != 404:
-                raise
-            return None
+        pull = self._api.find(Pull, f"/pulls/{number}")
+        return pull if pull and pull.branch == branch else None
 
     def pull_of(self, branch: str) -> Pull | None:
         head = f"{self.name.partition('/')[0]}:{branch}"
@@ -96,12 +94,8 @@ class Repo:
     def fork_point(self, pull: Pull) -> str:
         """The latest commit of the default branch that the pull request has."""
         base = self.default_branch()
-        try:
-            return self.compare(base, pull.head).merge_base
-        except GitHubRefused as refusal:
-            if refusal.status != 404:
-                raise
-            return base  # they cannot be compared, which is no sign of a conflict
+        comparison = self._api.find(Comparison, _between(base, pull.head), per_page=1)
+        return comparison.merge_base if comparison else base  # no comparison is no sign of a conflict
 
     def close(self, pull: Pull) -> None:
         self._api.send(Pull, "PATCH", f"/pulls/{pull.number}", state="closed")
@@ -140,15 +134,10 @@ class Repo:
             )
 
     def commit(self, ref: str) -> Commit | None:
-        try:
-            return self._api.get(Commit, f"/commits/{_segment(ref)}")
-        except GitHubRefused as refusal:
-            if refusal.status != 422:
-                raise
-            return None
+        return self._api.find(Commit, f"/commits/{_segment(ref)}", 422)
 
     def compare(self, base: str, head: str) -> Comparison:
-        return self._api.get(Comparison, f"/compare/{_segment(base)}...{_segment(head)}", per_page=1)
+        return self._api.get(Comparison, _between(base, head), per_page=1)
 
     def has_changed(self, path: str, since: datetime, ref: str) -> bool:
         """Whether any commit up to `ref` has changed the file since then."""
@@ -243,12 +232,9 @@ class Repo:
     def _file(self, path: str, ref: str | None) -> answers.File | None:
         if {"", ".", ".."} & set(path.split("/")):
             raise Refused(f"{path[:200]!r} is not a path inside {self.name}.")
-        try:
-            file = self._api.get(answers.Contents, f"/contents/{quote(path)}", ref=ref).root
-        except GitHubRefused as refusal:
-            if refusal.status != 404:
-                raise
-            return None
+        file: answers.File | list[object] | None = self._api.find(
+            _FILE_OR_FOLDER, f"/contents/{quote(path)}", ref=ref
+        )
         if isinstance(file, list):
             raise Refused(f"{path} in {self.name} is a folder.")
         return file
@@ -281,6 +267,10 @@ def _masked(before: str | None, after: str) -> str:
 
 def _encode(text: str) -> str:
     return b64encode(text.encode()).decode()
+
+
+def _between(base: str, head: str) -> str:
+    return f"/compare/{_segment(base)}...{_segment(head)}"
 
 
 def _segment(ref: str) -> str:
