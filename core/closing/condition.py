@@ -1,9 +1,8 @@
 """An alert's condition as someone typed it: what it may read, and the queries that replay it."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from datetime import timedelta
-from typing import cast
 
 import promql_parser
 from promql_parser import (
@@ -22,17 +21,18 @@ from core.closing.rule import AlertTest
 from core.common.errors import Refused
 from core.common.model import DAY, HOUR, MINUTE, format_span
 from core.common.times import parse_span
-from core.slo.selectors import format_matcher
-from core.slo.slo import Sli
+from core.slo.expressions import nodes, selectors_in
+from core.slo.selectors import format_matcher, matchers, metric_name
+from core.slo.slo import Sli, Term
 
 MAX_SELECTORS = 30
-MAX_OPERATORS = 300
-MAX_DEPTH = 60
+MAX_OPERATORS = 300  # the parser recurses, and so do the functions here
 MAX_REACH = 8 * DAY
 MAX_HOLD = 6 * HOUR
 MAX_SUBQUERY_STEPS = 1440
 _CLOCK = re.compile(r"time|timestamp|minute|hour|month|year|days?_\w+|ts_of_\w+|start|end|now")
 _OUTCOME = re.compile(r"status|code|outcome|result|error|exception|reason|success|fail")
+_OPERATOR = re.compile(r"[-+*/(^%<>]|[=!]=|\b(?:and|or|unless|atan2)\b", re.IGNORECASE)
 _COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 
@@ -47,15 +47,15 @@ def parse(typed: str) -> AlertTest:
             raise Refused(f'after "for", {error}.') from None
     if test.hold > MAX_HOLD:
         raise Refused(f"an alert can wait for {MAX_HOLD // HOUR} hours at most.")
-    if len(re.findall(r"[-(+*/^%]", re.sub(r'"[^"]*"', "", text))) > MAX_OPERATORS:
+    if len(_OPERATOR.findall(re.sub(r'"[^"]*"', "", text))) > MAX_OPERATORS:
         raise Refused("this condition has too many parts to replay.")
     tree = _tree(test)
-    for node in _nodes(tree):
+    for node in nodes(tree):
         if clock := _clock(node):
             raise Refused(
                 f"this condition reads the clock, with {clock}. It must read only what the service did."
             )
-    selectors = [node for node in _nodes(tree) if isinstance(node, VectorSelector)]
+    selectors = selectors_in(tree)
     if not 0 < len(selectors) <= MAX_SELECTORS:
         raise Refused(f"a condition must read real series, through 1 to {MAX_SELECTORS} selectors.")
     if not all(
@@ -122,7 +122,7 @@ def _compares(tree: Expr) -> bool:
             and str(node.op) in (*_COMPARISONS, "unless")
             and not (node.modifier and node.modifier.return_bool)
         )
-        for node in _nodes(tree)
+        for node in nodes(tree)
     )
 
 
@@ -135,25 +135,20 @@ def _tree(test: AlertTest) -> Expr:
 
 def _same_traffic(selector: VectorSelector, sli: Sli | None) -> list[str]:
     """Selectors for the same traffic with any result, since an error series starts with the first error."""
-    totals, bads = (
-        [_selector(term.selector) for term in terms] for terms in ((sli.total, sli.bad) if sli else ((), ()))
-    )
+    totals, bads = (sli.total, sli.bad) if sli else ((), ())
     only_on_errors = _labels(bads) - _labels(totals)
     kept = [
         m for m in selector.matchers.matchers if m.name not in only_on_errors and not _OUTCOME.search(m.name)
     ]
-    names = [selector.name, *(total.name for total in totals if selector.name in [bad.name for bad in bads])]
+    counts_failures = any(metric_name(bad.selector) == selector.name for bad in bads)
+    names = [selector.name, *(metric_name(total.selector) for total in totals if counts_failures)]
     offset = f" offset {format_span(selector.offset)}" if selector.offset else ""
-    matchers = ",".join(map(format_matcher, kept))
-    return [f"{name or ''}{{{matchers}}}{offset}" for name in dict.fromkeys(names)]
+    inside = ",".join(map(format_matcher, kept))
+    return [f"{name or ''}{{{inside}}}{offset}" for name in dict.fromkeys(names)]
 
 
-def _selector(text: str) -> VectorSelector:
-    return cast(VectorSelector, promql_parser.parse(text))
-
-
-def _labels(selectors: Sequence[VectorSelector]) -> set[str]:
-    return {matcher.name for selector in selectors for matcher in selector.matchers.matchers} - {"__name__"}
+def _labels(terms: Sequence[Term]) -> set[str]:
+    return {matcher.name for term in terms for matcher in matchers(term.selector)} - {"__name__"}
 
 
 def _children(node: Expr) -> list[Expr]:
@@ -167,14 +162,6 @@ def _children(node: Expr) -> list[Expr]:
         case MatrixSelector():
             return [node.vector_selector]
     return node.args if isinstance(node, Call) else []
-
-
-def _nodes(node: Expr, depth: int = 0) -> Iterator[Expr]:
-    if depth > MAX_DEPTH:
-        raise Refused(f"this condition is nested more than {MAX_DEPTH} deep.")
-    yield node
-    for child in _children(node):
-        yield from _nodes(child, depth + 1)
 
 
 def _clock(node: Expr) -> str | None:
