@@ -2,6 +2,7 @@
 
 import sys
 import uuid
+from functools import partial
 from pathlib import Path
 from typing import Annotated
 
@@ -11,7 +12,7 @@ from bot.console import DEFAULT_CONFIG, ConfigPath, open_env, show, whoami
 from bot.freezes import propose, queries
 from bot.freezes.views import messages
 from core.common.errors import Refused, Unavailable
-from core.freezes.proposal import Kind, read_day
+from core.freezes.proposal import Kind, Proposal, read_day
 
 freeze = App(name="freeze")
 Days = Annotated[int | None, Parameter(help="For how many days. By default, the service's `freeze_for`.")]
@@ -34,36 +35,6 @@ def log(*, config: ConfigPath = DEFAULT_CONFIG) -> None:
     show(queries.log(open_env(config)))
 
 
-@freeze.command(name="propose")
-def propose_freeze(
-    service: str,
-    *,
-    days: Days = None,
-    until: Until = None,
-    reason: Reason = "",
-    diff: Diff = False,
-    file: File = None,
-    config: ConfigPath = DEFAULT_CONFIG,
-) -> None:
-    """Open a pull request that freezes a service or an agent."""
-    _change("freeze", service, days, until, reason, diff, file, config)
-
-
-@freeze.command
-def extend(
-    service: str,
-    *,
-    days: Days = None,
-    until: Until = None,
-    reason: Reason = "",
-    diff: Diff = False,
-    file: File = None,
-    config: ConfigPath = DEFAULT_CONFIG,
-) -> None:
-    """Open a pull request that makes a freeze longer."""
-    _change("extend", service, days, until, reason, diff, file, config)
-
-
 @freeze.command
 def lift(
     service: str,
@@ -74,7 +45,7 @@ def lift(
     config: ConfigPath = DEFAULT_CONFIG,
 ) -> None:
     """Open a pull request that ends a freeze."""
-    _change("lift", service, None, None, reason, diff, file, config)
+    _change("lift", service, reason=reason, diff=diff, file=file, config=config)
 
 
 @freeze.command
@@ -88,13 +59,14 @@ def decline(service: str, *, reason: Reason, config: ConfigPath = DEFAULT_CONFIG
 
 def _change(
     kind: Kind,
-    typed: str,
-    days: int | None,
-    until: str | None,
-    note: str,
-    diff: bool,
-    file: Path | None,
-    config: Path,
+    service: str,
+    *,
+    days: Days = None,
+    until: Until = None,
+    reason: Reason = "",
+    diff: Diff = False,
+    file: File = None,
+    config: ConfigPath = DEFAULT_CONFIG,
 ) -> None:
     env = open_env(config)
     if file and not diff:
@@ -104,14 +76,29 @@ def _change(
     text, path = (
         (queries.read_local(file), str(file)) if file else (queries.read_file(env), queries.path(env))
     )
-    service = typed if typed in queries.entries(text, path) else queries.service_named(env, typed)
-    last_day, who = read_day(until) if until else None, whoami()
-    asked = propose.draft(
-        env, uuid.uuid4().hex, kind, service, who, who, days=days, until=last_day, note=note
+    asked = Proposal(
+        key=uuid.uuid4().hex,
+        kind=kind,
+        service=service if service in queries.entries(text, path) else queries.service_named(env, service),
+        asked_at=env.now(),
+        who=whoami(),
+        name=whoami(),
+        days=days,
+        until=read_day(until) if until else None,
+        note=reason,
     )
+    asked = propose.draft(env, asked)
     if diff:
         sys.stdout.buffer.write(propose.diff(env, asked, text, path).encode())
     elif (proposal := propose.propose(env, asked)).url:
         show(messages.outcome(proposal))
     else:
         raise Unavailable(f"{proposal.trouble} Run this again: it will not open a second pull request.")
+
+
+freeze.command(
+    partial(_change, "freeze"), name="propose", help="Open a pull request that freezes a service or an agent."
+)
+freeze.command(
+    partial(_change, "extend"), name="extend", help="Open a pull request that makes a freeze longer."
+)

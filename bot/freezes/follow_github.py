@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from bot.env import Env
 from bot.freezes import queries
-from bot.freezes.record import record
+from bot.freezes.record import of_proposal, record
 from bot.freezes.store import freezes, proposals
 from bot.freezes.store.freezes import Seen
 from bot.freezes.views import messages
@@ -42,9 +42,8 @@ def redraw(env: Env, proposal: Proposal) -> None:
 
 
 def _redraw(env: Env, service: str, incident_id: int | None) -> None:
-    for id in {incident_id, *(incident.id for incident in queries.recent_incidents(env, service))}:
-        if id:
-            update.redraw(env, id)
+    for id in filter(None, {incident_id, *queries.recent_incidents(env, service)}):
+        update.redraw(env, id)
 
 
 def _no_longer_open(env: Env, still_open: list[Pull]) -> Iterator[tuple[Proposal, Pull]]:
@@ -94,7 +93,7 @@ def _in_force(env: Env, text: str | None) -> dict[str, Freeze]:
 
 def _record_outcome(env: Env, proposal: Proposal, pull: Pull) -> None:
     service, noun = proposal.service, f"{messages.NOUNS[proposal.kind]} #{pull.number}"
-    announce = partial(record, env, service, url=pull.url, incident_id=proposal.incident_id, news=True)
+    announce = partial(of_proposal, env, proposal, url=pull.url, news=True)
     entry = _in_force(env, freezes.seen(env.db).text).get(service)
     if pull.merged_at:
         now = f"Frozen through {entry.until} (UTC)." if entry else "The file has no freeze on it now."

@@ -1,7 +1,6 @@
 """What people ask for: to freeze, extend or lift by pull request, or to decline."""
 
 from contextlib import suppress
-from datetime import date
 
 from bot.env import Env
 from bot.freezes import follow_github, queries, record
@@ -12,7 +11,6 @@ from bot.render import markdown
 from bot.render.document import Document
 from core.common.errors import Refused, Unavailable
 from core.freezes import edit
-from core.freezes.freeze import Freeze
 from core.freezes.proposal import (
     KINDS,
     LONGEST_NOTE,
@@ -28,43 +26,20 @@ QUEUE_KEY = "freezes"
 _ACTS = {"freeze": "propose a freeze for", "extend": "extend a freeze on", "lift": "lift a freeze on"}
 
 
-def draft(
-    env: Env,
-    key: str,
-    kind: Kind,
-    service: str,
-    who: str,
-    name: str,
-    *,
-    days: int | None = None,
-    until: date | None = None,
-    note: str = "",
-    incident_id: int | None = None,
-) -> Proposal:
-    if days is not None and until:
+def draft(env: Env, asked: Proposal) -> Proposal:
+    """Check its terms, and give it a branch and the incident that it belongs to."""
+    if asked.days is not None and asked.until:
         raise Refused("Give a number of days or a last day, not both.")
-    if kind == "lift" and (days is not None or until):
+    if asked.kind == "lift" and (asked.days is not None or asked.until):
         raise Refused("A lift takes effect when it is merged, so it has no length.")
-    if days is not None and not 1 <= days <= MOST_DAYS:
+    if asked.days is not None and not 1 <= asked.days <= MOST_DAYS:
         raise Refused(f"A freeze is proposed for 1 to {MOST_DAYS} days at a time.")
-    _check_length(note)
-    if kind == "freeze":
-        incident_id = incident_id or max(
-            (incident.id for incident in queries.recent_incidents(env, service)), default=None
-        )
-    proposal = Proposal(
-        key=key,
-        kind=kind,
-        service=service,
-        asked_at=env.now(),
-        who=who,
-        name=name,
-        days=days,
-        until=until,
-        note=note.strip(),
-        incident_id=incident_id or queries.home_incident(env, service),
+    _check_length(asked.note)
+    latest = (
+        max(queries.recent_incidents(env, asked.service), default=None) if asked.kind == "freeze" else None
     )
-    return proposal.replace(branch=branch_for(proposal))
+    incident_id = asked.incident_id or latest or queries.home_incident(env, asked.service)
+    return asked.replace(note=asked.note.strip(), incident_id=incident_id, branch=branch_for(asked))
 
 
 def diff(env: Env, proposal: Proposal, text: str | None, path: str) -> str:
@@ -86,7 +61,9 @@ def propose(env: Env, asked: Proposal) -> Proposal:
     proposal = proposals.add(env.db, asked)
     if proposal.kind != asked.kind:
         raise _in_the_way(proposal.kind, proposal.service, proposal.url)
-    _record(env, proposal, asked.key, "freeze_asked", f"asked for a {messages.NOUNS[asked.kind]}", asked.who)
+    record.of_proposal(
+        env, proposal, asked.key, "freeze_asked", f"asked for a {messages.NOUNS[asked.kind]}", who=asked.who
+    )
     try:
         open_pull(env, proposal.key)
     except Unavailable:
@@ -109,7 +86,7 @@ def open_pull(env: Env, key: str) -> None:
         raise
     except Refused as refusal:
         kind = "freeze_refused" if proposal.kind == "freeze" else "refused"
-        _record(env, proposal, f"{key}/refused", kind, f"No {noun} was opened. {refusal}")
+        record.of_proposal(env, proposal, f"{key}/refused", kind, f"No {noun} was opened. {refusal}")
         proposals.change(env.db, proposal, state="refused", trouble=str(refusal))
     finally:
         follow_github.redraw(env, proposal)
@@ -136,12 +113,6 @@ def decline(env: Env, key: str, service: str, who: str, reason: str, incident_id
     record.record(env, service, key, "freeze_declined", text, who=who, detail=reason, incident_id=incident_id)
     if proposal:
         follow_github.redraw(env, proposals.change(env.db, proposal, state="closed"))
-
-
-def in_force(env: Env) -> list[Freeze]:
-    """The freezes that hold, as GitHub has them right now."""
-    follow_github.refresh(env)
-    return queries.current(env)
 
 
 def listing(env: Env, service: str | None = None) -> Document:
@@ -177,21 +148,11 @@ def _open(env: Env, proposal: Proposal) -> Proposal:
         edits = {queries.path(env): lambda file: edited(file, service, plan.entry)}
         pull = repo.propose(proposal.branch, pull_request.title(plan), body, edits)
     text = f"opened {messages.NOUNS[proposal.kind]} #{pull.number}"
-    _record(env, proposal, f"{proposal.key}/opened", "freeze_proposed", text, proposal.who, pull.url)
+    record.of_proposal(
+        env, proposal, f"{proposal.key}/opened", "freeze_proposed", text, who=proposal.who, url=pull.url
+    )
     opened = {"branch": pull.branch, "number": pull.number, "url": pull.url}
     return proposals.change(env.db, proposal, state="open", trouble=None, **opened)
-
-
-def _record(
-    env: Env,
-    proposal: Proposal,
-    key: str,
-    kind: str,
-    text: str,
-    who: str | None = None,
-    url: str | None = None,
-) -> None:
-    record.record(env, proposal.service, key, kind, text, who=who, url=url, incident_id=proposal.incident_id)
 
 
 def _in_the_way(kind: Kind, service: str, url: str | None) -> Refused:

@@ -103,10 +103,10 @@ def card_section(env: Env, card: Card) -> Section:
     return Section([line] if line else [], buttons.shown, buttons.more)
 
 
-def recent_incidents(env: Env, service: str) -> list[Incident]:
-    """The service's incidents that a change in its freeze belongs to."""
+def recent_incidents(env: Env, service: str) -> list[int]:
+    """The ids of the service's incidents that a change in its freeze belongs to."""
     return [
-        incident
+        incident.id
         for incident in incidents.all_current(env.db)
         if incident.service == service
         and (
@@ -121,7 +121,7 @@ def home_incident(env: Env, service: str) -> int | None:
     merged = proposals.last_merged(env.db, service)
     if merged and merged.incident_id and merged.until and env.now().date() <= merged.until + DAY:
         return merged.incident_id
-    return max((incident.id for incident in recent_incidents(env, service)), default=None)
+    return max(recent_incidents(env, service), default=None)
 
 
 def service_named(env: Env, typed: str) -> str:

@@ -3,6 +3,7 @@
 import uuid
 from contextlib import suppress
 from hashlib import sha256
+from typing import Any
 
 from pydantic import Field, ValidationError
 
@@ -15,6 +16,7 @@ from bot.incidents.store import incidents
 from bot.slack import outbox
 from core.common.errors import Refused
 from core.common.model import Model, refusal
+from core.freezes.proposal import Proposal
 from core.incidents.incident import Event
 
 
@@ -36,14 +38,17 @@ def record(
         return
     event = Event(at=env.now(), kind=kind, text=text, who=who, url=url, detail=detail)
     home = incident_id or queries.home_incident(env, service)
-    for id in {home, *(incident.id for incident in queries.recent_incidents(env, service))}:
-        if id:
-            actions.record(env, id, key, kind, text, who, url, detail)
+    for id in filter(None, {home, *queries.recent_incidents(env, service)}):
+        actions.record(env, id, key, kind, text, who, url, detail)
     if news and home:
         threads.reply(env, incidents.get(env.db, home), key, messages.news(service, event))
     elif news:
         outbox.announce(env, service, key, messages.news(service, event))
     freezes.add_event(env.db, key, service, event)  # last, so that a crash repeats the rest
+
+
+def of_proposal(env: Env, proposal: Proposal, key: str, kind: str, text: str, **more: Any) -> None:
+    record(env, proposal.service, key, kind, text, incident_id=proposal.incident_id, **more)
 
 
 def keyed(service: str, key: str) -> str:

@@ -1,14 +1,16 @@
 """`/freeze`, and the buttons that open, decline and extend a freeze."""
 
+from typing import Any
+
 from bot.env import Env
-from bot.freezes import propose, queries, record
+from bot.freezes import follow_github, propose, queries, record
 from bot.freezes.views import messages
 from bot.incidents.store import incidents
 from bot.render.document import Line
 from bot.slack.asks import Answer, Ask, require_one_of
 from core.common.errors import Refused
 from core.common.keys import leading_name
-from core.freezes.proposal import Kind, read_day, read_terms
+from core.freezes.proposal import Kind, Proposal, read_day, read_terms
 from core.incidents.incident import parse_id
 
 _KINDS: dict[str, Kind] = {"freeze propose": "freeze", "freeze extend": "extend", "freeze lift": "lift"}
@@ -25,9 +27,7 @@ def log(env: Env, ask: Ask) -> Answer:
 def change(env: Env, ask: Ask) -> Answer:
     service, terms = _service_and_rest(env, ask)
     days, until, note = read_terms(terms)
-    kind = _KINDS[ask.action]
-    asked = propose.draft(env, ask.id, kind, service, ask.user, ask.name, days=days, until=until, note=note)
-    return messages.outcome(propose.propose(env, asked))
+    return _propose(env, ask, _KINDS[ask.action], service, days=days, until=until, note=note)
 
 
 def decline(env: Env, ask: Ask) -> Answer:
@@ -39,20 +39,17 @@ def decline(env: Env, ask: Ask) -> Answer:
 def propose_from_card(env: Env, ask: Ask) -> Answer:
     incident = incidents.get(env.db, parse_id(ask.value))
     service = _permitted(env, ask, incident.service, incident.id)
-    asked = propose.draft(env, ask.id, "freeze", service, ask.user, ask.name, incident_id=incident.id)
-    return messages.outcome(propose.propose(env, asked))
+    return _propose(env, ask, "freeze", service, incident_id=incident.id)
 
 
 def extend_from_reminder(env: Env, ask: Ask) -> Answer:
     day, _, service = ask.value.partition(" ")
     _permitted(env, ask, service)
-    if later := [
-        entry for entry in propose.in_force(env) if entry.app == service and entry.until > read_day(day)
-    ]:
-        raise Refused(f"That freeze has been extended already, through {later[0].until}.")
-    return messages.outcome(
-        propose.propose(env, propose.draft(env, ask.id, "extend", service, ask.user, ask.name))
-    )
+    follow_github.refresh(env)
+    for entry in queries.current(env):
+        if entry.app == service and entry.until > read_day(day):
+            raise Refused(f"That freeze has been extended already, through {entry.until}.")
+    return _propose(env, ask, "extend", service)
 
 
 def ask_why(env: Env, ask: Ask) -> Answer:
@@ -66,6 +63,13 @@ def decline_from_card(env: Env, ask: Ask) -> Answer:
     service = _permitted(env, ask, incident.service, incident.id)
     propose.decline(env, ask.id, service, ask.user, ask.answers.get("reason", ""), incident.id)
     return None
+
+
+def _propose(env: Env, ask: Ask, kind: Kind, service: str, **terms: Any) -> Answer:
+    asked = Proposal(
+        key=ask.id, kind=kind, service=service, asked_at=env.now(), who=ask.user, name=ask.name, **terms
+    )
+    return messages.outcome(propose.propose(env, propose.draft(env, asked)))
 
 
 def _service_and_rest(env: Env, ask: Ask) -> tuple[str, str]:
