@@ -6,7 +6,7 @@ from datetime import timedelta
 from starlette.routing import Route
 
 from bot import upkeep
-from bot.agents.store import imports, keys, reviews, runs, traces
+from bot.agents.store import imports, reviews, runs, traces
 from bot.budgets import store as budget_store
 from bot.changes import record as change_record
 from bot.changes import routes as change_routes
@@ -254,7 +254,7 @@ TABLES = [
     proposals.table,
     rules.table,
     rules.reported,
-    keys.table,
+    runs.keys,
     reviews.table,
     imports.table,
     runs.table,

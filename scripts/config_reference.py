@@ -4,7 +4,7 @@ import json
 import re
 from typing import Any
 
-from bot.config.schema import json_schema
+from bot.config.entries import json_schema
 
 _INTRODUCTION = """\
 <!-- Made from the schema: python -m scripts.config_reference > docs/config.md -->

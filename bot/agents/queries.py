@@ -4,7 +4,7 @@ from datetime import datetime
 
 from bot.agents.store import imports, runs, tallies
 from bot.agents.store.catch_up import catch_up
-from bot.agents.store.keys import digest_key
+from bot.agents.store.runs import digest_key
 from bot.changes.queries import recent_deploys
 from bot.env import Env
 from core.agents.agent import Agent, unconfigured

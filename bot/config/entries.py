@@ -1,16 +1,16 @@
-"""burnbot.yaml as it is written. Its JSON Schema is made from these models."""
+"""burnbot.yaml as it is written, and its JSON Schema."""
 
+import json
+from datetime import timedelta
 from typing import Annotated, Any, Literal, Self
 
 from pydantic import AfterValidator, Field, PlainValidator, field_validator, model_validator
+from pydantic.json_schema import GenerateJsonSchema
 
 from bot.config.fields import Names, Upper
-from bot.config.settings import (
-    Settings,
-    Team,
-)
+from bot.config.settings import Settings, Team
 from core.agents.steps import Plan, read_plan
-from core.common.model import DAY, Labels, WindowLength
+from core.common.model import DAY, Labels, WindowLength, format_span
 from core.common.written import Lower, Name, Objective, Percent, Written, one_or_more
 from core.common.yaml import with_types
 from core.slo import expressions
@@ -157,3 +157,19 @@ class ConfigFile(Settings):
         None, description="Sloth's --default-slo-period, which its files omit. The default is 30d."
     )
     agents: tuple[AgentEntry, ...] = Field((), description="An entry for each kind of run.")
+
+
+class _AsWritten(GenerateJsonSchema):
+    def encode_default(self, dft: Any) -> Any:
+        return format_span(dft) if isinstance(dft, timedelta) else super().encode_default(dft)
+
+    def field_title_should_be_set(self, schema: Any) -> bool:
+        return False
+
+
+def json_schema() -> str:
+    schema = ConfigFile.model_json_schema(schema_generator=_AsWritten)
+    return (
+        json.dumps({"$schema": _AsWritten.schema_dialect} | schema | {"title": "burnbot.yaml"}, indent=1)
+        + "\n"
+    )

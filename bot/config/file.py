@@ -1,6 +1,8 @@
 """burnbot.yaml and its spec files in; a Config out."""
 
-from collections.abc import Mapping
+import glob
+from collections.abc import Mapping, Sequence
+from datetime import timedelta
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -8,14 +10,15 @@ from typing import Any
 from bot.config.disk import read_bytes
 from bot.config.entries import AgentEntry, ConfigFile, ServiceEntry, SubjectEntry
 from bot.config.settings import Backend, Config, Settings, Team
-from bot.config.specs import read_specs
 from core.agents.agent import Agent
 from core.common.errors import Refused
 from core.common.written import validate
-from core.common.yaml import MAX_BYTES, Yaml, read_yaml
+from core.common.yaml import MAX_BYTES, Yaml, read_documents, read_yaml
 from core.slo.rules import identity
 from core.slo.slo import Maintenance, Policy, Slo
 from core.specs.documents import Specs
+
+MAX_FILES = 5000
 
 
 def load(path: Path) -> Config:
@@ -34,7 +37,7 @@ def _build(document: Yaml, home: Path) -> Config:
         raise Refused(f"{document.source} has nothing to watch: expected `services`, `specs` or `agents`.")
     if (file.services or file.specs) and not file.prometheus:
         raise Refused(f"{document.source}: prometheus.url: expected the address of the services' Prometheus.")
-    specs = read_specs(file.specs, home, file.sloth_window)
+    specs = _read_specs(file.specs, home, file.sloth_window)
     slos = _slos(file, document, specs)
     return Config(
         **{key: value for key, value in file if key in Settings.model_fields}
@@ -154,3 +157,28 @@ def _anchored(backend: Backend | None, home: Path) -> Backend | None:
 
 def _refusal(document: Yaml, section: str, number: int, cause: str) -> Refused:
     return Refused(f"{document.where((section, number))}: {section}.{number}: {cause}.")
+
+
+def _read_specs(patterns: Sequence[str], home: Path, sloth_window: timedelta | None) -> Specs:
+    by_pattern = {pattern: _files(pattern, home) for pattern in patterns}
+    skipped = [f"{pattern}: no file matches it." for pattern, paths in by_pattern.items() if not paths]
+    paths = list(dict.fromkeys(path for paths in by_pattern.values() for path in paths))
+    if len(paths) > MAX_FILES:
+        raise Refused(f"specs: {len(paths):,} files match, and the limit is {MAX_FILES:,}.")
+    documents: list[Yaml] = []
+    for path in paths:
+        try:
+            documents += read_documents(read_bytes(path, MAX_BYTES), str(path)) or [Yaml(None, str(path))]
+        except Refused as refusal:
+            skipped.append(str(refusal))
+    specs = Specs(documents, sloth_window)
+    specs.skipped[:0] = skipped
+    return specs
+
+
+def _files(pattern: str, home: Path) -> list[Path]:
+    # Path.glob takes no absolute pattern.
+    names = glob.glob(str(Path(pattern).expanduser()), root_dir=home, recursive=True)  # noqa: PTH207
+    matches = [home / name for name in sorted(names)]
+    inside = (sorted(path.rglob("*.y*ml")) if path.is_dir() else [path] for path in matches)
+    return [path for paths in inside for path in paths if path.is_file()]

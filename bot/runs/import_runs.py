@@ -11,7 +11,7 @@ from pydantic_core import from_json, to_json
 
 from bot.agents.queries import configured
 from bot.agents.store import imports, runs, traces
-from bot.agents.store.keys import digest_key
+from bot.agents.store.runs import digest_key
 from bot.env import Env
 from bot.runs.disk_sort import sorted_batches
 from bot.runs.follow_up import Receipt, follow_up

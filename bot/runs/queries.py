@@ -10,8 +10,8 @@ from bot.agents.store.reviews import Review
 from bot.closing.citations import breaches
 from bot.env import Env
 from core.agents.agent import Agent
+from core.agents.budget import Suggestion, suggested
 from core.agents.run import Run, kind_named, storable
-from core.agents.suggest import Suggestion, suggested
 from core.agents.trace import Checked, Step, check, side_by_side
 from core.closing.guard import Breach
 from core.common.errors import Refused

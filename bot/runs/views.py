@@ -21,7 +21,7 @@ from bot.render.document import (
 from bot.runs.follow_up import Receipt
 from bot.runs.queries import Drill
 from core.agents.agent import Agent
-from core.agents.suggest import Suggestion
+from core.agents.budget import Suggestion
 from core.agents.trace import FAULTS, Mark, Step
 from core.common.model import MINUTE, format_span
 from core.common.numbers import lasting, percent, plural

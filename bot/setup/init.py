@@ -7,8 +7,8 @@ from typing import Annotated
 
 from cyclopts import Parameter
 
+from bot.config.entries import json_schema
 from bot.config.file import load
-from bot.config.schema import json_schema
 from bot.config.settings import Backend, Config
 from bot.console import DEFAULT_CONFIG, At, ConfigPath, parse_time
 from bot.env import Env

@@ -1,7 +1,8 @@
-"""How an agent's budget stands."""
+"""How an agent's budget stands, and what budget its runs so far would have kept to."""
 
 import math
 from collections import Counter
+from datetime import timedelta
 from fractions import Fraction
 from operator import not_
 from typing import Literal, NamedTuple
@@ -11,10 +12,12 @@ from pydantic import Field
 from core.agents.agent import Agent
 from core.agents.run import Outcome
 from core.agents.trace import Checked, Trace, is_miss
-from core.common.model import Labels, Model, Moment
+from core.common.model import Labels, Model, Moment, Span
 
 Decision = Literal["SHIP", "FREEZE", "UNKNOWN"]
 _STEPS_LISTED = 5
+_SIGMAS = 1.645  # one-sided 95%
+_MOST_STRETCH = 7  # a first hour's runs say little about a week
 
 
 class RunTally(NamedTuple):
@@ -147,4 +150,33 @@ def brief(checked: Checked) -> Brief:
         differs=tuple((step.ran, step.differing) for step in faults if step.ran and step.differing),
         unverified=tuple(step.ran for step in faults if step.ran and step.mark == "unverified"),
         traits=traits(checked),
+    )
+
+
+class Suggestion(Model):
+    runs: int
+    misses: int
+    history: Span
+    taken_as: Span  # longer than the history, if that is very short
+    window: Span
+    budget: int
+    objective: float | None  # None when so many runs miss that no objective means anything
+
+
+def suggested(runs: int, misses: int, history: timedelta, window: timedelta) -> Suggestion:
+    """At the same rate, chance alone would spend this budget in about one window in twenty."""
+    windows = max(history / window, 1 / _MOST_STRETCH)
+    # Misses are taken as Poisson. Their rate is itself only an estimate, which widens the spread.
+    expected = (misses + 0.5) / windows
+    budget = math.ceil(expected + _SIGMAS * math.sqrt(expected * (1 + 1 / windows))) + 1
+    good = 100 * (1 - budget / (runs / windows))
+    scale = 1 if good < 98 else 10 if good < 99.8 else 1000
+    return Suggestion(
+        runs=runs,
+        misses=misses,
+        history=history,
+        taken_as=windows * window,
+        window=window,
+        budget=budget,
+        objective=math.floor(good * scale) / scale if good >= 1 else None,
     )

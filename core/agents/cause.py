@@ -1,24 +1,29 @@
-"""Runs in the shape of a service's traffic, so that the same search finds what their misses share."""
+"""What an agent's misses share, and whether a deploy is to blame. Runs are searched as traffic is."""
 
+import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
-from core.agents import versions
 from core.agents.budget import Shared, ToolMisses
 from core.budgets.counts import Breakdown, Counts
+from core.budgets.likelihood import Mask
 from core.cause.cause import Cause
 from core.cause.explain import find_cause
 from core.cause.readings import CauseReadings
 from core.cause.slices import find_slices
+from core.cause.suspect import Suspect
 from core.changes.deploy import Deploy
+from core.changes.merge import same_version
 from core.common.model import Labels, moment
 
+_VERSION_LABELS = ("version", "prompt_version")
 # The labels that every run has. Only a miss has a tool at fault or an error, so those would win any search.
-SETUP = (*versions.LABELS, "model")
+SETUP = (*_VERSION_LABELS, "model")
 _MOST_ROWS = 40
+_BY_CHANCE = 0.1  # how often a blameless deploy may be blamed
 
 
 class Cell(NamedTuple):
@@ -56,7 +61,7 @@ def deploys(kind: str, cells: Sequence[Cell], logged: Sequence[Deploy] | None) -
     """The first run on a new agent or prompt version is a deploy, unless the deploy log has it already."""
     known = [*(logged or ())]
     cells = sorted(cells, key=lambda cell: cell.first_at)
-    for column in range(len(versions.LABELS)):
+    for column in range(len(_VERSION_LABELS)):
         first_seen: dict[str, float] = {}
         for cell in cells:
             if version := cell.setup[column]:
@@ -67,7 +72,7 @@ def deploys(kind: str, cells: Sequence[Cell], logged: Sequence[Deploy] | None) -
             for version, at in [*first_seen.items()][1:][-_MOST_ROWS:]
             if version not in in_log
         ]
-    if logged is None and not any(any(cell.setup[: len(versions.LABELS)]) for cell in cells):
+    if logged is None and not any(any(cell.setup[: len(_VERSION_LABELS)]) for cell in cells):
         return None
     return tuple(sorted(known, key=lambda deploy: deploy.deployed_at))
 
@@ -86,7 +91,7 @@ def explain(readings: CauseReadings, faults: Sequence[ToolMisses]) -> Cause:
     errors = [share.value for share in _fault_shares(faults) if share.label == "error"]
     whole = [part for part in cause.slices if not part.labels]
     cause = cause.replace(slices=tuple(slices or whole), statuses=tuple(errors[:3]))
-    blame = versions.blame(cause, readings)
+    blame = _blame(cause, readings)
     cleared = [ruled for ruled in cause.ruled_out if not blame or ruled.deploy != blame.change]
     return cause.replace(suspects=(blame,) if blame else (), ruled_out=tuple(cleared))
 
@@ -114,3 +119,79 @@ def _fault_shares(faults: Sequence[ToolMisses]) -> list[Shared]:
     for tool, error, count in faults:
         misses.update({(label, value): count for label, value in (("tool", tool), ("error", error)) if value})
     return [Shared(*pair, count, None) for pair, count in misses.most_common()]
+
+
+def _blame(cause: Cause, readings: CauseReadings) -> Suspect | None:
+    """The deploy that the search blamed, or the one whose version is its slice, if beyond chance."""
+    assert readings.breakdown
+    rows, deploys = readings.breakdown, readings.deploys or ()
+    sliced = [
+        part.labels[label] for part in cause.slices[:1] for label in _VERSION_LABELS if label in part.labels
+    ]
+    suspects = [cause.deploy] if cause.deploy else []
+    suspects += [
+        deploy for deploy in reversed(deploys) if any(same_version(value, deploy.version) for value in sliced)
+    ]
+    limit = _BY_CHANCE / max(len(deploys), 1)  # the more deploys, the likelier that one lines up by luck
+    for deploy in suspects:
+        for label in _VERSION_LABELS:
+            values = np.array([row.get(label, "") for row in rows.labels])
+            new = np.array([same_version(value, deploy.version) for value in values])
+            if new.any():
+                suspect = _against_earlier(rows, values, new, limit, deploy)
+                break
+        else:
+            since = np.broadcast_to(rows.edges[1:] > deploy.deployed_at.timestamp(), rows.total.shape)
+            suspect = cause.suspect if _chance(rows, since, ~since) <= limit else None
+        if suspect:
+            return suspect
+    return None
+
+
+def _against_earlier(
+    rows: Breakdown, values: np.ndarray, new: Mask, limit: float, deploy: Deploy
+) -> Suspect | None:
+    ran = np.flatnonzero(new @ rows.total)
+    before = rows.total[:, : ran[0] + 1] * ~new[:, None]
+    old = np.isin(values, values[before.any(axis=1)])
+    if not old.any() or _chance(rows, new, old) > limit:
+        return None
+    on, off = (f"{rows.bad[side].sum():,.0f} of {rows.total[side].sum():,.0f}" for side in (new, old))
+    return Suspect(
+        service=deploy.service,
+        change=deploy,
+        basis="versions",
+        firm=True,
+        why=f"{on} runs on {deploy.version} missed, against {off} on earlier versions.",
+        roll_back_to=_latest(values, before),
+        replaced_by=_successor(rows, values, new),
+    )
+
+
+def _successor(rows: Breakdown, values: np.ndarray, new: Mask) -> str | None:
+    """The version that runs now, if the blamed one has stopped and runs have missed less since."""
+    ran = np.flatnonzero(new @ rows.total)
+    share = rows.total[new].sum() / rows.total[:, ran[0] : ran[-1] + 1].sum()
+    later, later_bad = rows.total[:, ran[-1] + 1 :], rows.bad[:, ran[-1] + 1 :]
+    gone = (1 - share) ** later.sum() < _BY_CHANCE
+    better = later_bad.sum() < later.sum() * rows.bad[new].sum() / rows.total[new].sum() / 2
+    return _latest(values, later) if gone and better else None
+
+
+def _latest(values: np.ndarray, runs: np.ndarray) -> str | None:
+    return str(values[runs[:, np.flatnonzero(runs.sum(axis=0))[-1]].argmax()]) or None
+
+
+def _chance(rows: Breakdown, on: Mask, off: Mask) -> float:
+    """Fisher's exact test: the chance that `on` gets this many misses or more, if they fall at random."""
+    runs, others = int(rows.total[on].sum()), int(rows.total[off].sum())
+    own = int(rows.bad[on].sum())
+    misses = own + int(rows.bad[off].sum())
+    return sum(
+        math.exp(_ways(runs, n) + _ways(others, misses - n) - _ways(runs + others, misses))
+        for n in range(own, min(runs, misses) + 1)
+    )
+
+
+def _ways(among: int, chosen: int) -> float:
+    return math.lgamma(among + 1) - math.lgamma(chosen + 1) - math.lgamma(among - chosen + 1)

@@ -19,8 +19,7 @@ from bot.incidents.store import alerts, incidents
 from bot.runs import follow_up
 from bot.runs import queries as run_queries
 from bot.runs.import_runs import receive
-from bot.runs.receive_spans import JSON
-from bot.runs.receive_spans import receive as receive_spans
+from bot.runs.routes import JSON, receive_spans
 from bot.triage import gather
 from core.common.errors import Refused
 from core.triage.bundle import Bundle

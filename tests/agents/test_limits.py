@@ -10,7 +10,7 @@ from hypothesis import strategies as st
 from bot.agents.store import imports, runs, tallies
 from bot.incidents import agent_alerts
 from bot.runs import disk_sort, import_runs
-from core.agents.wire import holds_more_than
+from core.agents.otlp import holds_more_than
 from core.common import jsonl
 from core.common.errors import Refused
 from core.common.model import DAY

@@ -6,10 +6,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from core.agents.agent import Agent
-from core.agents.budget import RunReadings, RunTally, allowance, run_budget
+from core.agents.budget import RunReadings, RunTally, allowance, run_budget, suggested
 from core.agents.records import RecordReader, fold
 from core.agents.run import Run
-from core.agents.suggest import suggested
 from core.agents.trace import check, side_by_side
 from core.common.errors import Refused
 from core.common.model import DAY

@@ -6,8 +6,8 @@ from pathlib import Path
 
 import pytest
 
+from bot.config.entries import json_schema
 from bot.config.file import load
-from bot.config.schema import json_schema
 from core.common.errors import Refused
 from core.common.model import DAY
 from core.incidents.alert import Alert

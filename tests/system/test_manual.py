@@ -10,8 +10,8 @@ import pytest
 import yaml
 
 from bot.cli import app
+from bot.config.entries import json_schema
 from bot.config.file import load
-from bot.config.schema import json_schema
 from bot.config.settings import Secrets
 from bot.demo import servers
 from core.freezes import freeze

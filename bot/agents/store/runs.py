@@ -3,6 +3,7 @@
 import json
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import (
@@ -14,6 +15,7 @@ from sqlalchemy import (
     Double,
     Engine,
     Index,
+    LargeBinary,
     String,
     Table,
     Text,
@@ -66,6 +68,8 @@ table = Table(
 c = table.c
 Agents = Mapping[str, Agent]
 Key = tuple[str, str]  # a run's id and kind
+# The key of the digests that stand in for arguments. A migration makes one at random for each database.
+keys = Table("digest_key", metadata, Column("key", LargeBinary, primary_key=True))
 
 
 def save(db: Engine, agents: Agents, updates: Sequence[Update], now: datetime) -> list[Run]:
@@ -230,3 +234,10 @@ def _body(run: Run) -> str:
 
 def _checked_by(agent: Agent) -> str:
     return config_digest(agent.plan, agent.lookups, *plan_digests(agent.plan_arguments, agent.digest_key))
+
+
+@lru_cache(maxsize=4)
+def digest_key(db: Engine) -> bytes:
+    with db.connect() as connection:
+        key: bytes = connection.execute(select(keys.c.key)).scalar_one()
+    return key
