@@ -19,7 +19,7 @@ from bot.triage.store import bundles
 from core.agents.run import Run
 from core.cause.cause import Culprit
 from core.closing import check, condition, culprit, guard, wording
-from core.closing.draft import READY, Draft, Outcome, Waiting, parse_began, says_something, tidy
+from core.closing.draft import READY, CloseResult, Draft, Waiting, parse_began, says_something, tidy
 from core.closing.rule import CheckTest, Closure, Guard, Kind, Replay, Rule, Test, TooEarly, named_id
 from core.common.errors import Refused, Unavailable
 from core.common.model import HOUR
@@ -67,7 +67,7 @@ class Gaps(dict[str, Exception]):
         )
 
 
-def close(env: Env, incident_id: int, draft: Draft, who: str) -> Outcome:
+def close(env: Env, incident_id: int, draft: Draft, who: str) -> CloseResult:
     incident = incidents.lead(env.db, incident_id)
     if closures.find(env.db, incident.id):
         return _finish(env, incident)
@@ -120,7 +120,7 @@ def remind(env: Env) -> None:
         record(env, incident.id, "reminded", "reminded", "Reminded its owner to close it")
 
 
-def _attempt(env: Env, incident: Incident, draft: Draft, who: str) -> Outcome:
+def _attempt(env: Env, incident: Incident, draft: Draft, who: str) -> CloseResult:
     """Check every part of the form, and close the incident if there is no gap. Otherwise write nothing."""
     gaps = Gaps()
     with gaps.noting(_NOT_OVER):
@@ -129,7 +129,7 @@ def _attempt(env: Env, incident: Incident, draft: Draft, who: str) -> Outcome:
     bad: list[Run] = []
     with gaps.noting("Runs"):
         bad = replays.named_runs(env, incident, draft.runs)
-    closure, outcome = _closure(env, incident, draft, bad, who, gaps), Outcome(incident=incident)
+    closure, outcome = _closure(env, incident, draft, bad, who, gaps), CloseResult(incident=incident)
     if draft.how == "rule":
         outcome = _with_rule(env, incident, draft, bad, closure, gaps)
     if gaps:
@@ -175,7 +175,7 @@ def _closure(env: Env, incident: Incident, draft: Draft, bad: Sequence[Run], who
 
 def _with_rule(
     env: Env, incident: Incident, draft: Draft, bad: Sequence[Run], closure: Closure, gaps: Gaps
-) -> Outcome:
+) -> CloseResult:
     rule = Rule(
         text=draft.rule,
         source=incident.name,
@@ -217,7 +217,7 @@ def _with_rule(
         with suppress(Refused, Unavailable):
             ready = replays.ready_alert(env, incident, closure.cause.slices, during)
     offered = ready.condition if ready and not finding and ready.condition != draft.test else None
-    return Outcome(incident=incident, rule=rule, replayed=finding, ready=offered, sharper=sharper)
+    return CloseResult(incident=incident, rule=rule, replayed=finding, ready=offered, sharper=sharper)
 
 
 def _test(draft: Draft, rule: Rule) -> Test:
@@ -250,7 +250,7 @@ def _sharpen(env: Env, draft: Draft) -> str | None:
     return None if wording.why_vague(reply.value.rule) else reply.value.rule
 
 
-def _finish(env: Env, incident: Incident) -> Outcome:
+def _finish(env: Env, incident: Incident) -> CloseResult:
     """What follows from a stored closure. It is safe to repeat, so closing again mends a crash."""
     closure = closures.find(env.db, incident.id)
     assert closure
@@ -258,7 +258,7 @@ def _finish(env: Env, incident: Incident) -> Outcome:
     incidents.close(env.db, incident.id, closure.at, closure.how)
     how = f"with {rule.name}" if rule else f"as {closure.how}: {closure.reason}"
     record(env, incident.id, "closed", "closed", f"closed it {how}", closure.who)
-    return Outcome(
+    return CloseResult(
         incident=incidents.get(env.db, incident.id),
         closure=closure,
         rule=rule,

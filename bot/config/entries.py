@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, PlainValidator, field_validator, mod
 from pydantic.json_schema import GenerateJsonSchema
 
 from bot.config.fields import Names, Upper
-from bot.config.settings import Settings, Team
+from bot.config.settings import Team, TopLevelKeys
 from core.agents.steps import Plan, read_plan
 from core.common.model import DAY, Labels, WindowLength, format_span
 from core.common.written import Lower, Name, Objective, Percent, Written, one_or_more
@@ -146,7 +146,7 @@ class AgentEntry(SubjectEntry):
         return self
 
 
-class ConfigFile(Settings):
+class ConfigFile(TopLevelKeys):
     """burnbot.yaml. Secrets come from the environment, never from this file."""
 
     services: tuple[ServiceEntry, ...] = Field((), description="An entry for each SLO.")

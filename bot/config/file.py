@@ -9,7 +9,7 @@ from typing import Any
 
 from bot.config.disk import read_bytes
 from bot.config.entries import AgentEntry, ConfigFile, ServiceEntry, SubjectEntry
-from bot.config.settings import Backend, Config, Settings, Team
+from bot.config.settings import Backend, Config, Team, TopLevelKeys
 from core.agents.agent import Agent
 from core.common.errors import Refused
 from core.common.written import validate
@@ -40,7 +40,7 @@ def _build(document: Yaml, home: Path) -> Config:
     specs = _read_specs(file.specs, home, file.sloth_window)
     slos = _slos(file, document, specs)
     return Config(
-        **{key: value for key, value in file if key in Settings.model_fields}
+        **{key: value for key, value in file if key in TopLevelKeys.model_fields}
         | {
             "prometheus": _anchored(file.prometheus, home),
             "alertmanager": _anchored(file.alertmanager, home),

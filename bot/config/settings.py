@@ -126,7 +126,7 @@ class Team(Written):
     depends_on: Names = Field((), description="The services that it calls, where no metric shows that.")
 
 
-class Settings(Written):
+class TopLevelKeys(Written):
     """The top-level keys of burnbot.yaml that are used as they are written."""
 
     prometheus: Backend | None = Field(None, description="Needed for `services` and `specs`.")
@@ -142,7 +142,7 @@ class Settings(Written):
     retention: WindowLength = Field(90 * DAY, description="How long records are kept.")
 
 
-class Config(Settings):
+class Config(TopLevelKeys):
     """burnbot.yaml with its spec files read in."""
 
     slos: tuple[Slo, ...] = ()

@@ -124,11 +124,11 @@ def agent(env: Env, typed: str, only: str, page: int) -> Values:
 
 
 def run(env: Env, id: str, kind: str) -> Values:
-    drill = run_queries.drill(env, id, kind or None)
+    detail = run_queries.detail(env, id, kind or None)
     return {
-        "drill": drill,
-        "configured": drill.agent.service in agent_queries.configured(env),
-        "breaches": rulebook_views.breaches(drill.breaches),
+        "detail": detail,
+        "configured": detail.agent.service in agent_queries.configured(env),
+        "breaches": rulebook_views.breaches(detail.breaches),
         "now": env.now(),
         "most": _STEPS,
     }

@@ -5,7 +5,7 @@ from contextlib import ExitStack, suppress
 from pathlib import Path
 
 from bot.budgets import refresh as budget_refresh
-from bot.closing import close as closing_close
+from bot.closing.close import close
 from bot.closing.queries import draft
 from bot.closing.views import form as closing_form
 from bot.demo import scenes
@@ -101,8 +101,7 @@ def _close(screen: Screen, stack: Stack, incident: Incident) -> None:
     with screen.doing("An alert for the failing route is replayed over the incident and the week before"):
         filled = draft(env, incident).replace(loads="prometheus/checkout.rules.yml")
         vague, concrete = (
-            closing_close.close(env, incident.id, filled.replace(rule=rule), "demo")
-            for rule in (_VAGUE, _RULE)
+            close(env, incident.id, filled.replace(rule=rule), "demo") for rule in (_VAGUE, _RULE)
         )
     screen.frame("A first try", closing_form.outcome(vague), "yellow")
     screen.frame("A second try", closing_form.outcome(concrete), "green")

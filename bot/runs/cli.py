@@ -97,15 +97,15 @@ def trace(
     env, who = _open(config), whoami()
     run_id, kind = queries.parse_run_and_kind(env, " ".join(run))
     if finding is not None:
-        drill = queries.drill(env, run_id, kind) if run_id else queries.last_seen_by(env, who, kind)
+        detail = queries.detail(env, run_id, kind) if run_id else queries.last_seen_by(env, who, kind)
     else:
-        drill = review.look(env, who, run_id, kind)
-    show(views.drill(drill))
+        detail = review.look(env, who, run_id, kind)
+    show(views.detail(detail))
     if finding is None and sys.stdin.isatty() and sys.stdout.isatty():
         finding = _answer("Your finding (Enter to skip): ") or None
         incident = bool(finding) and _answer("Open an incident? [y/N] ").lower().startswith("y")
     if finding is not None:
-        recorded = review.record_finding(env, drill, who, finding, incident)
+        recorded = review.record_finding(env, detail, who, finding, incident)
         if recorded.incident_id:
             incident_update.update(env, recorded.incident_id)
         show([views.finding(recorded)])

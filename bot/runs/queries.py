@@ -17,7 +17,7 @@ from core.closing.guard import Breach
 from core.common.errors import Refused
 
 
-class Drill(NamedTuple):
+class RunDetail(NamedTuple):
     """A run, laid out for a person to review."""
 
     agent: Agent
@@ -39,29 +39,29 @@ def parse_run_and_kind(env: Env, words: str) -> tuple[str | None, str | None]:
     return words or None, None
 
 
-def drill(env: Env, run_id: str, kind: str | None = None) -> Drill:
+def detail(env: Env, run_id: str, kind: str | None = None) -> RunDetail:
     matches = [run for run in runs.find(env.db, [storable(run_id)]) if kind in (run.kind, None)]
     if not matches:
         raise Refused(f"There is no run {run_id[:200]!r}{f' of {kind[:200]}' if kind else ''}.")
     if len(matches) > 1:
         kinds = " and ".join(sorted(run.kind for run in matches))
         raise Refused(f"{kinds} each have a run {run_id}. Say which kind.")
-    return _drill(env, matches[0])
+    return _detail(env, matches[0])
 
 
-def unseen(env: Env, kind: str | None = None) -> Drill:
+def unseen(env: Env, kind: str | None = None) -> RunDetail:
     kinds = _kinds(env, kind)
     if run := reviews.unseen(env.db, kinds):
-        return _drill(env, run)
+        return _detail(env, run)
     if set(kinds).isdisjoint(tallies.kind_names(env.db)):
         raise Refused("There are no runs to look at yet.")
     raise Refused("Someone has looked at every run. Name one to see it again.")
 
 
-def last_seen_by(env: Env, who: str, kind: str | None = None) -> Drill:
+def last_seen_by(env: Env, who: str, kind: str | None = None) -> RunDetail:
     if not (run := reviews.last_seen_by(env.db, who, _kinds(env, kind))):
         raise Refused("Name the run that the finding is about: you have not looked at one yet.")
-    return _drill(env, run)
+    return _detail(env, run)
 
 
 def broken_rules(env: Env, among: Sequence[Run]) -> dict[str, list[str]]:
@@ -116,7 +116,7 @@ def _kinds(env: Env, kind: str | None) -> list[str]:
     return [kind] if kind else [*dict.fromkeys([*configured(env), *tallies.kind_names(env.db)])]
 
 
-def _drill(env: Env, run: Run) -> Drill:
+def _detail(env: Env, run: Run) -> RunDetail:
     agent = agent_of(env, run.kind)
     steps = side_by_side(agent, run)
-    return Drill(agent, check(agent, run), steps, reviews.of_run(env.db, run), breaches(env, [run]))
+    return RunDetail(agent, check(agent, run), steps, reviews.of_run(env.db, run), breaches(env, [run]))

@@ -14,7 +14,7 @@ _MOST_STEPS = 100
 
 def trace(env: Env, ask: Ask) -> Answer:
     run_id, kind = queries.parse_run_and_kind(env, ask.value.strip("` "))
-    return views.drill(review.look(env, ask.user, run_id, kind), _MOST_STEPS)
+    return views.detail(review.look(env, ask.user, run_id, kind), _MOST_STEPS)
 
 
 def suggest(env: Env, ask: Ask) -> Answer:
@@ -25,18 +25,18 @@ def suggest(env: Env, ask: Ask) -> Answer:
 
 
 def show(env: Env, ask: Ask) -> Answer:
-    return views.drill(review.look(env, ask.user, *json.loads(ask.value)), _MOST_STEPS)
+    return views.detail(review.look(env, ask.user, *json.loads(ask.value)), _MOST_STEPS)
 
 
 def another(env: Env, ask: Ask) -> Answer:
-    return views.drill(review.look(env, ask.user, kind=ask.value), _MOST_STEPS)
+    return views.detail(review.look(env, ask.user, kind=ask.value), _MOST_STEPS)
 
 
 def ask_for_finding(env: Env, ask: Ask) -> Answer:
-    return views.form(queries.drill(env, *json.loads(ask.value)))
+    return views.form(queries.detail(env, *json.loads(ask.value)))
 
 
 def record_finding(env: Env, ask: Ask) -> Answer:
-    drill, opens = queries.drill(env, *json.loads(ask.value)), ask.answers.get("incident") == "yes"
-    recorded = review.record_finding(env, drill, ask.user, ask.answers.get("finding", ""), opens)
+    detail, opens = queries.detail(env, *json.loads(ask.value)), ask.answers.get("incident") == "yes"
+    recorded = review.record_finding(env, detail, ask.user, ask.answers.get("finding", ""), opens)
     return [Line("Recorded."), views.finding(recorded)]

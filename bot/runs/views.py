@@ -19,14 +19,14 @@ from bot.render.document import (
     day_and_time,
 )
 from bot.runs.follow_up import Receipt
-from bot.runs.queries import Drill
+from bot.runs.queries import RunDetail
 from core.agents.agent import Agent
 from core.agents.budget import Suggestion
-from core.agents.trace import FAULTS, Mark, Step
+from core.agents.trace import FAULTS, Step, StepMark
 from core.common.model import MINUTE, format_span
 from core.common.numbers import lasting, percent, plural
 
-_MARKS: dict[Mark, str] = {
+_MARKS: dict[StepMark, str] = {
     "done": "ok",
     "extra": "NOT PLANNED",
     "missing": "NO TRACE",
@@ -47,22 +47,22 @@ _WIDEST = 40
 _ENOUGH_RUNS = 30
 
 
-def drill(drill: Drill, most_steps: int | None = None) -> Document:
-    run, checked = drill.checked.run, drill.checked
+def detail(detail: RunDetail, most_steps: int | None = None) -> Document:
+    run, checked = detail.checked.run, detail.checked
     traits = {"version": run.version, "prompt": run.prompt_version, "model": run.model, "error": run.error}
     facts = [OUTCOMES[run.outcome], *(["a miss"] if checked.miss else [])]
     facts += [f"{name} {value}" for name, value in traits.items() if value]
-    planless = run.planned is None and drill.agent.plan is None
+    planless = run.planned is None and detail.agent.plan is None
     return [
         Title(f"{_VERDICTS[checked.trace]} {run.kind} run ", Code(run.id)),
         Line(*day_and_time(run.at), " · ", " · ".join(facts)),
         *([Line("It has no plan, and the config gives it none.")] if planless else []),
-        *_steps(drill.steps, most_steps),
-        *breaches(drill.breaches),
-        *(finding(review) for review in drill.reviews[-10:] if review.finding),
+        *_steps(detail.steps, most_steps),
+        *breaches(detail.breaches),
+        *(finding(review) for review in detail.reviews[-10:] if review.finding),
         Buttons(
             [
-                Button("Record a finding", "finding", _value(drill), style="primary"),
+                Button("Record a finding", "finding", _value(detail), style="primary"),
                 Button("Another run", "next_trace", run.kind),
             ]
         ),
@@ -74,15 +74,15 @@ def finding(review: Review) -> Line:
     return Line(review.finding, " — ", Mention(review.who), incident, label="Finding")
 
 
-def form(drill: Drill) -> Form:
-    run = drill.checked.run
+def form(detail: RunDetail) -> Form:
+    run = detail.checked.run
     choices = {"no": "Only record it", "yes": "Open an incident"}
     questions = [
         Question("finding", "What did you find?", hint="“Nothing wrong” is a finding too.", long=True),
         Question("incident", "And then", "no", choices=choices),
     ]
     return Form(
-        "Record a finding", "finding", _value(drill), [Line(f"{run.kind} run ", Code(run.id))], questions
+        "Record a finding", "finding", _value(detail), [Line(f"{run.kind} run ", Code(run.id))], questions
     )
 
 
@@ -111,8 +111,8 @@ def receipt(imported: Receipt) -> Document:
     ]
 
 
-def _value(drill: Drill) -> str:
-    return json.dumps([drill.checked.run.id, drill.checked.run.kind], ensure_ascii=False)
+def _value(detail: RunDetail) -> str:
+    return json.dumps([detail.checked.run.id, detail.checked.run.kind], ensure_ascii=False)
 
 
 def _steps(steps: list[Step], most: int | None) -> Document:

@@ -32,7 +32,7 @@ class ToolMisses(NamedTuple):
     misses: int
 
 
-class Shared(NamedTuple):
+class SharedTrait(NamedTuple):
     label: str
     value: str
     misses: int
@@ -76,7 +76,7 @@ class RunBudget(Model):
     missed: tuple[Brief, ...] = ()
     rejects: tuple[Brief, ...] = ()
     unknowns: tuple[Brief, ...] = ()
-    shared: tuple[Shared, ...] = ()
+    shared: tuple[SharedTrait, ...] = ()
     last_run_at: Moment | None = None
     back_at: Moment | None = None
     importing: bool = Field(False, exclude_if=not_)

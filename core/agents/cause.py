@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.agents.budget import Shared, ToolMisses
+from core.agents.budget import SharedTrait, ToolMisses
 from core.budgets.counts import Breakdown, Counts
 from core.budgets.likelihood import Mask
 from core.cause.cause import Cause
@@ -96,7 +96,7 @@ def explain(readings: CauseReadings, faults: Sequence[ToolMisses]) -> Cause:
     return cause.replace(suspects=(blame,) if blame else (), ruled_out=tuple(cleared))
 
 
-def shared(readings: CauseReadings, faults: Sequence[ToolMisses]) -> tuple[Shared, ...]:
+def shared(readings: CauseReadings, faults: Sequence[ToolMisses]) -> tuple[SharedTrait, ...]:
     """The values that most misses share. It works on too few misses for the search for slices."""
     assert readings.breakdown
     total, bad = readings.breakdown.total.sum(axis=1), readings.breakdown.bad.sum(axis=1)
@@ -107,18 +107,18 @@ def shared(readings: CauseReadings, faults: Sequence[ToolMisses]) -> tuple[Share
             misses[pair] += int(bad[row])
     # A value whose runs miss no more than the others do says nothing, however common it is.
     setups = [
-        Shared(*pair, count, runs[pair])
+        SharedTrait(*pair, count, runs[pair])
         for pair, count in misses.most_common()
         if count * (total.sum() - runs[pair]) > 1.5 * (bad.sum() - count) * runs[pair]
     ]
     return tuple(share for share in [*_fault_shares(faults), *setups] if share.misses > max(bad.sum() / 2, 1))
 
 
-def _fault_shares(faults: Sequence[ToolMisses]) -> list[Shared]:
+def _fault_shares(faults: Sequence[ToolMisses]) -> list[SharedTrait]:
     misses = Counter[tuple[str, str]]()
     for tool, error, count in faults:
         misses.update({(label, value): count for label, value in (("tool", tool), ("error", error)) if value})
-    return [Shared(*pair, count, None) for pair, count in misses.most_common()]
+    return [SharedTrait(*pair, count, None) for pair, count in misses.most_common()]
 
 
 def _blame(cause: Cause, readings: CauseReadings) -> Suspect | None:

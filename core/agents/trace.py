@@ -13,7 +13,7 @@ from core.agents.pairing import differing, pair
 from core.agents.run import MISSES, Call, Outcome, Run
 
 Trace = Literal["PASS", "REJECT", "UNKNOWN"]
-Mark = Literal[
+StepMark = Literal[
     "done",
     "extra",
     "missing",
@@ -24,8 +24,8 @@ Mark = Literal[
     "builtin",
     "unchecked",  # there is no plan
 ]
-_EXTRA: tuple[Mark, ...] = ("extra", "differs")
-_MISSING: tuple[Mark, ...] = ("missing", "differs", "unverified")
+_EXTRA: tuple[StepMark, ...] = ("extra", "differs")
+_MISSING: tuple[StepMark, ...] = ("missing", "differs", "unverified")
 FAULTS = frozenset(_EXTRA + _MISSING)
 
 
@@ -34,7 +34,7 @@ class Step(NamedTuple):
 
     planned: str | None
     ran: str | None
-    mark: Mark
+    mark: StepMark
     error: bool = False
     differing: tuple[str, ...] = ()  # the names of arguments
 

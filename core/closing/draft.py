@@ -48,7 +48,7 @@ class Draft(Model):
     waiting: Waiting | None = None
 
 
-class Outcome(Model):
+class CloseResult(Model):
     incident: Incident
     gaps: dict[str, str] = {}  # by the part of the form that each is about
     waits: bool = False  # it will close by itself once the replay can run and passes

@@ -26,7 +26,7 @@ _SLOTH_PERIOD = 30 * DAY
 _Path = tuple[str | int, ...]
 
 
-class _Object(NamedTuple):
+class _SpecObject(NamedTuple):
     document: Yaml
     path: _Path
     body: dict[str, Any]
@@ -60,8 +60,8 @@ class Specs:
     def __init__(self, documents: Sequence[Yaml], sloth_period: timedelta | None = None) -> None:
         self.slos: dict[tuple[str, str], Slo] = {}
         self.skipped: list[str] = []
-        self._definitions: dict[tuple[str, str], list[tuple[_Object, Definition]]] = defaultdict(list)
-        self._named: dict[tuple[str, str, str], list[_Object]] = defaultdict(list)
+        self._definitions: dict[tuple[str, str], list[tuple[_SpecObject, Definition]]] = defaultdict(list)
+        self._named: dict[tuple[str, str, str], list[_SpecObject]] = defaultdict(list)
         self._used_files: set[str] = set()  # those that define an SLO, or a part of one
         objects = [item for document in documents for item in _objects(document, (), document.value)]
         for spec_object in objects:
@@ -74,9 +74,9 @@ class Specs:
             self._keep(same_name)
         self._report_unused_files(documents, objects)
 
-    def _read_alert_windows(self, objects: Sequence[_Object], sloth_period: timedelta | None) -> None:
+    def _read_alert_windows(self, objects: Sequence[_SpecObject], sloth_period: timedelta | None) -> None:
         self._policies: dict[timedelta, Policy] = {}
-        sources: dict[timedelta, _Object] = {}
+        sources: dict[timedelta, _SpecObject] = {}
         for spec_object in objects:
             if (spec_object.tool, spec_object.kind) == ("sloth", "AlertWindows"):
                 self._used_files.add(spec_object.document.source)
@@ -93,7 +93,7 @@ class Specs:
             )
             self.skipped.append(f"{spec_object.document.where(spec_object.path)}: AlertWindows: {unused}.")
 
-    def _read(self, spec_object: _Object) -> None:
+    def _read(self, spec_object: _SpecObject) -> None:
         if spec_object.kind in _SLO_KINDS or (spec_object.tool, spec_object.kind) == ("sloth", ""):
             self._used_files.add(spec_object.document.source)
         match spec_object.tool, spec_object.kind:
@@ -109,18 +109,20 @@ class Specs:
             case _, kind if kind in _SLO_KINDS:
                 raise ValueError(f"apiVersion {spec_object.version!r} is not Sloth's, Pyrra's or OpenSLO's")
 
-    def _read_sloth(self, spec_object: _Object) -> None:
+    def _read_sloth(self, spec_object: _SpecObject) -> None:
         document, path, body = spec_object
         if "spec" in body:
             service_level, path = sloth.ServiceLevel.model_validate(body), (*path, "spec")
         else:
-            service_level = sloth.ServiceLevel(spec=sloth.Spec.model_validate(body))
+            service_level = sloth.ServiceLevel(spec=sloth.ServiceSpec.model_validate(body))
         for number, entry in enumerate(service_level.spec.slos):
-            slo_object = _Object(document, (*path, "slos", number), entry if isinstance(entry, dict) else {})
+            slo_object = _SpecObject(
+                document, (*path, "slos", number), entry if isinstance(entry, dict) else {}
+            )
             with self._skipping(slo_object):
                 self._add(slo_object, sloth.read(service_level, entry, self._sloth_period, self._policies))
 
-    def _look_up(self, slo_object: _Object, kind: str, name: str) -> Any:
+    def _look_up(self, slo_object: _SpecObject, kind: str, name: str) -> Any:
         """What an OpenSLO object refers to. One in its own file comes first."""
         named = self._named.get(("openslo", kind, name), [])
         named = [other for other in named if other.document.source == slo_object.document.source] or named
@@ -130,14 +132,14 @@ class Specs:
             raise ValueError(f"the {kind} {name!r} is defined differently in {places}")
         return named[0].body.get("spec") if named else None
 
-    def _add(self, spec_object: _Object, definition: Definition) -> None:
+    def _add(self, spec_object: _SpecObject, definition: Definition) -> None:
         slo = definition.slo.replace(from_spec=True)
         refuse_template(f"{slo.service} {slo.name}")
         if slo.sli.counts_seconds:  # there are no failed events to wait for
             slo = slo.replace(policy=slo.policy.replace(min_failures=0))
         self._definitions[slo.service, slo.name].append((spec_object, definition._replace(slo=slo)))
 
-    def _keep(self, same_name: Sequence[tuple[_Object, Definition]]) -> None:
+    def _keep(self, same_name: Sequence[tuple[_SpecObject, Definition]]) -> None:
         # Copies of one SLO in several namespaces or overlays have the same alerts, so they are one SLO.
         distinct = {
             (definition.slo.model_dump_json(), *sorted(definition.on_alerts.items())): (
@@ -154,7 +156,7 @@ class Specs:
                         f"{slo.service} already has a different SLO of that name, with the same labels"
                     )
 
-    def _report_unused_files(self, documents: Sequence[Yaml], objects: Sequence[_Object]) -> None:
+    def _report_unused_files(self, documents: Sequence[Yaml], objects: Sequence[_SpecObject]) -> None:
         kinds: dict[str, dict[str, None]] = {document.source: {} for document in documents}
         for spec_object in objects:
             if spec_object.tool and spec_object.kind:
@@ -167,7 +169,7 @@ class Specs:
                 )
 
     @contextmanager
-    def _skipping(self, spec_object: _Object) -> Iterator[None]:
+    def _skipping(self, spec_object: _SpecObject) -> Iterator[None]:
         """A fault in one object is noted with its name and line, and stops no other."""
         try:
             yield
@@ -184,7 +186,7 @@ def _respelled(mapping: dict[str, Any], known: Sequence[str]) -> dict[str, Any]:
     return {key: value for typed, value in mapping.items() for key in respell({typed: value}, known)}
 
 
-def _objects(document: Yaml, path: _Path, value: Any) -> Iterator[_Object]:
+def _objects(document: Yaml, path: _Path, value: Any) -> Iterator[_SpecObject]:
     if isinstance(value, list):
         for number, item in enumerate(value):
             yield from _objects(document, (*path, number), item)
@@ -193,4 +195,4 @@ def _objects(document: Yaml, path: _Path, value: Any) -> Iterator[_Object]:
         if isinstance(body.get("items"), list):  # as kubectl prints them
             yield from _objects(document, (*path, "items"), body["items"])
         else:
-            yield _Object(document, path, body)
+            yield _SpecObject(document, path, body)

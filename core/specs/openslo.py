@@ -20,20 +20,20 @@ _COMPARISONS: dict[str, Comparison] = {"lt": "<", "lte": "<=", "gt": ">", "gte":
 _Minutes = BeforeValidator(lambda typed: f"{typed}m" if str(typed).strip().isdecimal() else typed)
 
 
-class _Source(SpecPart):
+class _MetricSource(SpecPart):
     type: str = ""
     metric_source_ref: str = ""
     spec: dict[str, Any] = {}
 
 
-class _Metric(SpecPart):
-    metric_source: _Source = _Source()
+class _MetricQuery(SpecPart):
+    metric_source: _MetricSource = _MetricSource()
     source: str = ""  # this and `query` are v1alpha's
     query: str = ""
 
     def promql(self, look_up: LookUp) -> str:
         own = self.metric_source
-        shared = _Source.model_validate(look_up("DataSource", own.metric_source_ref) or {})
+        shared = _MetricSource.model_validate(look_up("DataSource", own.metric_source_ref) or {})
         kind = self.source or own.type or shared.type or "Prometheus"
         if not any(name in kind.lower() for name in _PROMQL_SOURCES):
             raise ValueError(f"its metrics are in {kind[:50]}, and only Prometheus is supported")
@@ -42,11 +42,11 @@ class _Metric(SpecPart):
         raise ValueError("metricSource.spec: expected `query`")
 
 
-class _Ratio(SpecPart):
-    good: _Metric | None = None
-    bad: _Metric | None = None
-    total: _Metric | None = None
-    raw: _Metric | None = None
+class _RatioMetric(SpecPart):
+    good: _MetricQuery | None = None
+    bad: _MetricQuery | None = None
+    total: _MetricQuery | None = None
+    raw: _MetricQuery | None = None
     raw_type: Annotated[Literal["success", "failure"], Lower] | None = None
     counter: bool | None = None
     incremental: bool | None = None  # v1alpha's word for `counter`
@@ -64,37 +64,37 @@ class _Ratio(SpecPart):
         )
 
 
-class _Sli(SpecPart):
-    ratio_metric: _Ratio | None = None
-    threshold_metric: _Metric | None = None
+class _SliSpec(SpecPart):
+    ratio_metric: _RatioMetric | None = None
+    threshold_metric: _MetricQuery | None = None
 
 
-class _Inline(_Sli):
-    spec: _Sli | None = None  # v1alpha has no such level
+class _InlineSli(_SliSpec):
+    spec: _SliSpec | None = None  # v1alpha has no such level
 
 
-class _Measured(SpecPart):
-    indicator: _Inline | None = None
+class _WithIndicator(SpecPart):
+    indicator: _InlineSli | None = None
     indicator_ref: str = ""
 
-    def sli(self, look_up: LookUp) -> _Sli | None:
+    def sli(self, look_up: LookUp) -> _SliSpec | None:
         if self.indicator:
             return self.indicator.spec or self.indicator
         if not self.indicator_ref:
             return None
         if shared := look_up("SLI", self.indicator_ref):
-            return _Sli.model_validate(shared)
+            return _SliSpec.model_validate(shared)
         raise ValueError(f"no file under `specs` defines its SLI {self.indicator_ref[:100]!r}")
 
 
-class _Objective(_Measured):
+class _OpenSloObjective(_WithIndicator):
     target: Annotated[Decimal, Field(gt=0, lt=1)] | None = None
     target_percent: Objective | None = None
     op: Annotated[Literal["lt", "lte", "gt", "gte"], Lower] | None = None
     value: FiniteFloat | None = None
     time_slice_target: Annotated[float, Field(gt=0, le=1)] | None = None
     time_slice_window: Annotated[Span, _Minutes] | None = None
-    ratio_metrics: _Ratio | None = None  # v1alpha
+    ratio_metrics: _RatioMetric | None = None  # v1alpha
 
     def percent(self) -> float:
         percents = {self.target_percent, self.target and float(self.target * 100)} - {None}
@@ -104,9 +104,9 @@ class _Objective(_Measured):
             )
         return float(percents.pop() or 0)
 
-    def read(self, sli: _Sli, look_up: LookUp) -> Indicator:
-        metric: _Ratio | _Metric = sli.only_one("ratio_metric", "threshold_metric")
-        if isinstance(metric, _Ratio):
+    def read(self, sli: _SliSpec, look_up: LookUp) -> Indicator:
+        metric: _RatioMetric | _MetricQuery = sli.only_one("ratio_metric", "threshold_metric")
+        if isinstance(metric, _RatioMetric):
             return metric.read(look_up)
         query = metric.promql(look_up)
         if not self.op or self.value is None:
@@ -115,7 +115,7 @@ class _Objective(_Measured):
             )
         return of_threshold(query, _COMPARISONS[self.op], self.value)
 
-    def time_slices(self, method: str | None, sli: _Sli) -> TimeSlices | None:
+    def time_slices(self, method: str | None, sli: _SliSpec) -> TimeSlices | None:
         if not method and (self.time_slice_target or self.time_slice_window):
             raise ValueError("spec: expected `budgetingMethod`, as an objective has time slices")
         if method in (None, "occurrences"):
@@ -131,10 +131,10 @@ class _Objective(_Measured):
         return TimeSlices(length=length, target=self.time_slice_target or 1)
 
 
-class _Spec(_Measured):
+class _OpenSloSpec(_WithIndicator):
     service: Name
     budgeting_method: Annotated[Literal["occurrences", "timeslices", "ratiotimeslices"], Lower] | None = None
-    objectives: tuple[_Objective, ...]
+    objectives: tuple[_OpenSloObjective, ...]
     time_window: Annotated[tuple[TimeWindow, ...], one_or_more(TimeWindow)] = ()
     time_windows: Annotated[tuple[TimeWindow, ...], one_or_more(TimeWindow)] = ()  # v1alpha
 
@@ -145,14 +145,14 @@ class _Spec(_Measured):
         return windows.pop() if windows else Window(30 * DAY)
 
 
-class _Slo(SpecPart):
+class _OpenSloDocument(SpecPart):
     metadata: NamedMetadata
-    spec: _Spec
+    spec: _OpenSloSpec
 
 
 def read(document: object, look_up: LookUp) -> list[Definition]:
     """One for each objective."""
-    written = _Slo.model_validate(document)
+    written = _OpenSloDocument.model_validate(document)
     name, spec = written.metadata.name, written.spec
     if not spec.objectives:
         raise ValueError("spec.objectives: expected at least one")
@@ -164,7 +164,7 @@ def read(document: object, look_up: LookUp) -> list[Definition]:
     single_valued = {label: value for label, value in written.metadata.labels.items() if "," not in value}
     definitions = []
     for number, objective in enumerate(spec.objectives):
-        own = objective.ratio_metrics and _Sli(ratio_metric=objective.ratio_metrics)
+        own = objective.ratio_metrics and _SliSpec(ratio_metric=objective.ratio_metrics)
         if not (measured := own or objective.sli(look_up) or spec.sli(look_up)):
             raise ValueError("spec: expected `indicator` or `indicatorRef`")
         sli, grouping = objective.read(measured, look_up)

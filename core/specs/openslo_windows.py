@@ -15,7 +15,7 @@ _NEW_YEAR_ON_A_MONDAY = datetime.fromisoformat("2024-01-01")
 _LENGTH: TypeAdapter[timedelta] = TypeAdapter(WindowLength)
 
 
-class _Calendar(SpecPart):
+class _CalendarStart(SpecPart):
     start_time: str = ""
     time_zone: str = "UTC"
 
@@ -41,7 +41,7 @@ class TimeWindow(SpecPart):
     count: str = ""  # this and `unit` are v1alpha's
     unit: str = ""
     is_rolling: bool | None = None
-    calendar: _Calendar | None = None
+    calendar: _CalendarStart | None = None
 
     def read(self) -> Window:
         unit = self.unit[:1].upper() if self.unit.lower() in ("month", "quarter", "year") else self.unit
@@ -52,7 +52,7 @@ class TimeWindow(SpecPart):
             raise ValueError("timeWindow: expected `isRolling: true` or `calendar`, and not both")
         if not (self.calendar or self.is_rolling is False):
             return Window(length)
-        calendar = self.calendar or _Calendar()
+        calendar = self.calendar or _CalendarStart()
         if not (calendar.start_time or months in _MONTHS.values() or length in (DAY, 7 * DAY)):
             raise ValueError(f"timeWindow: expected `calendar.startTime`, to tell when each {text} begins")
         start = calendar.local_start() if calendar.start_time else _NEW_YEAR_ON_A_MONDAY

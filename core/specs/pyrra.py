@@ -14,7 +14,7 @@ from core.specs.events import Ratio, Terms, read_events, share_of_ones, share_wi
 _PROPAGATED = "pyrra.dev/"  # a label with this prefix goes on the objective's alerts, without it
 
 
-class _Metric(SpecPart):
+class _Series(SpecPart):
     metric: str
 
     def events(self) -> Terms:
@@ -26,17 +26,17 @@ class _Grouped(SpecPart):
     grouping: tuple[Name, ...] = ()
 
 
-class _Ratio(_Grouped):
-    errors: _Metric
-    total: _Metric
+class _ErrorRatio(_Grouped):
+    errors: _Series
+    total: _Series
 
     def failing(self) -> Ratio:
         return Ratio(self.total.events(), self.errors.events())
 
 
-class _Latency(_Grouped):
-    success: _Metric
-    total: _Metric
+class _BucketLatency(_Grouped):
+    success: _Series
+    total: _Series
 
     def failing(self) -> Ratio:
         return Ratio(self.total.events(), self.success.events()).inverted()
@@ -44,40 +44,40 @@ class _Latency(_Grouped):
 
 class _NativeLatency(_Grouped):
     latency: str
-    total: _Metric
+    total: _Series
 
     def failing(self) -> Ratio:
         return share_within(self.total.events(), parse_duration(self.latency).total_seconds()).inverted()
 
 
-class _Gauge(_Grouped, _Metric):
+class _BoolGauge(_Grouped, _Series):
     def failing(self) -> Ratio:
         return share_of_ones(self.events()).inverted()
 
 
-class _Indicator(SpecPart):
-    ratio: _Ratio | None = None
-    latency: _Latency | None = None
+class _PyrraIndicator(SpecPart):
+    ratio: _ErrorRatio | None = None
+    latency: _BucketLatency | None = None
     latency_native: _NativeLatency | None = None
-    bool_gauge: _Gauge | None = None
+    bool_gauge: _BoolGauge | None = None
 
 
-class _Spec(SpecPart):
+class _PyrraSpec(SpecPart):
     target: Objective
     window: WindowLength
-    indicator: _Indicator
+    indicator: _PyrraIndicator
 
 
-class _Objective(SpecPart):
+class _ServiceLevelObjective(SpecPart):
     metadata: NamedMetadata
-    spec: _Spec
+    spec: _PyrraSpec
 
 
 def read(document: object, in_several_namespaces: bool) -> Definition:
     """An objective whose name is used in several namespaces is called namespace/name."""
-    objective = _Objective.model_validate(document)
+    objective = _ServiceLevelObjective.model_validate(document)
     metadata, spec = objective.metadata, objective.spec
-    indicator = spec.indicator.only_one(*_Indicator.model_fields)
+    indicator = spec.indicator.only_one(*_PyrraIndicator.model_fields)
     sli = indicator.failing().sli()
     fixed = fixed_labels(sli.total[0].selector)
     tags = {name.removeprefix(_PROPAGATED): value for name, value in metadata.labels.items()}

@@ -14,7 +14,7 @@ from core.specs.base import Definition, Metadata, SpecLabels, SpecPart
 from core.specs.indicators import Indicator, of_events, of_ratio
 
 
-class _Events(SpecPart):
+class _SlothEvents(SpecPart):
     error_query: str
     total_query: str
 
@@ -22,14 +22,14 @@ class _Events(SpecPart):
         return of_events(self.total_query, self.error_query, "bad", counters=False)
 
 
-class _Raw(SpecPart):
+class _SlothRaw(SpecPart):
     error_ratio_query: str
 
     def read(self) -> Indicator:
         return of_ratio(self.error_ratio_query, "bad")
 
 
-class _Plugin(SpecPart):
+class _SlothPlugin(SpecPart):
     id: str
     options: SpecLabels = {}
 
@@ -37,17 +37,17 @@ class _Plugin(SpecPart):
         return sloth_plugins.expand(self.id, self.options)
 
 
-class _Sli(SpecPart):
-    events: _Events | None = None
-    raw: _Raw | None = None
-    plugin: _Plugin | None = None
+class _SlothSli(SpecPart):
+    events: _SlothEvents | None = None
+    raw: _SlothRaw | None = None
+    plugin: _SlothPlugin | None = None
 
 
 class _Alerting(Foreign):
     labels: SpecLabels = {}
 
 
-class _Scope(SpecPart):
+class _WithPeriod(SpecPart):
     """Sloth takes the period from a flag. People also write it in the file, under these keys."""
 
     labels: SpecLabels = {}
@@ -63,24 +63,24 @@ class _Scope(SpecPart):
         return next(iter(periods), None)
 
 
-class _Slo(_Scope):
+class _SlothSlo(_WithPeriod):
     name: Name
     objective: Objective
-    sli: _Sli
+    sli: _SlothSli
     alerting: _Alerting = _Alerting()
 
 
-class Spec(_Scope):
+class ServiceSpec(_WithPeriod):
     service: Name
     slos: tuple[object, ...]  # each is read by itself, so that a bad one stops no other
 
 
 class ServiceLevel(SpecPart):
     metadata: Metadata = Metadata()
-    spec: Spec
+    spec: ServiceSpec
 
 
-class _Tier(Foreign):
+class _AlertWindow(Foreign):
     error_budget_percent: Annotated[float, Field(gt=0, le=100)]
     short_window: Annotated[Span, Field(gt=timedelta())]
     long_window: Annotated[Span, Field(gt=timedelta())]
@@ -89,17 +89,17 @@ class _Tier(Foreign):
         return Tier(self.error_budget_percent / 100, self.long_window, self.short_window)
 
 
-class _Tiers(Foreign):
-    quick: _Tier
-    slow: _Tier
+class _QuickAndSlow(Foreign):
+    quick: _AlertWindow
+    slow: _AlertWindow
 
 
 class AlertWindows(Foreign):
     """The `spec` of an object that sets the alerts of all the SLOs with one period."""
 
     slo_period: WindowLength
-    page: _Tiers
-    ticket: _Tiers
+    page: _QuickAndSlow
+    ticket: _QuickAndSlow
 
     def policy(self) -> Policy:
         fast, slow = self.page.quick.read(), self.page.slow.read()
@@ -118,8 +118,8 @@ def read(
     default_period: timedelta,
     policies: Mapping[timedelta, Policy],
 ) -> Definition:
-    spec, written = service_level.spec, _Slo.model_validate(entry)
-    sli, grouping = written.sli.only_one(*_Sli.model_fields).read()
+    spec, written = service_level.spec, _SlothSlo.model_validate(entry)
+    sli, grouping = written.sli.only_one(*_SlothSli.model_fields).read()
     period = written.stated_period() or spec.stated_period() or default_period
     slo = Slo(
         service=spec.service,

@@ -15,58 +15,70 @@ _TRAEFIK_V2 = {"service=~": "service_name_regex"}
 _KOOPER_EVENTS = "kooper_controller_processed_event_duration_seconds"
 
 
-class _Availability(NamedTuple):
+class _AvailabilityPlugin(NamedTuple):
     counter: str
     failed: str  # the matcher that picks out failures
     required: Labels = {}  # the start of a matcher, and the option that gives its value
     always: str = ""  # a matcher
 
 
-class _Latency(NamedTuple):
+class _LatencyPlugin(NamedTuple):
     histogram: str
     required: Labels = {}
     status: str = ""  # the label by which `exclude_errors` leaves failed requests out
     always: str = ""
 
 
-_PLUGINS: dict[str, _Availability | _Latency] = {
-    "getting_started_availability": _Availability(
+_PLUGINS: dict[str, _AvailabilityPlugin | _LatencyPlugin] = {
+    "getting_started_availability": _AvailabilityPlugin(
         "http_request_duration_seconds_count", f"code{_SERVER_ERRORS}", {"job=": "job"}
     ),
-    "coredns/availability": _Availability("coredns_dns_responses_total", 'rcode=~"SERVFAIL"'),
-    "coredns/latency": _Latency("coredns_dns_request_duration_seconds"),
-    "haproxy/frontend/availability": _Availability("haproxy_frontend_http_responses_total", 'code="5xx"'),
-    "istio/v1/availability": _Availability("istio_requests_total", f"response_code{_SERVER_ERRORS}", _ISTIO),
-    "istio/v1/latency": _Latency("istio_request_duration_milliseconds", _ISTIO, "code"),
-    "kubernetes/apiserver/availability": _Availability("apiserver_request_total", f"code{_SERVER_ERRORS}"),
-    "kubernetes/apiserver/latency": _Latency("apiserver_request_duration_seconds", always='verb!="WATCH"'),
-    "kubernetes/kooper/availability": _Availability(f"{_KOOPER_EVENTS}_count", 'success="false"', _KOOPER),
-    "kubernetes/kooper/latency": _Latency(_KOOPER_EVENTS, _KOOPER),
-    "kubernetes/kooper/queue-congestion": _Latency(
+    "coredns/availability": _AvailabilityPlugin("coredns_dns_responses_total", 'rcode=~"SERVFAIL"'),
+    "coredns/latency": _LatencyPlugin("coredns_dns_request_duration_seconds"),
+    "haproxy/frontend/availability": _AvailabilityPlugin(
+        "haproxy_frontend_http_responses_total", 'code="5xx"'
+    ),
+    "istio/v1/availability": _AvailabilityPlugin(
+        "istio_requests_total", f"response_code{_SERVER_ERRORS}", _ISTIO
+    ),
+    "istio/v1/latency": _LatencyPlugin("istio_request_duration_milliseconds", _ISTIO, "code"),
+    "kubernetes/apiserver/availability": _AvailabilityPlugin(
+        "apiserver_request_total", f"code{_SERVER_ERRORS}"
+    ),
+    "kubernetes/apiserver/latency": _LatencyPlugin(
+        "apiserver_request_duration_seconds", always='verb!="WATCH"'
+    ),
+    "kubernetes/kooper/availability": _AvailabilityPlugin(
+        f"{_KOOPER_EVENTS}_count", 'success="false"', _KOOPER
+    ),
+    "kubernetes/kooper/latency": _LatencyPlugin(_KOOPER_EVENTS, _KOOPER),
+    "kubernetes/kooper/queue-congestion": _LatencyPlugin(
         "kooper_controller_event_in_queue_duration_seconds", _KOOPER
     ),
-    "kubernetes/nginx-ingress/availability": _Availability(
+    "kubernetes/nginx-ingress/availability": _AvailabilityPlugin(
         "nginx_ingress_controller_requests", f"status{_SERVER_ERRORS}"
     ),
-    "linkerd/v2/availability": _Availability(
+    "linkerd/v2/availability": _AvailabilityPlugin(
         "response_total", 'classification="failure"', always='direction="inbound"'
     ),
-    "opentelemetry-http-server/availability": _Availability(
+    "opentelemetry-http-server/availability": _AvailabilityPlugin(
         "http_server_duration_count", f"http_status_code{_SERVER_ERRORS}"
     ),
-    "opentelemetry-http-server/latency": _Latency("http_server_duration", status="http_status_code"),
-    "prometheus/rules/eval-availability": _Availability("prometheus_rule_evaluations_total", ""),
-    "prometheus/targets/availability": _Availability("up", ""),
-    "slok-go-http-metrics/availability": _Availability(
+    "opentelemetry-http-server/latency": _LatencyPlugin("http_server_duration", status="http_status_code"),
+    "prometheus/rules/eval-availability": _AvailabilityPlugin("prometheus_rule_evaluations_total", ""),
+    "prometheus/targets/availability": _AvailabilityPlugin("up", ""),
+    "slok-go-http-metrics/availability": _AvailabilityPlugin(
         "http_request_duration_seconds_count", f"code{_SERVER_ERRORS}"
     ),
-    "slok-go-http-metrics/latency": _Latency("http_request_duration_seconds", status="code"),
-    "traefik/v1/availability": _Availability(
+    "slok-go-http-metrics/latency": _LatencyPlugin("http_request_duration_seconds", status="code"),
+    "traefik/v1/availability": _AvailabilityPlugin(
         "traefik_backend_requests_total", f"code{_SERVER_ERRORS}", _TRAEFIK_V1
     ),
-    "traefik/v1/latency": _Latency("traefik_backend_request_duration_seconds", _TRAEFIK_V1, "code"),
-    "traefik/v2/availability": _Availability("traefik_service_requests_total", 'code=~"(5..)"', _TRAEFIK_V2),
-    "traefik/v2/latency": _Latency("traefik_service_request_duration_seconds", _TRAEFIK_V2, "code"),
+    "traefik/v1/latency": _LatencyPlugin("traefik_backend_request_duration_seconds", _TRAEFIK_V1, "code"),
+    "traefik/v2/availability": _AvailabilityPlugin(
+        "traefik_service_requests_total", 'code=~"(5..)"', _TRAEFIK_V2
+    ),
+    "traefik/v2/latency": _LatencyPlugin("traefik_service_request_duration_seconds", _TRAEFIK_V2, "code"),
 }
 
 
@@ -94,7 +106,7 @@ def expand(plugin_id: str, options: Labels) -> Indicator:
     def events(total: str, bad: str) -> Indicator:
         return of_events(total, bad, "bad", counters=True)
 
-    if isinstance(plugin, _Latency):
+    if isinstance(plugin, _LatencyPlugin):
         if plugin.status and take("exclude_errors").lower() in ("true", "t", "1"):
             scope.append(f'{plugin.status}!~"5.."')
         quick = selector(f"{plugin.histogram}_bucket", f"le={quoted(take('bucket', required=True))}")

@@ -3,7 +3,7 @@
 from bot.agents.views import summary
 from bot.render.document import Code, Document, Line, Part, day_and_time, joined
 from core.agents.agent import Agent
-from core.agents.budget import RunBudget, Shared
+from core.agents.budget import RunBudget, SharedTrait
 from core.cause.cause import Cause
 
 
@@ -31,7 +31,7 @@ def budget(agent: Agent, budget: RunBudget) -> Document:
     ]
 
 
-def _shared(shared: Shared, misses: int) -> list[Part]:
+def _shared(shared: SharedTrait, misses: int) -> list[Part]:
     among = f"; it made {shared.runs:,} runs" if shared.runs and shared.runs > 1 else ""
     return [
         f"{shared.label.replace('_', ' ')} ",

@@ -23,7 +23,7 @@ from core.agents.trace import Checked
 from core.cause.cause import Cause
 from core.closing import check, guard, place
 from core.closing.culprit import PARTS, WHOLE
-from core.closing.draft import READY, Draft, Outcome
+from core.closing.draft import READY, CloseResult, Draft
 from core.common.numbers import count, lasting
 from core.incidents.alert import Alert
 from core.incidents.incident import Event, Incident
@@ -118,7 +118,7 @@ def form(incident: Incident, draft: Draft, agent: bool, now: datetime) -> Form:
     )
 
 
-def outcome(outcome: Outcome) -> Document:
+def outcome(outcome: CloseResult) -> Document:
     incident, closure, id = outcome.incident, outcome.closure, str(outcome.incident.id)
     if outcome.waits:
         return [
@@ -144,7 +144,7 @@ def outcome(outcome: Outcome) -> Document:
     return [Title(f"CLOSED: {incident.name}, with a rule"), *rulebook.rule(outcome.rule), *offer]
 
 
-def waited(result: Outcome, who: str) -> Document:
+def waited(result: CloseResult, who: str) -> Document:
     return [Line("I have replayed the rule that ", Mention(who), " left."), *outcome(result)]
 
 

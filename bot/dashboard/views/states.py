@@ -5,7 +5,7 @@ from typing import Literal, NamedTuple
 from bot.agents.views import summary as agent_summary
 from bot.incidents.views import lists as incident_lists
 from bot.status.status import State
-from core.agents.trace import Checked, Mark, Trace
+from core.agents.trace import Checked, StepMark, Trace
 from core.cause.suspect import Sign
 from core.closing.rule import Rule
 from core.incidents.incident import Incident
@@ -43,7 +43,7 @@ SIGNS: dict[Sign, str] = {
     "slow": "slow",
     "errors": "errors",
 }
-STEPS: dict[Mark, Badge] = {
+STEPS: dict[StepMark, Badge] = {
     "done": Badge("as planned", "good"),
     "extra": Badge("not planned", "bad"),
     "missing": Badge("no trace", "blind"),
