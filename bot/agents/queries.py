@@ -37,7 +37,7 @@ def named(env: Env, typed: str) -> Agent:
 def any_kind(env: Env, typed: str) -> Agent:
     if kind := kind_named(typed, configured(env)) or kind_named(typed, tallies.kind_names(env.db)):
         return agent_of(env, kind)
-    service = env.config.service_named(typed)  # or it refuses, with a suggestion
+    service = env.config.service_named(typed)  # raises for an unknown name, with a suggestion
     raise Refused(f"{service} is a service, not a kind of agent run.")
 
 

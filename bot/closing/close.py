@@ -26,7 +26,7 @@ from core.common.model import HOUR
 from core.incidents.incident import Incident
 
 log = logging.getLogger(__name__)
-REMIND_AFTER = 12 * HOUR  # whoever was up at 2 a.m. has slept
+REMIND_AFTER = 12 * HOUR  # long enough for whoever was paged at night to have slept
 _NOT_OVER = "Not over"
 _PARSERS: dict[Kind, Callable[[str], Test]] = {
     "alert": condition.parse,
@@ -59,7 +59,7 @@ class Gaps(dict[str, Exception]):
             self[about] = Unavailable(f"I could not check this, so run it again. {error}")
 
     def worth_waiting(self, already_waiting: bool) -> bool:
-        """Whether time alone may clear every gap. A waiting close also sits out an outage or a blip."""
+        """Whether time alone may clear every gap. A waiting close also waits out outages and blips."""
         return all(
             isinstance(gap, TooEarly)
             or (already_waiting and (isinstance(gap, Unavailable) or about == _NOT_OVER))
@@ -251,7 +251,7 @@ def _sharpen(env: Env, draft: Draft) -> str | None:
 
 
 def _finish(env: Env, incident: Incident) -> CloseResult:
-    """What follows from a stored closure. It is safe to repeat, so closing again mends a crash."""
+    """Mark the incident closed, once its closure is stored. After a crash, closing again finishes this."""
     closure = closures.find(env.db, incident.id)
     assert closure
     rule = rules.get(env.db, closure.rule_id) if closure.rule_id else None

@@ -81,7 +81,7 @@ def why_still_active(env: Env, incident: Incident, how: How) -> str | None:
     if not isinstance(subject, Agent):
         fresh = examine(env, subject) if subject else None
         return why_not_over(incident, alerts.of_incident(env.db, incident.id), fresh, how, env.now())
-    # A spent budget alone does not count: a stopped agent cannot run, and its rule comes before its next run.
+    # A spent budget alone keeps nothing open: a stopped agent has no good runs, and needs its rule first.
     lately = [checked.miss for checked in recent(env, subject, limit=20) if checked.run.at > env.now() - HOUR]
     if lately and (lately[0] or sum(lately) >= 5) and budget(env, subject).decision == "FREEZE":
         return (

@@ -61,7 +61,7 @@ def period(
 ) -> ReplayPeriod:
     """The incident's times, and the periods that are not quiet: maintenance, and `services`' incidents.
 
-    A `typed` start before the first errors adds one more. `over_at` is the end if there was no recovery.
+    The time from a `typed` start to the first errors is excused too. With no recovery, `over_at` ends it.
     """
     began = max(filter(None, [typed, incident.progress.began_at]), default=began_at(incident))
     subject = measured_by(env, incident)

@@ -20,7 +20,7 @@ from core.triage.bundle import Bundle
 
 
 def card(screen: Screen, own: Env, document: Document, bundle: Bundle) -> None:
-    """`own` has the user's tokens. It is used here and nowhere else."""
+    """`own` holds the user's real tokens, which the demo uses only here."""
     screen.frame("The card", document, "red")
     if own.claude:
         try:

@@ -79,7 +79,7 @@ def open_pull(env: Env, key: str) -> None:
         return
     noun = messages.NOUNS[proposal.kind]
     try:
-        require_live(env, proposal.service, _ACTS[proposal.kind])  # a job can outlive the mode
+        require_live(env, proposal.service, _ACTS[proposal.kind])  # the mode may have changed since then
         proposal = _open(env, proposal)
     except Unavailable as error:
         proposals.change(env.db, proposal, trouble=str(error))
@@ -108,7 +108,7 @@ def decline(env: Env, key: str, service: str, who: str, reason: str, incident_id
         queries.repo(env).close(pull)
     reason = reason.strip()
     text = f"declined the freeze: {reason}"
-    # With the pull request's own key, it is not recorded again when it is seen to be closed.
+    # The next sync sees the pull request closed. Using its key keeps that from being recorded again.
     key, incident_id = (f"{proposal.key}/closed", proposal.incident_id) if proposal else (key, incident_id)
     record.record(env, service, key, "freeze_declined", text, who=who, detail=reason, incident_id=incident_id)
     if proposal:

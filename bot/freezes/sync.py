@@ -1,4 +1,4 @@
-"""On a timer: follow GitHub, keep pull requests mergeable, and see freezes to their end."""
+"""On a timer: follow GitHub, keep pull requests mergeable, and announce freezes that are ending."""
 
 from typing import TYPE_CHECKING
 
@@ -71,6 +71,7 @@ def _keep_mergeable(env: Env, proposal: Proposal, number: int) -> None:
 
 
 def _leave(pull: "Pull", why: str) -> None:
+    """Do not touch the branch, and say why only if GitHub reports a conflict."""
     if pull.mergeable is False:
         raise Refused(why)
 

@@ -92,7 +92,7 @@ def suggest(env: Env, agent: Agent) -> Suggestion:
     last_at = tallies.last_run_at(env.db, agent.service, env.now())
     if not (first_at and last_at):
         raise Refused(f"{agent.service} has no runs yet to suggest a budget from.")
-    # Each run stands for the gap after it, and the last one for a gap like the others.
+    # N runs have only N - 1 gaps between them, so one more average gap is added to the history.
     return suggested(ended, misses, (last_at - first_at) * ended / max(ended - 1, 1), agent.window)
 
 

@@ -1,4 +1,4 @@
-"""The trace drill: a person looks at a run, and their finding is kept."""
+"""A person reviews a run's trace, and their finding is kept."""
 
 import hashlib
 

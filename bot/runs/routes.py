@@ -82,7 +82,7 @@ def _add_json(export: Export, body: bytes) -> None:
 def _refusal(status: int, encoding: str, why: str) -> Response:
     if encoding == JSON:
         return Response(to_json({"message": why}), status, media_type=JSON)
-    # OTLP asks for a google.rpc.Status. This has the same bytes, and needs no further package.
+    # OTLP asks for a google.rpc.Status. This message encodes the same, and needs no further package.
     return Response(
         ExportTracePartialSuccess(error_message=why).SerializeToString(), status, media_type=encoding
     )

@@ -1,4 +1,4 @@
-"""`/budget trace` and `/budget suggest`, and the buttons of the trace drill."""
+"""`/budget trace` and `/budget suggest`, and the buttons for reviewing a run."""
 
 import json
 

@@ -17,7 +17,7 @@ from core.agents.run import MAX_STEPS, Run, Update
 from core.agents.span import Span, Tree
 
 MAX_SPANS = MAX_STEPS
-_KEPT_FOR_ENDINGS = 100  # spans: the root and the agents come last, and say how the run ended
+_KEPT_FOR_ENDINGS = 100  # room for the root and agent spans, which arrive last and say how the run ended
 
 _Traces = dict[str, StoredTrace]
 
@@ -56,6 +56,7 @@ def _grow(env: Env, trace: StoredTrace | None, arrived: list[Span], faults: list
 def _save(
     env: Env, connection: Connection, before: _Traces, grown: _Traces, final: bool
 ) -> dict[runs.Key, Run]:
+    """Store the traces that have grown, and their runs. A run may be made of several traces."""
     agents, now = configured(env), env.now()
     assembled = {id: assemble(id, trace.tree, agents, None if final else now) for id, trace in grown.items()}
     updates = _with_resumed_ids(connection, grown, {id: update for id, update in assembled.items() if update})
@@ -74,10 +75,10 @@ def _save(
     saved: dict[runs.Key, Run] = {}
     for id, update in updates.items():
         trace, key = grown[id], (update.run.id, update.run.kind)
-        if _reconciles(update) and key not in known:  # a reconciler's own name is not its run's kind
+        if _reconciles(update) and key not in known:  # the reconciling service has another name
             key = key[0], kind_of.get(key[0], key[1] if key[1] in agents else runs.AWAITING)
         moved = None
-        if trace.run and trace.run != key and not parts[trace.run]:  # a later span has named the run
+        if trace.run and trace.run != key and not parts[trace.run]:  # a late span gave another id or kind
             moved = known.pop(trace.run, None)
             runs.remove(connection, trace.run)
             reviews.follow(connection, trace.run, key)

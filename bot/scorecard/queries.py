@@ -84,7 +84,7 @@ def with_answer(env: Env, case: Case) -> Bundle:
         raise Refused(f"{case.incident} has no bundle: it matched no SLO, or is older than the retention.")
     bundle, known = bundles.get(env.db, case.bundle_id), case.known
     if prediction_of(bundle).freeze != case.code.freeze:
-        known = known.replace(freeze=None)  # the advice that people judged came at another time
+        known = known.replace(freeze=None)  # the freeze advice that was judged is in another bundle
     return bundle.replace(known=known or None)
 
 

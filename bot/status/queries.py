@@ -30,7 +30,7 @@ def overview(env: Env, service: str = "", *, live: bool = False, find_causes: bo
     """
     subjects = env.config.named(service) if service else env.config.subjects
     known = _incidents(env, subjects) if service else incidents.unclosed(env.db, with_parts=True)
-    # An SLO stands for only some of its groups, so a group with an open incident is added by name.
+    # Only some of an SLO's groups are tracked, so any other that has an open incident is added.
     alerting = [
         group
         for incident in known
@@ -126,6 +126,6 @@ def _attach(incident: Incident, statuses: list[Status]) -> None:
     if incident.active and incident.progress.shown_id not in (None, incident.id):
         about = []  # its callers show the trouble, so it is about no one SLO
     if not about and not incident.closed_at:
-        about = [*range(len(statuses))]  # the service is no safer for having no SLO that shows it
+        about = [*range(len(statuses))]  # an open incident about no one SLO concerns them all
     for number in about:
         statuses[number] = replace(statuses[number], incidents=[*statuses[number].incidents, incident])

@@ -11,7 +11,7 @@ from core.slo.slo import Policy
 
 
 class Agent(Model):
-    """It has the `service`, `name`, `window`, `group` and `policy` of an SLO, so incidents serve both."""
+    """Like an SLO it has `service`, `name`, `window`, `group` and `policy`, so incidents take either."""
 
     service: str  # the kind of run
     name: Literal["runs"] = "runs"
@@ -24,7 +24,7 @@ class Agent(Model):
     plan: tuple[str, ...] | None = None
     lookups: tuple[str, ...] = ()
     count_as_miss: tuple[Literal["REJECT", "UNKNOWN"], ...] = ()  # trace checks that spend the budget
-    # Neither is written to a bundle. The config gives the plan's arguments, and the database their key.
+    # The plan's arguments and the key that hashes them are private, so both are left out of bundles.
     plan_arguments: tuple[Arguments, ...] = Field((), exclude=True, repr=False)
     digest_key: bytes | None = Field(None, exclude=True, repr=False)
 

@@ -1,4 +1,4 @@
-"""Spans, however many have arrived, as a run."""
+"""Build a run from the spans of its trace that have arrived so far."""
 
 import re
 from collections import Counter

@@ -157,7 +157,7 @@ class Suggestion(Model):
     runs: int
     misses: int
     history: Span
-    taken_as: Span  # longer than the history, if that is very short
+    taken_as: Span  # the time that the runs are spread over: more than the history, if that is very short
     window: Span
     budget: int
     objective: float | None  # None when so many runs miss that no objective means anything
@@ -166,7 +166,7 @@ class Suggestion(Model):
 def suggested(runs: int, misses: int, history: timedelta, window: timedelta) -> Suggestion:
     """At the same rate, chance alone would spend this budget in about one window in twenty."""
     windows = max(history / window, 1 / _MOST_STRETCH)
-    # Misses are taken as Poisson. Their rate is itself only an estimate, which widens the spread.
+    # Misses are modelled as Poisson. Their rate is only an estimate, which adds to the variance.
     expected = (misses + 0.5) / windows
     budget = math.ceil(expected + _SIGMAS * math.sqrt(expected * (1 + 1 / windows))) + 1
     good = 100 * (1 - budget / (runs / windows))

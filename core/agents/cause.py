@@ -20,7 +20,7 @@ from core.changes.merge import same_version
 from core.common.model import Labels, moment
 
 _VERSION_LABELS = ("version", "prompt_version")
-# The labels that every run has. Only a miss has a tool at fault or an error, so those would win any search.
+# A run's set-up. Only misses have a tool at fault or an error, so those would always stand out.
 SETUP = (*_VERSION_LABELS, "model")
 _MOST_ROWS = 40
 _BY_CHANCE = 0.1  # how often a blameless deploy may be blamed
@@ -41,7 +41,7 @@ def as_traffic(cells: Sequence[Cell]) -> tuple[Counts, Breakdown]:
     weights = Counter[tuple[str | None, ...]]()
     for cell in sorted(cells, key=lambda cell: cell.first_at):
         starts.setdefault(cell.bucket, cell.first_at)
-        weights[cell.setup] += 10 * cell.misses + cell.runs
+        weights[cell.setup] += 10 * cell.misses + cell.runs  # set-ups that miss get rows first
     times = np.array([*starts.values()])
     edges = np.r_[times, times[-1] + (np.median(np.diff(times)) if len(times) > 1 else 60)]
     rows = {setup: row for row, (setup, _) in enumerate(weights.most_common(_MOST_ROWS))}
@@ -151,6 +151,7 @@ def _blame(cause: Cause, readings: CauseReadings) -> Suspect | None:
 def _against_earlier(
     rows: Breakdown, values: np.ndarray, new: Mask, limit: float, deploy: Deploy
 ) -> Suspect | None:
+    """Blame the deploy if the `new` rows miss more than the versions that ran before it."""
     ran = np.flatnonzero(new @ rows.total)
     before = rows.total[:, : ran[0] + 1] * ~new[:, None]
     old = np.isin(values, values[before.any(axis=1)])
@@ -179,6 +180,7 @@ def _successor(rows: Breakdown, values: np.ndarray, new: Mask) -> str | None:
 
 
 def _latest(values: np.ndarray, runs: np.ndarray) -> str | None:
+    """The version with the most runs in the last bucket that has any."""
     return str(values[runs[:, np.flatnonzero(runs.sum(axis=0))[-1]].argmax()]) or None
 
 
@@ -194,4 +196,5 @@ def _chance(rows: Breakdown, on: Mask, off: Mask) -> float:
 
 
 def _ways(among: int, chosen: int) -> float:
+    """The logarithm of the binomial coefficient."""
     return math.lgamma(among + 1) - math.lgamma(chosen + 1) - math.lgamma(among - chosen + 1)

@@ -7,7 +7,7 @@ from core.agents.run import Ending
 from core.agents.span import Span, Tree
 
 _TIMEOUT = re.compile("time_?d?_?out|deadline", re.IGNORECASE)
-# This always ends a smolagents run, and its instrumentation then never ends the agent's own span.
+# smolagents stops at this error, and its instrumentation then never sends the agent's own span.
 _FATAL = "AgentGenerationError"
 
 
@@ -52,7 +52,7 @@ def is_paused(tree: Tree) -> bool:
 def split_after_crash(tree: Tree) -> tuple[Tree, dict[str, list[Span]]]:
     """A crashed agent's span stays current, so the thread's later runs fall into its trace.
 
-    Gives what is left of the trace, and each later run that has ended, by the id of its agent's span.
+    Returns the trace without those runs, and the spans of each by the id of its agent's span.
     """
     crashes = _fatal_steps(tree)
     if not crashes:
@@ -68,14 +68,14 @@ def split_after_crash(tree: Tree) -> tuple[Tree, dict[str, list[Span]]]:
     runs: dict[str, list[Span]] = defaultdict(list)
     for span in tree.spans:
         runs[run_of.get(span.id, crashes[0].parent)].append(span)
-    # The latest crash stays as well, since the next run will be known by having the same parent.
+    # The latest crash is kept in the trace, because the next run is recognised by sharing its parent.
     return Tree({span.id: span for span in [*runs.pop(crashes[0].parent), crashes[-1]]}.values()), runs
 
 
 def _unrecovered(tree: Tree) -> list[Span]:
-    """The failure that ended the run, under wrappers that are OK whatever happens.
+    """The last failed step, if nothing followed it. Some frameworks leave the spans around it OK.
 
-    A named agent or a tool is no wrapper: its own status answers for the spans under it.
+    Failures under a named agent or a tool are ignored, since its own status says whether it recovered.
     """
     leading = [span for span in tree.steps if tree.leads(span)]
     raised = {span.id for span in leading if span.role == "agent" and "raised" in span.flags}

@@ -16,7 +16,7 @@ def pair(plan: Sequence[Call], calls: dict[int, Call]) -> dict[int, int]:
     exact = [place for place, step in enumerate(plan) if step.digests]
     places = _match(plan, exact, calls) if exact else {}
     spare: dict[str, deque[int]] = defaultdict(deque)
-    # A call whose arguments are not known may be the one that an exact step wants, so it is taken last.
+    # Calls with unrecorded arguments are used last: one may be the call for a step that has arguments.
     for number in sorted(calls.keys() - places, key=lambda n: (bool(exact) and calls[n].digests is None, n)):
         spare[calls[number].tool].append(number)
     for place, step in enumerate(plan):

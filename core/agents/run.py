@@ -125,7 +125,7 @@ class Run(Model):
     error: str | None = None  # its type, such as RateLimitError
     tool: str | None = None  # the one at fault, when `ran` does not show it
     open_until: Moment | None = None  # more of its trace is expected until then
-    running: bool = False  # no span has said how it ended, so `end` is what it will be if none does
+    running: bool = False  # no span has said how it ended yet; `end` applies if none ever does
 
     @property
     def paused(self) -> bool:

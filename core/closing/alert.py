@@ -14,7 +14,7 @@ from core.common.numbers import plural
 
 QUIET_DAYS = 7
 STEP = 60  # seconds between evaluations of an alert
-DATA_STEP = 900  # seconds between looks at whether its series have data
+DATA_STEP = 900  # seconds between checks that the alert's series have data
 _DAY = 86_400
 _EARLY_WARNING = 3600  # an alert that fires this soon before an incident is no false alarm
 _LAG = 300  # for scrapes and evaluations to catch up with a recovery
@@ -117,6 +117,7 @@ def replay(period: ReplayPeriod, fired: Floats, seen: Floats, reach: float, hint
 
 
 def _require_cleared(period: ReplayPeriod, fired: Floats, reach: float) -> None:
+    """Refuse an alert that has fired at every evaluation since the recovery."""
     since = min(period.ended, period.end) // STEP * STEP
     if (fired >= since).sum() <= (period.read_until - since) // STEP:
         return

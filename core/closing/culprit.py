@@ -15,7 +15,7 @@ PARTS: tuple[Part, ...] = get_args(Part)
 WHOLE = "all traffic"
 _NOTHING = ("", "none", "no", "unknown", "n/a", "-")
 _PAIR = re.compile(r'\s*([\w.]+)\s*=\s*(?:("(?:[^"\\]|\\.)*")|([^\s,;"~][^\s,;"]*))\s*,?')
-# A machine keeps its name from one incident to the next, so of the replica labels only a pod's are here.
+# Labels whose values change between incidents. A pod's name does, and a host's does not.
 _SHORT_LIVED = (*RELEASE_LABELS, *RELEASE_WORDS, *POD_LABELS)
 
 

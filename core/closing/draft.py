@@ -17,7 +17,7 @@ from core.incidents.incident import Incident
 from core.triage.bundle import Bundle
 
 MAX_FIELD = 3000  # the most that a Slack form can show again
-READY = "ready"  # in place of a condition: the ready-made alert
+READY = "ready"  # typed in place of a condition, it asks for the ready-made alert
 
 
 class Waiting(Model):
@@ -78,7 +78,7 @@ def tidy(draft: Draft) -> Draft:
 
 
 def with_new_cause(draft: Draft, offered: Culprit, present: Culprit) -> Draft:
-    """Parts that nobody touched follow burnbot's new cause, or they would pass for corrections."""
+    """Update the fields that still hold burnbot's old cause. Left alone, they would read as corrections."""
     old, new, confirmed = as_typed(offered), as_typed(present), draft.confirmed.split()
     for part in PARTS:
         typed = getattr(draft, part)
@@ -104,7 +104,7 @@ def parse_began(typed: str, incident: Incident) -> datetime:
 def why_not_over(
     incident: Incident, alerts: Sequence[Alert], fresh: Bundle | None, how: How, now: datetime
 ) -> str | None:
-    """Why the incident is not over, by its life cycle after the `fresh` triage. That is None with no SLO."""
+    """Why the incident is not over, or None. `fresh` is a triage made now, or None if there is no SLO."""
     firing_alerts = firing(alerts, now) if incident.current else []
     if not fresh:
         loud = [alert for alert in firing_alerts if not alert.silenced(now)]

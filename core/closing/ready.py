@@ -20,7 +20,7 @@ from core.slo.slo import Slo
 
 WINDOWS = {"5m": 300, "30m": 1800, "2h": 7200, "6h": 21_600}  # thin traffic and slow burns need the longer
 _LONGEST_ABSENCE = "6h"
-_FLOORS = (5, 10, 20, 50, 3, 2)  # the fewest failed events, so that one in a lull pages nobody
+_FLOORS = (5, 10, 20, 50, 3, 2)  # least numbers of failures to try, so one in thin traffic pages nobody
 _HEADROOM = 1.5
 _FAST_BURN = 14.4
 _PAGING_BURN = 6
@@ -45,13 +45,13 @@ def queries(slo: Slo, window: str) -> tuple[str, str]:
     if window == expressions.WINDOW:  # the formula's own, so it needs no subquery
         bad = f"{formulas.bad(whole, formula)} / {formula.seconds:g}"
         share = f"{formulas.bad(whole, formula)} / {formulas.total(whole, formula)}"
-    # A fallback may count absence as failure, which must not hold for the time before the metric existed.
+    # A formula may count missing data as failure, and would then fire for the time before its metric existed.
     existed = formulas.has_data(formula, _LONGEST_ABSENCE, ago="10m")
     return f"({bad} * {WINDOWS[window]} and on () {existed})", share
 
 
 def _as_a_whole(slo: Slo) -> Slo:
-    """The alert is one series, on the events themselves. A formula keeps the labels that pick its group."""
+    """The SLO without time slices or groups, since the alert is one series. A formula keeps its own group."""
     group_by = tuple(slo.group) if slo.sli.formula else ()
     return slo_queries.without_time_slices(slo).replace(group_by=group_by, group_without=None)
 

@@ -30,7 +30,7 @@ _NO_MEASURE = _words(r"""
     more less (?:quick|correct|graceful|regular|close)ly robust reliability resilien\w+ timely responsibly
     good bad wrong dangerous unsafe too things? stuff something anything up_to_date towards? guardrails
     best_practices? somebody ought understand communicate talk remind prioriti[sz]e invest rethink caused""")
-# These begin many a concrete rule too, so they count only when little follows.
+# These verbs also begin concrete rules, so they mark a rule as vague only when it is short.
 _CHORE = _words(r"""
     monitor document fix clean_up share keep adopt avoid prevent eliminate treat reduce increase train
     evaluate speed_up review plan get stay raise consider tighten simplify""")

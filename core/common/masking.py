@@ -20,7 +20,7 @@ _LONGEST_CACHED = 100  # labels are short, and repeat
 _PEM = "[A-Z ]{0,20}PRIVATE KEY-----"
 _URL_VALUE = r"(?!%5Bsecret%5D)[^\s&#\"'`<>\\|()\[\]{},;]"
 
-# Each pattern is tried only on text that holds its key, in lower case: that is far quicker than a search.
+# Each pattern runs only on text that contains its key, in any case. Finding the key is far quicker.
 _SHAPES = {
     "xox": r"xox[abcdeprs](?:\.xox[bp])?-[\w-]{10,}",
     "xapp-": r"xapp-\d-[\w-]{10,}",

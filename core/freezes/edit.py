@@ -164,7 +164,7 @@ def _is_flow(node: Node) -> bool:
 
 
 def _end(text: str, node: Node) -> int:
-    """Past its last character. The parser's own mark for a block is past the comments below it too."""
+    """The index after the node's last character. The parser's end mark would include comments below it."""
     if isinstance(node, MappingNode | SequenceNode) and not _is_flow(node):
         return _end(text, node.value[-1][1] if isinstance(node, MappingNode) else node.value[-1])
     return len(text[: node.end_mark.index].rstrip())

@@ -16,7 +16,7 @@ Kind = Literal["freeze", "extend", "lift"]
 KINDS: tuple[Kind, ...] = ("freeze", "extend", "lift")
 MOST_DAYS = 366
 LONGEST_NOTE = 1000
-_NUMBER = r"(\d{1,9}) ?(?:d|days?|(w|weeks?)|$)"  # a bare one only at the end: "3 deploys failed" is a note
+_NUMBER = r"(\d{1,9}) ?(?:d|days?|(w|weeks?)|$)"  # "3" is days, and "3 deploys failed" a note
 _DAY = r"(\d{4}[-/.]\d+[-/.]\d+|\d+[-/.]\d+[-/.]\d{4})"
 _LENGTH = re.compile(rf"(?:for |until )?(?:{_NUMBER}|{_DAY})(?:[,:]? |$)", re.IGNORECASE)
 

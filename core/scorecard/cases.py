@@ -97,7 +97,7 @@ def _in_order(judgements: Sequence[HumanJudgement]) -> list[HumanJudgement]:
 def _with_judgement(case: Case, judgement: HumanJudgement) -> Case:
     """A later judgement overrides an earlier one, on the points that it speaks of."""
     stated = judgement.known
-    # An imported record says what someone did at its own time. Ignoring an alert later undoes no escalation.
+    # An imported record reports an action and corrects none, so a later `ignored` undoes no `escalated`.
     if not judgement.incident_id and was_escalated(case):
         stated = stated.replace(severity=None)
     return case._replace(

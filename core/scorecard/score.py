@@ -41,7 +41,7 @@ class Marks(NamedTuple):
 
 
 class Results(NamedTuple):
-    """How the code did, or Claude. A case is right when all that is known of it is."""
+    """The marks of the code, or of Claude. A case is right only if every part that was judged is right."""
 
     cases: Marks
     parts: dict[About, Marks]

@@ -85,7 +85,7 @@ class Specs:
                     if self._policies.setdefault(windows.slo_period, windows.policy()) != windows.policy():
                         raise ValueError("other AlertWindows are for the same period")
                     sources[windows.slo_period] = spec_object
-        # Nobody writes a single AlertWindows file for a period that they do not use.
+        # If there are AlertWindows for only one period, that is the period in use.
         self._sloth_period = sloth_period or (next(iter(sources)) if len(sources) == 1 else _SLOTH_PERIOD)
         for period, spec_object in sources.items() if self._sloth_period not in sources else ():
             unused = (

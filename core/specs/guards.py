@@ -11,7 +11,7 @@ _TINY = 0.001  # so small an addend only keeps a denominator above zero
 
 
 def unguarded(expr: Expr, role: Role) -> Expr:
-    """Without its guards, whose job burnbot does itself. What is harmless depends on its role."""
+    """Strip guards such as `or vector(0)`. Which of them leave the count unchanged depends on `role`."""
     match expr:
         case ParenExpr(expr=inner):
             return unguarded(inner, role)

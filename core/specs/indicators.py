@@ -51,7 +51,7 @@ def of_events(total_query: str, part_query: str, part_is: Side, counters: bool |
 def of_ratio(query: str, share_is: Side) -> Indicator:
     """From a query for the share of events, or of the time, that is bad or good."""
     share = _parse(query)
-    # A fallback that counts missing data as failure is no mere guard.
+    # A fallback that counts missing data as failure changes the SLI, so it cannot be stripped.
     if not _fails(value_without_data(share), share_is):
         with suppress(NotEvents):
             return Indicator(_counted(read_ratio(share), share_is), kept_labels(share))
@@ -87,7 +87,7 @@ def _counted(ratio: Ratio, part_is: Side) -> Sli:
 
 
 def _quotient(share: Expr, share_is: Side) -> Indicator | None:
-    """Apart, the two sides of a division weigh each moment by its traffic, and outlive an empty numerator."""
+    """Read a division as its two sides, which weights time by traffic and copes with an empty numerator."""
     match unguarded(share, "ratio"):
         case BinaryExpr(op=op, lhs=left, rhs=right) if str(op) == "-" and constant(left) == 1:
             return _quotient(right, "good" if share_is == "bad" else "bad")
@@ -137,7 +137,7 @@ def _seems_to_count(expr: Expr) -> bool:
 
 
 def _as_rate(counters: Expr, seconds: float | None) -> Expr:
-    """Events in so many seconds, if it reads counters as they stand."""
+    """Wrap bare counters in rate(), scaled to events in `seconds`. A query with a range is left alone."""
     if _seconds(counters) or any(isinstance(node, MatrixSelector) for node in expressions.nodes(counters)):
         return counters
     scale = f" * {seconds:g}" if seconds and seconds != 1 else ""

@@ -33,7 +33,7 @@ def write(connection: Connection, table: Table, rows: Sequence[dict[str, Any]], 
     changes = {name: insert.excluded[name] for name in rows[0] if name not in key}
     insert = insert.on_conflict_do_update(index_elements=[*key], set_=changes)
     if plain and connection.dialect.name == "sqlite":
-        # SQLAlchemy takes longer to look each value over than SQLite takes to store it.
+        # SQLAlchemy takes longer to process each parameter than SQLite takes to store it.
         compiled = insert.compile(connection, column_keys=[*rows[0]])
         connection.exec_driver_sql(str(compiled), [*map(itemgetter(*compiled.positiontup or ()), rows)])
     else:
@@ -54,7 +54,7 @@ def stale(
     *among: ColumnElement[bool],
 ) -> Iterator[Sequence[str]]:
     """Batches of the ids whose digest is not the current one."""
-    # Two ranges are found in an index at once, where `!=` would read all of it.
+    # `<` and `>` can seek in the index, where `!=` would scan all of it.
     for other in (made_by < current, made_by > current):
         with db.connect() as connection:
             ids = connection.scalars(select(id).where(other, *among)).all()

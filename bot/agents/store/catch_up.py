@@ -10,7 +10,7 @@ from core.agents.run import kind_named
 
 
 def catch_up(db: Engine, agents: runs.Agents, agent: Agent) -> None:
-    """It writes nothing when the config has not changed."""
+    """Nothing is written unless the config has changed."""
     _adopt_traces(db, agents)
     _adopt_misnamed(db, agents, agent.service)
     runs.recheck(db, agent)

@@ -12,7 +12,7 @@ from sqlalchemy import Column, Double, Engine, Integer, String, Table, Text, del
 
 from bot.db.schema import metadata
 
-# This row's body is the import's format. It is written last and removed last: without it, nothing counts.
+# This row marks an import as wholly checked, and so is written last. Its body is the import's format.
 _HEADER = -1
 
 table = Table(

@@ -45,7 +45,7 @@ def nth_latest_miss_at(db: Engine, agent: Agent, now: datetime, n: int) -> datet
 
 
 def cells(db: Engine, agent: Agent, now: datetime) -> list[Cell]:
-    """Runs and misses by set-up and time. Buckets span the first run to the last, not the window."""
+    """Runs and misses by versions, model and time. Buckets span the first run to the last, not the window."""
     inside, setup = in_window(agent, now), [c[name] for name in SETUP]
     with db.connect() as connection:
         first, last = (
@@ -77,7 +77,7 @@ def open_misses(db: Engine, agent: Agent, now: datetime) -> int:
     """How many misses have spans still to come, which may show that the run ended well."""
     query = select(c.kind, c.at).where(c.open_until > now.timestamp(), missed(agent))
     with db.connect() as connection:
-        # Filtered here, so that the database goes by the short list of open runs and not by the window.
+        # Filtering in Python makes the database use the small index of open runs, not the one by time.
         return sum(
             kind == agent.service and now - agent.window < moment(at) <= now
             for kind, at in connection.execute(query)

@@ -41,7 +41,7 @@ table = Table(
     Column("kind", String),
     Column("unmatched_by", String, index=True),  # a digest of the configured kinds, if its own is not one
     Column("spans", Text, nullable=False),
-    Column("link", String),  # what a trace that resumes this one finds it by
+    Column("link", String),  # the key by which a trace that resumes this one finds it
     Column("started_at", Double),
     Index("ix_traces_link", "link", "started_at"),
 )
@@ -115,7 +115,7 @@ def _where(connection: Connection, *conditions: ColumnElement[bool]) -> dict[str
 
 
 def span_from(fields: list[Any]) -> Span:
-    """From its JSON."""
+    """Read a stored span. JSON has turned its tuples into lists."""
     span = Span(*fields)
     return (
         span._replace(digests=tuple((name, digest) for name, digest in span.digests))

@@ -33,11 +33,11 @@ class Repo:
 
     def check_access(self) -> None:
         about = self._api.get(answers.Repository, "")
-        if (about.full_name or self.name).lower() != self.name.lower():  # only reads follow a move
+        if (about.full_name or self.name).lower() != self.name.lower():  # GitHub redirects only reads
             raise Refused(f"{self.name} has moved. Call it {about.full_name} in the config.")
         if about.archived:
             raise Refused(f"{self.name} is archived, so it takes no pull requests.")
-        # For an App every one of these is false, whatever it may do.
+        # GitHub reports every permission as false for an App, so only a token is checked here.
         if about.permissions.get("pull") and not about.permissions.get("push"):
             raise Refused(f"The token can only read {self.name}. Give it write access.")
         self._api.get(list[Pull], "/pulls", per_page=1)
@@ -204,7 +204,7 @@ class Repo:
 
     def _fill(self, branch: str, base: str, message: str, edits: Mapping[str, Edit]) -> None:
         """Make the branch if an earlier try has not, and write whichever edits it lacks."""
-        # If a file changes before the branch is cut, its sha is stale, and GitHub has us try again.
+        # If a file changes before the branch is made, GitHub answers 409, and the job is tried again.
         files = {path: self._file(path, base) for path in edits}
         before = {path: self._text(path, file) for path, file in files.items()}
         after = {path: _masked(before[path], edit(before[path])) for path, edit in edits.items()}

@@ -66,7 +66,7 @@ def choose(incidents: Sequence[Incident], now: datetime) -> Document:
 
 
 def form(incident: Incident, draft: Draft, agent: bool, now: datetime) -> Form:
-    """Every text is optional, so that burnbot and not Slack lists what is missing, and all at once."""
+    """No field is required in Slack, so that burnbot can list everything that is missing in one answer."""
 
     def ask(name: str, label: str, hint: str | None = None, long: bool = False) -> Question:
         return Question(name, label, getattr(draft, name), hint, long=long, optional=True)

@@ -15,7 +15,7 @@ T = TypeVar("T", float, Floats)
 _TIME_STEPS = [60 * m for m in (1, 2, 5, 10, 15, 30, 60, 120, 180, 360, 720)] + [
     86400 * d for d in (1, 2, 7, 14, 30, 90)
 ]
-_LABEL_ROOM = 24  # of the width: what a label needs on a phone
+_LABEL_ROOM = 24  # percent of the chart's width that a label needs on a phone
 
 
 class PlotLine(NamedTuple):
@@ -40,7 +40,7 @@ class Placed(NamedTuple):
     mark: Mark
     x: float
     width: float
-    row: int  # of its label, from 1. With 0, there is no room for one
+    row: int  # the row of its label, from 1; 0 if the label has no room
 
 
 @dataclass(frozen=True)

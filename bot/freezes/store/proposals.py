@@ -13,7 +13,7 @@ table = Table(
     Column("key", String, primary_key=True),
     Column("kind", String, nullable=False),
     Column("service", String, nullable=False),
-    Column("pending", String, unique=True),  # the service, while it is pending: each has one at most
+    Column("pending", String, unique=True),  # the service's name while pending, so it has one at most
     Column("asked_at", Utc, nullable=False),
     Column("who", String),
     Column("name", String, nullable=False),

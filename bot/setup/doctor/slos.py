@@ -24,7 +24,7 @@ from core.slo.slo import Slo
 
 
 class PrometheusFacts:
-    """What only Prometheus itself tells. Thanos, Mimir and VictoriaMetrics may leave it unknown."""
+    """Retention, alerting rules and Sloth's periods. Other backends than Prometheus may not report them."""
 
     def __init__(self, env: Env) -> None:
         self.retention: timedelta | None = None
@@ -152,7 +152,7 @@ def _matches(env: Env, selector: str) -> bool:
 
 
 def _why_empty(env: Env, selector: str) -> tuple[bool, str]:
-    """The first matcher that leaves nothing, and whether it may only be that no such event has happened."""
+    """Whether the cause may only be that no such event has happened, and which matcher leaves nothing."""
     at, metric = env.now(), selectors.metric_name(selector)
     lead = f"{selector} matches nothing"
     if not metric:
