@@ -84,7 +84,7 @@ def recent(env: Env, agent: Agent, limit: int | None = None) -> list[Checked]:
 def require_whole_window(env: Env, agent: Agent, today: datetime) -> None:
     """Refuse a past window whose first runs may have been pruned, since it would look healthy."""
     now, kept_from = env.now(), today - env.config.retention
-    edge = tallies.first_stored_before(env.db, agent.service, kept_from) if now < kept_from else None
+    edge = tallies.first_run_at(env.db, agent.service, kept_from) if now < kept_from else None
     if edge and now - agent.window < edge <= now:
         raise Refused(
             f"Runs of {agent.service} from before {edge:%F} may have been pruned from that window. "

@@ -23,7 +23,7 @@ def overview(env: Env) -> Document:
 
 
 def breaches(env: Env, runs: Sequence[Run]) -> list[Breach]:
-    return guard.breaches(rules.guards(env.db), runs)
+    return guard.breaches(rules.rules(env.db, rules.c.kind == "guard"), runs)
 
 
 def card_section(env: Env, card: Card) -> Section:

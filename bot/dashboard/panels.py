@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from bot.agents.store import tallies
 from bot.changes.queries import recorded_changes
 from bot.dashboard import store
 from bot.dashboard.views.charts import BudgetPanel
@@ -37,6 +38,7 @@ def _spending(env: Env, status: Status) -> BurnDown | None:
     if not (isinstance(agent, Agent) and runs and runs.runs):
         return status.burn_down
     times = np.linspace((now - agent.window).timestamp(), now.timestamp(), _AGENT_POINTS)
-    so_far = np.searchsorted(store.miss_times(env.db, agent, now), times, "right")
-    watched = times + (times[1] - times[0]) > store.first_run_time(env.db, agent)
+    so_far = np.searchsorted(tallies.miss_times(env.db, agent, now), times, "right")
+    first_run_at = tallies.first_run_at(env.db, agent.service) or now
+    watched = times + (times[1] - times[0]) > first_run_at.timestamp()
     return BurnDown(times=times, left=np.where(watched, 1 - so_far / max(runs.allowed, 1), np.nan))

@@ -4,11 +4,9 @@ from collections import defaultdict
 from collections.abc import Collection
 from datetime import datetime
 
-from sqlalchemy import Engine, func, select
+from sqlalchemy import Engine, select
 
-from bot.agents.store import runs
 from bot.incidents.store import incidents
-from core.agents.agent import Agent
 from core.common.model import Labels
 from core.incidents.incident import Incident
 
@@ -31,18 +29,6 @@ def spans(
             end = datetime.fromisoformat(quiet) if quiet else closed
             by_slo[name, slo].append((group, (id, start, end)))
     return by_slo
-
-
-def miss_times(db: Engine, agent: Agent, now: datetime) -> list[float]:
-    query = select(runs.c.at).where(runs.in_window(agent, now), runs.missed(agent))
-    with db.connect() as connection:
-        return sorted(connection.scalars(query))
-
-
-def first_run_time(db: Engine, agent: Agent) -> float:
-    query = select(func.min(runs.c.at)).where(runs.c.kind == agent.service)
-    with db.connect() as connection:
-        return float(connection.scalar(query) or 0)
 
 
 def closed_incidents(db: Engine, skip: int, most: int) -> list[Incident]:

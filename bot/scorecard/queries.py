@@ -94,7 +94,7 @@ def _scored(incident: Incident, turned: list[int]) -> list[int]:
 
 
 def _closes(env: Env, since: datetime) -> Iterator[HumanJudgement]:
-    for closure in closures.since(env.db, since):
+    for closure in closures.where(env.db, closures.c.at >= since):
         cause, vouches_for = closure.cause, closure.vouches_for
         known = GroundTruth(
             slices=(cause.slices or None) if vouches_for("slice") else None,

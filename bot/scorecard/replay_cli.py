@@ -121,7 +121,7 @@ def _env_for_claude(config: Path, model: str | None) -> Env:
 
 def _ask(env: Env, result: Replayed) -> Replayed:
     try:
-        return result.explained(second_opinion(env, result.fresh))
+        return result._replace(fresh=result.fresh.replace(opinion=second_opinion(env, result.fresh)))
     except Unavailable as error:
         return result._replace(unanswered=str(error))
 

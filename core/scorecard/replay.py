@@ -14,7 +14,7 @@ from core.scorecard.prediction import (
 )
 from core.scorecard.score import CLAUDES_PART
 from core.slo.slo import Policy
-from core.triage.bundle import Bundle, GroundTruth, Opinion
+from core.triage.bundle import Bundle, GroundTruth
 from core.triage.decide import decide
 
 
@@ -55,9 +55,6 @@ class Replayed(NamedTuple):
     @property
     def passed(self) -> bool:
         return not (self.wrong or self.claude_wrong or self.changes or self.unanswered)
-
-    def explained(self, opinion: Opinion) -> "Replayed":
-        return self._replace(fresh=self.fresh.replace(opinion=opinion))
 
 
 def replay_bundle(name: str, recorded: Bundle, policy: Policy | None = None) -> Replayed:

@@ -2,8 +2,9 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from typing import Any
 
-from sqlalchemy import Engine, func, select
+from sqlalchemy import Engine, Select, func, select
 
 from bot.agents.store.runs import c, in_window, missed
 from core.agents.agent import Agent
@@ -25,23 +26,21 @@ def by_outcome(db: Engine, agent: Agent, now: datetime) -> tuple[RunTally, ...]:
 
 
 def last_run_at(db: Engine, kind: str, now: datetime) -> datetime | None:
-    with db.connect() as connection:
-        at = connection.scalar(select(func.max(c.at)).where(c.kind == kind, c.at <= now.timestamp()))
-    return moment(at) if at else None
+    return _time(db, select(func.max(c.at)).where(c.kind == kind, c.at <= now.timestamp()))
 
 
-def first_stored_before(db: Engine, kind: str, stored: datetime) -> datetime | None:
-    """The time of the earliest run that had been stored by then."""
-    with db.connect() as connection:
-        at = connection.scalar(select(func.min(c.at)).where(c.kind == kind, c.stored_at < stored.timestamp()))
-    return moment(at) if at else None
+def first_run_at(db: Engine, kind: str, stored_before: datetime | None = None) -> datetime | None:
+    stored = [c.stored_at < stored_before.timestamp()] if stored_before else []
+    return _time(db, select(func.min(c.at)).where(c.kind == kind, *stored))
 
 
 def nth_latest_miss_at(db: Engine, agent: Agent, now: datetime, n: int) -> datetime | None:
-    query = select(c.at).where(in_window(agent, now), missed(agent)).order_by(c.at.desc())
+    return _time(db, _misses(agent, now).order_by(c.at.desc()).offset(n - 1).limit(1))
+
+
+def miss_times(db: Engine, agent: Agent, now: datetime) -> list[float]:
     with db.connect() as connection:
-        at = connection.scalar(query.offset(n - 1).limit(1))
-    return moment(at) if at else None
+        return sorted(connection.scalars(_misses(agent, now)))
 
 
 def cells(db: Engine, agent: Agent, now: datetime) -> list[Cell]:
@@ -96,3 +95,12 @@ def kind_names(db: Engine) -> Sequence[str]:
 def kinds(db: Engine) -> dict[str, int]:
     with db.connect() as connection:
         return dict(connection.execute(select(c.kind, func.count()).group_by(c.kind)).all())
+
+
+def _misses(agent: Agent, now: datetime) -> Select[Any]:
+    return select(c.at).where(in_window(agent, now), missed(agent))
+
+
+def _time(db: Engine, query: Select[Any]) -> datetime | None:
+    with db.connect() as connection:
+        return moment(at) if (at := connection.scalar(query)) else None

@@ -1,7 +1,5 @@
 """How each incident was closed, and what was typed for those that stayed open."""
 
-from datetime import datetime
-
 from sqlalchemy import Column, ColumnElement, Engine, Integer, String, Table, Text, delete, select
 
 from bot.closing.store import rules
@@ -42,10 +40,6 @@ def add(db: Engine, closure: Closure, rule: Rule | None) -> None:
 
 def find(db: Engine, incident_id: int) -> Closure | None:
     return next(iter(where(db, c.incident_id == incident_id)), None)
-
-
-def since(db: Engine, at: datetime) -> list[Closure]:
-    return where(db, c.at >= at)
 
 
 def where(db: Engine, *conditions: ColumnElement[bool], limit: int | None = None) -> list[Closure]:

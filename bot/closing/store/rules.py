@@ -64,10 +64,6 @@ def get(db: Engine, id: int) -> Rule:
     return stored[0]
 
 
-def guards(db: Engine) -> list[Rule]:
-    return rules(db, c.kind == "guard")
-
-
 def unreported(db: Engine, breaches: Sequence[Breach]) -> list[Breach]:
     known: set[tuple[object, ...]] = set()
     with db.connect() as connection:

@@ -2,37 +2,28 @@
 
 from bot.env import Env
 from bot.incidents.views.card_contents import Card, Section
-from bot.render.document import Button, Document, Form, Line, Question
+from bot.render.document import Button, Form, Line, Question
 from core.closing.culprit import format_slices
 from core.incidents.incident import Incident
 from core.scorecard.judgement import HumanJudgement
 from core.scorecard.prediction import ESCALATED
 
 _SEVERITIES = {"page": "A page", "ticket": "A ticket", "note": "A note: nothing needed doing"}
+_DEEDS = {"escalated": "We escalated", "froze": "We froze", "ignored": "We ignored it"}
 _FREEZES = {"yes": "Yes", "no": "No"}
 
 
 def card_section(_: Env, card: Card) -> Section:
-    wrong_verdict = Button("Wrong verdict", "wrong_verdict", str(card.incident.id))
-    return Section(_lines(card), _buttons(card), [wrong_verdict])
-
-
-def _buttons(card: Card) -> list[Button]:
-    """Only on a shadow card, whose purpose is to collect these answers."""
     id = str(card.incident.id)
-    shown = [
-        Button("We escalated", "escalated", id),
-        Button("We froze", "froze", id),
-        Button("We ignored it", "ignored", id),
-    ]
-    shown += [Button("Right cause", "right_cause", id)] if card.cause_bundle else []
-    return shown if card.shadow else []
-
-
-def _lines(card: Card) -> Document:
-    """What was recorded, without names: a shadow card mentions nobody, and the timeline has them."""
-    recorded = [event.detail for event in card.events if event.kind == "judged"]
-    return [Line(text, label="Recorded") for text in recorded[-3:]]
+    # Names are left out: a shadow card mentions nobody, and the timeline has them.
+    recorded = [event.text.removeprefix(SAYS) for event in card.events if event.kind == "judged"]
+    buttons = [Button(text, action, id) for action, text in _DEEDS.items()]
+    buttons += [Button("Right cause", "right_cause", id)] if card.cause_bundle else []
+    return Section(
+        [Line(text, label="Recorded") for text in recorded[-3:]],
+        buttons if card.shadow else [],  # collecting these answers is what a shadow card is for
+        [Button("Wrong verdict", "wrong_verdict", id)],
+    )
 
 
 def form(incident: Incident) -> Form:

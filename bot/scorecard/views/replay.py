@@ -25,10 +25,10 @@ def report(results: Sequence[Replayed]) -> Document:
 
 
 def _findings(result: Replayed) -> Iterator[Line]:
-    findings = [f"wrong: {check.about} is {check.said}, should be {check.expected}" for check in result.wrong]
-    findings += [
-        f"wrong: Claude's {check.about} is {check.said}, should be {check.expected}"
-        for check in result.claude_wrong
+    findings = [
+        f"wrong: {whose}{check.about} is {check.said}, should be {check.expected}"
+        for whose, checks in (("", result.wrong), ("Claude's ", result.claude_wrong))
+        for check in checks
     ]
     findings += [
         f"changed: {change.about} was {change.was}, is now {change.now}" for change in result.changes
