@@ -16,7 +16,7 @@ from cyclopts import App, Parameter
 from bot.render import terminal
 from core.changes.judgement import WATCH_FOR
 from core.common.errors import Refused, Unavailable
-from core.common.model import parse_span
+from core.common.times import parse_span
 
 Report = dict[str, Any]
 _LOOK_EVERY_SECONDS = 10
