@@ -200,7 +200,8 @@ def _with_rule(
         test = condition.parse(ready.condition) if ready else _test(draft, rule)
         if isinstance(test, CheckTest):
             check.require_related(test, rule.text)
-        finding = replays.replay(env, incident, rule, test, during, bad, closure.cause.deploy)
+        loads = "" if rule.test else rule.loads
+        finding = replays.replay(env, incident, test, during, bad, closure.cause.deploy, loads)
         if ready and rule.text:
             finding += f" What it tests: {ready.words}"
         rule = rule.replace(

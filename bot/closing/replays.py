@@ -22,7 +22,7 @@ from core.budgets.likelihood import Floats
 from core.closing import alert, check, condition, culprit, guard, ready
 from core.closing.alert import DATA_STEP, STEP, ReplayPeriod
 from core.closing.ready import ReadyAlert
-from core.closing.rule import AlertTest, CheckTest, Guard, Rule, Test, Undecided
+from core.closing.rule import AlertTest, CheckTest, Guard, Test, Undecided
 from core.common.errors import Refused
 from core.common.model import HOUR, Labels, moment
 from core.incidents.incident import Incident
@@ -38,18 +38,21 @@ _NO_FILTER = " An alert fires on any result, even 0: compare with a threshold, w
 def replay(
     env: Env,
     incident: Incident,
-    rule: Rule,
     test: Test,
     during: ReplayPeriod,
     bad: Sequence[Run],
     deploy: str | None,
+    loads: str = "",
 ) -> str:
-    """A sentence on how the test passed. Raises Refused if it fails. `deploy` is the version at fault."""
+    """A sentence on how the test passed. Raises Refused if it fails.
+
+    `deploy` is the version at fault, and `loads` the file of a rule that is getting its first test.
+    """
     if isinstance(test, AlertTest):
         return _alert(env, incident, test, during)
     if isinstance(test, Guard):
         return _guard(env, incident, test, bad)
-    return _check(env, incident, rule, test, moment(during.began), deploy)
+    return _check(env, incident, test, moment(during.began), deploy, loads)
 
 
 def period(
@@ -206,7 +209,7 @@ def _dealt_with(env: Env, agent: Agent) -> list[str]:
 
 
 def _check(
-    env: Env, incident: Incident, rule: Rule, test: CheckTest, began: datetime, deploy: str | None
+    env: Env, incident: Incident, test: CheckTest, began: datetime, deploy: str | None, loads: str
 ) -> str:
     if not env.github:
         raise Undecided("a CI check needs `github.repo` in the config, and a GitHub token or App.")
@@ -217,8 +220,6 @@ def _check(
     # A version holds its commit's sha, or is a tag, with or without a "v".
     tagged = (repo.commit(tag) for tag in ([deploy, f"v{deploy}"] if deploy else []))
     comparison = repo.compare(bad.sha, good.sha)
-    # A rule that has a test already was tied to its check when it got that test.
-    is_untied = not rule.test and rule.loads and not repo.has_changed(rule.loads, began, good.sha)
     fix = check.Fix(
         before=[(run.name or "", run.conclusion) for run in repo.checks(bad.sha)],
         after=[(run.name or "", run.conclusion) for run in repo.checks(good.sha)],
@@ -227,6 +228,6 @@ def _check(
         is_later=comparison.status == "ahead",
         is_merged=repo.on_default_branch(good.sha),
         files=[file.filename for file in comparison.files],
-        unchanged_rule_file=rule.loads if is_untied else None,
+        unchanged_rule_file=loads if loads and not repo.has_changed(loads, began, good.sha) else None,
     )
     return check.replay(test, fix, began, isinstance(measured_by(env, incident), Agent))

@@ -59,10 +59,7 @@ def replay(env: Env, rule: Rule) -> Replay:
     during = replays.period(env, incident, closure.began, rule.services, closure.at)
     bad = run_store.find(env.db, closure.runs)
     try:
-        passed, finding = (
-            True,
-            replays.replay(env, incident, rule, rule.test, during, bad, closure.cause.deploy),
-        )
+        passed, finding = True, replays.replay(env, incident, rule.test, during, bad, closure.cause.deploy)
     except Undecided:
         raise
     except Refused as fault:

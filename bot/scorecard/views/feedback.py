@@ -16,7 +16,7 @@ _FREEZES = {"yes": "Yes", "no": "No"}
 def card_section(_: Env, card: Card) -> Section:
     id = str(card.incident.id)
     # Names are left out: a shadow card mentions nobody, and the timeline has them.
-    recorded = [event.text.removeprefix(SAYS) for event in card.events if event.kind == "judged"]
+    recorded = [event.detail for event in card.events if event.kind == "judged"]
     buttons = [Button(text, action, id) for action, text in _DEEDS.items()]
     buttons += [Button("Right cause", "right_cause", id)] if card.cause_bundle else []
     return Section(
