@@ -15,7 +15,7 @@ from bot.db.schema import metadata
 from bot.demo.servers import free_port
 from bot.freezes import sync as freeze_sync
 from bot.incidents.store import incidents
-from bot.runs.queries import drill
+from bot.runs.queries import detail
 from bot.runs.review import record_finding
 from bot.triage import refresh as triage_refresh
 from core.changes.deploy import Deploy
@@ -172,7 +172,7 @@ def test_outside_text_stays_text_and_secrets_stay_out(stage):
         "ran": [secret],
     }
     stage.post("/runs", json=[run | {"id": id, "error": HOSTILE} for id in (HOSTILE, "..")])
-    record_finding(stage.env, drill(stage.env, ".."), HOSTILE, HOSTILE, open_incident=True)
+    record_finding(stage.env, detail(stage.env, ".."), HOSTILE, HOSTILE, open_incident=True)
     rule = f"When a run calls {HOSTILE}, the gate must block the deploy."
     rulebook.add(stage.env, rule, "javascript:alert(1)", "AGENTS.md", HOSTILE)
 
