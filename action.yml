@@ -47,7 +47,7 @@ runs:
         export LD_LIBRARY_PATH="${PYTHON%/*}/../lib${LD_LIBRARY_PATH:+:$LD_LIBRARY_PATH}"
         "$PYTHON" -I -m venv --without-pip "$RUNNER_TEMP/burnbot"
         install=("$PYTHON" -I -m pip --python "$RUNNER_TEMP/burnbot/bin/python" install --quiet --disable-pip-version-check)
-        "${install[@]}" --constraint "$GITHUB_ACTION_PATH/requirements.lock" cyclopts httpx python-dateutil pyyaml
+        "${install[@]}" --constraint "$GITHUB_ACTION_PATH/requirements.lock" cyclopts httpx pydantic python-dateutil pyyaml
         "${install[@]}" --no-deps "$GITHUB_ACTION_PATH"
     # Inputs travel as variables, so the shell never reads them as code.
     - shell: bash
