@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec
+from typing import TYPE_CHECKING, Any, Concatenate, ParamSpec, TypeVar, cast
 
 from bot.config.settings import Config, Secrets
 from core.common.errors import Refused
@@ -23,6 +23,7 @@ if TYPE_CHECKING:
     from bot.clients.slack import Slack
 
 P = ParamSpec("P")
+T = TypeVar("T")
 
 
 class Jobs:
@@ -57,11 +58,16 @@ class Env:
     now: Callable[[], datetime] = lambda: datetime.now(UTC)
     sleep: Callable[[float], None] = time.sleep
     card_sections: Sequence[Callable[[Env, Any], Any]] = ()  # `app.CARD_SECTIONS`, wherever cards are drawn
+    _kept: dict[object, object] = field(default_factory=dict, init=False)
 
     def __post_init__(self) -> None:
         mask.add(self.secrets.to_mask)
         for backend in filter(None, (self.config.prometheus, self.config.alertmanager)):
             mask.add(backend.to_mask)
+
+    def kept(self, kind: Callable[[], T]) -> T:
+        """The one of its kind, in which a feature keeps things in memory. Copies of an `Env` share it."""
+        return cast("T", self._kept.get(kind) or self._kept.setdefault(kind, kind()))
 
     @cached_property
     def db(self) -> Engine:

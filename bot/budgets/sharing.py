@@ -1,9 +1,11 @@
-"""Let small SLOs on one metric share the queries of a refresh."""
+"""Let several reads share a query: those of one triage, and in a refresh, of small SLOs on one metric."""
 
+from bisect import bisect_left, bisect_right
 from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from copy import copy
+from math import inf
 from threading import Lock
 
 from bot.clients.prometheus import Prometheus, Sample, Series
@@ -31,6 +33,33 @@ def sharing(env: Env, slos: Sequence[Slo]) -> list[Env]:
             shared.prometheus = _Shared(env.prometheus, family)
             envs |= dict.fromkeys(map(id, family.slos), shared)
     return [envs.get(id(slo), env) for slo in slos]
+
+
+def remembering(env: Env) -> Env:
+    """An `Env` that keeps the samples that it reads, so drop it after one triage."""
+    own = copy(env)
+    own.prometheus = _Remembering(env.prometheus)
+    return own
+
+
+class _Remembering(Prometheus):
+    """The last minutes of a breakdown are in the samples from which the budget was just counted."""
+
+    def __init__(self, client: Prometheus) -> None:
+        vars(self).update(vars(client))
+        self._first_read: dict[str, tuple[float, float, list[Series]]] = {}
+
+    def samples(self, selector: str, start: float, end: float) -> list[Series]:
+        since, until, answer = self._first_read.get(selector, (inf, -inf, []))
+        if not since <= start < end <= until:
+            answer = super().samples(selector, start, end)
+            self._first_read.setdefault(selector, (start, end, answer))
+            return answer
+        return [
+            Series(labels, times[first:last], values[first:last])
+            for labels, times, values in answer
+            if (first := bisect_left(times, start)) < (last := bisect_right(times, end))
+        ]
 
 
 class _Shared(Prometheus):

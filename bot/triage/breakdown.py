@@ -1,7 +1,7 @@
 """Read the events around an onset by their labels, for the search for a cause."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Hashable, Sequence
 from datetime import datetime
 from functools import partial
 from typing import NamedTuple
@@ -13,6 +13,7 @@ from bot.budgets.counts import read_terms, size_of
 from bot.budgets.terms import SERIES_LIMIT
 from bot.concurrency import begin, together
 from bot.env import Env
+from bot.triage.settled import SettledBuckets, Terms
 from core.budgets.counters import Rows
 from core.budgets.counts import Breakdown, Counts
 from core.budgets.history import outside_maintenance
@@ -76,13 +77,20 @@ def read_breakdown(env: Env, slo: Slo, counts: Counts, at: datetime) -> Breakdow
 
 def read_spans(env: Env, slo: Slo, spans: Sequence[Floats], at: datetime) -> Breakdown | None:
     try:
-        parts = together(partial(read_terms, env, slo.sli, edges, None) for edges in spans)
-        breakdown = join(slo.sli, *stitch(spans, parts))
+        breakdown = _read(env, slo.sli, spans, at, partial(read_terms, env, slo.sli, by=None))
     except Refused:  # too many series, for burnbot or for the backend
         if not (values := _values_by_label(env, slo.sli, spans, at)):
             return None
         breakdown = _read_most_failing(env, slo.sli, spans, at, values)
     return without_maintenance(breakdown, slo.maintenance)
+
+
+def _read(
+    env: Env, sli: Sli, spans: Sequence[Floats], at: datetime, read: Callable[[Floats], Terms], *how: Hashable
+) -> Breakdown:
+    settled = env.kept(SettledBuckets)
+    parts = together(partial(settled.read, (sli, *how), edges, at, read) for edges in spans)
+    return join(sli, *stitch(spans, parts))
 
 
 def _values_by_label(env: Env, sli: Sli, spans: Sequence[Floats], at: datetime) -> dict[str, int]:
@@ -115,7 +123,7 @@ def _read_most_failing(
     def half(term: Term, which: int) -> Term:
         return term.replace(selector=split(term.selector, widest, failing)[which])
 
-    def read_kept(edges: Floats) -> dict[Term, Rows]:
+    def read_kept(edges: Floats) -> Terms:
         total, bad = (tuple(half(term, 0) for term in side) for side in (sli.total, sli.bad))
         return read_terms(env, sli.replace(total=total, bad=bad), edges, None)
 
@@ -124,7 +132,7 @@ def _read_most_failing(
         points = counters.summed(env.prometheus, half(term, 1), edges, dropped, scrape_seconds)
         return points.rows(None, len(edges) - 1)
 
-    def read(edges: Floats) -> dict[Term, Rows]:
+    def read(edges: Floats) -> Terms:
         reading = begin(partial(read_kept, edges))
         others = dict(zip(terms, together(partial(sum_others, term, edges) for term in terms), strict=True))
         parts = {
@@ -133,4 +141,4 @@ def _read_most_failing(
         }
         return {term: Rows(a.labels + b.labels, np.r_[a.events, b.events]) for term, (a, b) in parts.items()}
 
-    return join(sli, *stitch(spans, together(partial(read, edges) for edges in spans)))
+    return _read(env, sli, spans, at, read, dropped, frozenset(failing))

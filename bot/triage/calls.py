@@ -3,12 +3,11 @@
 import logging
 from collections import Counter
 from collections.abc import Sequence
+from dataclasses import dataclass, field
 from datetime import datetime
 from functools import partial
 from itertools import chain
 from threading import Lock
-from typing import NamedTuple
-from weakref import WeakKeyDictionary
 
 import numpy as np
 
@@ -29,21 +28,19 @@ log = logging.getLogger(__name__)
 LEARN_EVERY = 5 * MINUTE
 
 
-class _Learnt(NamedTuple):
-    at: datetime
-    config: Config
-    graph: CallGraph
-
-
-_learnt: WeakKeyDictionary[object, _Learnt] = WeakKeyDictionary()  # for each Prometheus client
-_learning = Lock()
+@dataclass
+class _Learnt:
+    graph: CallGraph | None = None
+    at: datetime | None = None
+    config: Config | None = None
+    learning: Lock = field(default_factory=Lock)
 
 
 def call_graph(env: Env) -> CallGraph:
     """The server learns it on a schedule, so that no card waits for a query that spans the fleet."""
     if graph := kept_graph(env):
         return graph
-    with _learning:
+    with env.kept(_Learnt).learning:
         return kept_graph(env) or _learn(env)
 
 
@@ -61,15 +58,16 @@ def _learn(env: Env) -> CallGraph:
         answer = []
     depends_on = {service: team.depends_on for service, team in config.teams.items()}
     graph = CallGraph(queries.graph_series(answer), queries.targets(answer), _names(config.slos), depends_on)
-    _learnt[env.prometheus] = _Learnt(at, config, graph)
+    learnt = env.kept(_Learnt)
+    learnt.graph, learnt.at, learnt.config = graph, at, config
     return graph
 
 
 def kept_graph(env: Env) -> CallGraph | None:
     """The graph, if it can be had without asking Prometheus."""
-    learnt = _learnt.get(env.prometheus)
-    is_fresh = learnt and learnt.config is env.config and abs(env.now() - learnt.at) <= 2 * LEARN_EVERY
-    return learnt.graph if learnt and is_fresh else None
+    learnt = env.kept(_Learnt)
+    is_fresh = learnt.at and learnt.config is env.config and abs(env.now() - learnt.at) <= 2 * LEARN_EVERY
+    return learnt.graph if is_fresh else None
 
 
 def _names(slos: Sequence[Slo]) -> dict[str, str]:

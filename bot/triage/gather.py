@@ -13,6 +13,7 @@ from bot.budgets import refresh as budget_refresh
 from bot.budgets.gaps import lacks_group_label
 from bot.budgets.queries import with_group_labels
 from bot.budgets.rounds import read_rounds
+from bot.budgets.sharing import remembering
 from bot.changes.verdicts import still_bad
 from bot.concurrency import begin, seconds_until, together
 from bot.env import Env
@@ -52,6 +53,7 @@ def investigate(
     if isinstance(subject, Agent):
         return decide(subject, agent_queries.readings(env, subject), floor)
     history = budget_queries.present(env, subject)
+    env = remembering(env)
     readings = read_latest(env, history, _HISTORY_TIMEOUT if with_deadline else None)
     readings = _with_rounds(env, subject, readings, with_deadline)
     readings = with_cause_readings(env, subject, readings, with_deadline)

@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from bot.agents import queries as agent_queries
 from bot.budgets import queries as budget_queries
+from bot.budgets.sharing import remembering
 from bot.env import Env
 from bot.triage import gather
 from bot.triage.store import statuses
@@ -29,6 +30,7 @@ def current_evidence(env: Env, subject: Subject) -> Evidence:
     if isinstance(subject, Agent):
         return agent_evidence(subject, agent_queries.readings(env, subject, cause=False))
     history = budget_queries.present(env, subject)
+    env = remembering(env)
     return _evidence(env, subject, gather.read_latest(env, history, _HISTORY_TIMEOUT))
 
 
