@@ -31,7 +31,7 @@ from core.slo.slo import Slo
 _TENANT = re.compile("tenant|scope|org|history|project|namespace|extra_label|extra_filters")
 _USUAL_POINTS = {MINUTE: 100_000, HOUR: 40_000}  # that one request returns
 _WORTH_ASKING = {MINUTE: 120, HOUR: 48}  # the fewest cells that repay a request's fixed cost for each series
-_MOST_POINTS = {MINUTE: 1_000_000, HOUR: 400_000}
+_MOST_POINTS = 400_000  # each takes about 250 bytes while its answer is parsed
 _MOST_SUMMED_POINTS = 4_000_000  # which stay in Prometheus
 _FEWEST_CELLS = 12
 _MOST_HOURS = 240
@@ -121,7 +121,7 @@ def entries(env: Env, history: History, due: Sequence[Range], so_far: bool = Fal
             cells = _USUAL_POINTS[width] // series
             if not so_far:  # nobody waits for these
                 is_summed = series > SERIES_LIMIT and width == MINUTE
-                most_points = _MOST_SUMMED_POINTS if is_summed else _MOST_POINTS[width]
+                most_points = _MOST_SUMMED_POINTS if is_summed else _MOST_POINTS
                 cells = max(cells, min(_WORTH_ASKING[width], most_points // series))
             cells = max(_FEWEST_CELLS, min(cells, most_hours * HOUR // width))
             piece = Range(width, max(first, last - cells), last)

@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Collection
+from functools import lru_cache
 
 import numpy as np
 from sqlalchemy import (
@@ -10,6 +11,7 @@ from sqlalchemy import (
     Column,
     ColumnElement,
     Engine,
+    Insert,
     Integer,
     LargeBinary,
     String,
@@ -67,14 +69,16 @@ def save(db: Engine, key: str, pages: Pages, clock_offset: float = 0) -> None:
         page[READ_AT] = page[READ_AT].clip(max=now)
         cells = newest(page, stored.get((width, number), page)).astype("<f8").tobytes()
         rows.append({"sli": key, "width": width, "page": number, "cells": cells})
-    insert = upsert(db, table)
     with db.begin() as connection:
-        connection.execute(
-            insert.on_conflict_do_update(
-                index_elements=table.primary_key, set_={"cells": insert.excluded.cells}
-            ),
-            rows,
-        )
+        connection.execute(_saving(db), rows)
+
+
+@lru_cache(1)  # building it takes longer than running it
+def _saving(db: Engine) -> Insert:
+    insert = upsert(db, table)
+    return insert.on_conflict_do_update(
+        index_elements=table.primary_key, set_={"cells": insert.excluded.cells}
+    )
 
 
 def prune(db: Engine, hours_before: float, minutes_before: float, spared_hours: Collection[int]) -> None:

@@ -21,20 +21,31 @@ log = logging.getLogger(__name__)
 DEFAULT_REACH = 30 * DAY
 _SERIES_HOURS = 20_000  # what someone who is waiting can afford to read
 RECENT_LOOK = 5 * MINUTE
+_LATEST_LOOK = timedelta(seconds=40)  # the server looks twice a minute
+_NOTICED_WITHIN = 10 * MINUTE
 
 
 def recent_changes(
-    env: Env, service: str, at: datetime, reach: timedelta = DEFAULT_REACH, group: Labels | None = None
+    env: Env,
+    service: str,
+    at: datetime,
+    reach: timedelta = DEFAULT_REACH,
+    group: Labels | None = None,
+    steady_since: datetime | None = None,
 ) -> tuple[AnyChange, ...] | None:
     """Deploys and other changes up to `at`, oldest first, of any service: a callee may have no SLO.
 
-    None when there is no history to consult.
+    None when there is no history to consult. A change in the last seconds cannot explain errors that have
+    been `steady_since` long before it, so the server's last look then stands in for asking Prometheus.
     """
+    look = _covering_look(env, service, at, steady_since)
     stored = store.log_between(env.db, service, at - reach, at)
     is_agent = any(agent.service == service for agent in env.config.agents)
-    fresh = (
-        _not_yet_stored(env, service, stored, at, reach) if env.config.prometheus and not is_agent else None
-    )
+    fresh: Sequence[AnyChange] | None = None
+    if look:
+        fresh = () if look.saw else None
+    elif env.config.prometheus and not is_agent:
+        fresh = _not_yet_stored(env, service, stored, at, reach)
     if not stored and fresh is None:
         return None
     return _merged(env, service, [*stored, *(fresh or ())], group)
@@ -69,6 +80,12 @@ def snapshot(env: Env, service: str, at: datetime) -> tuple[Snapshot, Look | Non
 
 def is_unchanged(now: Snapshot, last: Look | None) -> bool:
     return bool(last and last.saw == now.digest and not now.is_rolling)
+
+
+def _covering_look(env: Env, service: str, at: datetime, steady_since: datetime | None) -> Look | None:
+    if not (steady_since and (look := store.last_look(env.db, service, "prometheus"))):
+        return None
+    return look if max(at - _LATEST_LOOK, steady_since + _NOTICED_WITHIN) <= look.at <= at else None
 
 
 def _merged(

@@ -37,9 +37,12 @@ Later = Callable[[], T | None]
 log = logging.getLogger(__name__)
 
 
-def read_for_cause(env: Env, slo: Slo, readings: Readings, timeout: float | None) -> Readings:
+def read_for_cause(
+    env: Env, slo: Slo, readings: Readings, timeout: float | None, steady_since: datetime | None = None
+) -> Readings:
     """Whatever cannot be read within `timeout` seconds is left out."""
-    reader = _CauseReader(env, slo, readings, time.monotonic() + (inf if timeout is None else timeout))
+    deadline = time.monotonic() + (inf if timeout is None else timeout)
+    reader = _CauseReader(env, slo, readings, deadline, steady_since)
     read_own = reader.begin_history(slo.service, readings.counts)
     calls, trace = reader.follow_calls()
     read_callees = (
@@ -74,8 +77,11 @@ def if_readable(service: str, what: str, read: Callable[[], T]) -> T | None:
 
 
 class _CauseReader:
-    def __init__(self, env: Env, slo: Slo, readings: Readings, deadline: float) -> None:
+    def __init__(
+        self, env: Env, slo: Slo, readings: Readings, deadline: float, steady_since: datetime | None
+    ) -> None:
         self.env, self.slo, self.readings, self.deadline = env, slo, readings, deadline
+        self._steady_since = steady_since  # when the error ratio last changed
         self._unanswered: list[str] = []
 
     def place_of(self, service: str) -> Labels:
@@ -124,7 +130,8 @@ class _CauseReader:
     def begin_history(self, service: str, counts: Counts | None) -> Callable[[], CauseReadings]:
         """A service's changes and, given `counts` with an onset to explain, its errors by label."""
         env, at, slo = self.env, self.readings.at, self.slo_of(service)
-        changes = self._begin(service, "its changes", partial(_read_changes, env, service, slo, at))
+        read_changes = partial(_read_changes, env, service, slo, at, self._steady_since)
+        changes = self._begin(service, "its changes", read_changes)
         recorded = partial(_recorded_changes, env, service, slo, at)
 
         def judged() -> CauseReadings:
@@ -146,8 +153,10 @@ class _CauseReader:
         return partial(if_readable, service, what, wait)
 
 
-def _read_changes(env: Env, service: str, slo: Slo | None, at: datetime) -> CauseReadings:
-    history = recent_changes(env, service, at)
+def _read_changes(
+    env: Env, service: str, slo: Slo | None, at: datetime, steady_since: datetime | None
+) -> CauseReadings:
+    history = recent_changes(env, service, at, steady_since=steady_since)
     changes = tuple(change for change in history or () if isinstance(change, Change))
     deploys = tuple(change for change in history or () if isinstance(change, Deploy))
     if slo and slo.group:  # a deploy may have reached only some of the groups

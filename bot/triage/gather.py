@@ -79,9 +79,10 @@ def _with_rounds(env: Env, slo: Slo, readings: Readings, with_deadline: bool) ->
 def with_cause_readings(env: Env, slo: Slo, readings: Readings, with_deadline: bool) -> Readings:
     """Add what the search for a cause needs, if there is a cause to find."""
     readings = readings.replace(found_bad=tuple(still_bad(env, slo.service, readings.at)))
-    if not (readings.counts and needs_cause(slo, readings, measure(slo, readings))):
+    if not (readings.counts and needs_cause(slo, readings, evidence := measure(slo, readings))):
         return readings
-    return read_for_cause(env, slo, readings, _CAUSE_TIMEOUT if with_deadline else None)
+    steady_since = evidence.budget.pace_since if evidence.budget and evidence.burning else None
+    return read_for_cause(env, slo, readings, _CAUSE_TIMEOUT if with_deadline else None, steady_since)
 
 
 def read_latest(env: Env, history: History, timeout: float | None) -> Readings:

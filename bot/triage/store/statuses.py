@@ -4,9 +4,10 @@ import time
 from collections import defaultdict
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from functools import lru_cache
 from hashlib import sha256
 
-from sqlalchemy import Column, Double, Engine, String, Table, Text, select
+from sqlalchemy import Column, Double, Engine, Insert, String, Table, Text, select
 
 from bot.db.schema import metadata, upsert
 from core.budgets.burn import BurnDown
@@ -43,12 +44,18 @@ class Summary(Model):
 def save(db: Engine, summary: Summary) -> None:
     """A summary never replaces a later one. One about the future is dated now."""
     at = min(summary.read_at.timestamp(), time.time())
-    row = {"at": at, "summary": summary.model_dump_json(exclude_defaults=True)}
-    insert = upsert(db, table).values(slo=_key(summary.slo), **row)
+    row = {"slo": _key(summary.slo), "at": at, "summary": summary.model_dump_json(exclude_defaults=True)}
     with db.begin() as connection:
-        connection.execute(
-            insert.on_conflict_do_update(index_elements=["slo"], set_=row, where=table.c.at <= at)
-        )
+        connection.execute(_saving(db), row)
+
+
+@lru_cache(1)  # building it takes longer than running it
+def _saving(db: Engine) -> Insert:
+    insert = upsert(db, table)
+    new = insert.excluded
+    return insert.on_conflict_do_update(
+        index_elements=["slo"], set_={"at": new.at, "summary": new.summary}, where=table.c.at <= new.at
+    )
 
 
 def by_slo(db: Engine) -> dict[tuple[str, str], list[Summary]]:
