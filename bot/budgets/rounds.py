@@ -1,4 +1,4 @@
-"""The last few minutes scrape by scrape, which show when errors stop in the middle of a minute."""
+"""The last few minutes scrape by scrape, which show when errors begin or stop in the middle of a minute."""
 
 import numpy as np
 

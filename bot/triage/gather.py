@@ -21,6 +21,7 @@ from bot.triage.cause_readings import if_readable, read_for_cause
 from bot.triage.store import statuses
 from core.agents.agent import Agent
 from core.budgets.history import Gap, History
+from core.budgets.pace import is_rising
 from core.budgets.recovery import is_falling
 from core.common.errors import Refused, Unavailable
 from core.common.model import moment
@@ -68,10 +69,10 @@ def examine(env: Env, subject: Subject, floor: Severity | None = None) -> Bundle
 
 
 def _with_rounds(env: Env, slo: Slo, readings: Readings, with_deadline: bool) -> Readings:
-    """A rising or steady burn does not need them, so a page's first card seldom waits for this."""
-    if readings.problem or not (readings.counts and is_falling(readings.counts)):
+    """A burn that has held for a few minutes does not need them."""
+    if readings.problem or not (counts := readings.counts) or not (is_rising(counts) or is_falling(counts)):
         return readings
-    rounds = begin(partial(read_rounds, env, slo, readings.counts))
+    rounds = begin(partial(read_rounds, env, slo, counts))
     wait_for_rounds = partial(rounds.result, _ROUNDS_TIMEOUT if with_deadline else None)
     return readings.replace(rounds=if_readable(slo.service, "its last scrapes", wait_for_rounds))
 

@@ -8,7 +8,7 @@ import numpy as np
 from core.budgets.burn import Burn
 from core.budgets.counts import Counts
 from core.budgets.levels import last_change
-from core.budgets.likelihood import dispersion, log_likelihood_ratio
+from core.budgets.likelihood import dispersion, log_likelihood_ratio, ratio
 
 _LONGEST = 6 * 3600
 _SIGMAS = 3
@@ -16,6 +16,9 @@ _SHORTEST_SILENCE = 300
 _SURELY_SILENT = 3600
 _MISSED_EVENTS = 10  # that the usual traffic would have brought
 _RECOVERY_EVIDENCE = 6  # a log-likelihood ratio: about one chance in 400
+_RISE_EVIDENCE = 8  # the same: one in 3,000
+_RISEN = 3  # times an error ratio
+_FEWEST_FAILURES = 5
 
 
 class Pace(NamedTuple):
@@ -36,6 +39,33 @@ def find_pace(burn: Burn, until: float | None = None) -> Pace | None:
         return None
     failures = float(burn.bad(since, end))
     return Pace(rate, since, failures, rate * surely(failures / burstiness))
+
+
+def is_rising(counts: Counts) -> bool:
+    """Whether the last three buckets fail clearly more than the one before them."""
+    bad, total = counts.bad[-4:], counts.total[-4:]
+    before, after = ratio(bad[0], total[0]), ratio(bad[1:].sum(), total[1:].sum())
+    return bool(bad[1:].sum() >= _FEWEST_FAILURES and after > _RISEN * before)
+
+
+def pace_since_rise(burn: Burn, pace: Pace, rounds: Counts) -> Pace:
+    """The pace since a step up in the last scrapes. By the minute, clean traffic before it dilutes it."""
+    # The events from each round's start up to the present, which is a little past the last round.
+    bad, total = (
+        count(rounds.edges[0], burn.end) - np.r_[0, events.cumsum()[:-1]]
+        for count, events in ((burn.bad, rounds.bad), (burn.total, rounds.total))
+    )
+    bad = bad.clip(0, total)
+    earlier_bad, earlier_total = (bad[0] - bad).clip(0), total[0] - total
+    has_risen = ratio(bad, total) > _RISEN * ratio(earlier_bad, earlier_total)
+    proof = np.where(has_risen, log_likelihood_ratio(earlier_bad, earlier_total, bad, total), 0)
+    first = int(proof.argmax())
+    if proof[first] < _RISE_EVIDENCE or (since := float(rounds.edges[first])) < pace.since:
+        return pace
+    # The step came partway through its round, so that is left out once the later ones have enough.
+    counted = first + 1 if bad[first + 1 : first + 2].sum() >= 2 * _FEWEST_FAILURES else first
+    rate, failures = float(bad[counted] / total[counted] / burn.slo.allowance), float(bad[first])
+    return Pace(rate, since, failures, rate * surely(failures))
 
 
 def held_pace(burn: Burn, pace: Pace | None) -> Pace | None:

@@ -4,7 +4,15 @@ from core.agents.agent import Agent
 from core.budgets.budget import Budget
 from core.budgets.burn import Burn
 from core.budgets.counters import LONGEST_SCRAPE_SECONDS
-from core.budgets.pace import Pace, find_pace, held_pace, no_traffic_since, rate_after_first_minute, surely
+from core.budgets.pace import (
+    Pace,
+    find_pace,
+    held_pace,
+    no_traffic_since,
+    pace_since_rise,
+    rate_after_first_minute,
+    surely,
+)
 from core.budgets.recovery import find_recovery
 from core.cause.onset import find_onset
 from core.cause.origin import explain
@@ -44,6 +52,8 @@ def measure(slo: Slo, readings: Readings) -> Evidence:
     gap = readings.problem or ("No new data has arrived." if stale else None)
     quiet_since = None if gap else no_traffic_since(burn)
     pace = None if gap or quiet_since else find_pace(burn)
+    if pace and readings.rounds:
+        pace = pace_since_rise(burn, pace, readings.rounds)
     recovery = find_recovery(burn.counts, slo.allowance, readings.rounds) if pace else None
     if pace and recovery and recovery.since.timestamp() > pace.since:
         rate = recovery.failed / recovery.events / slo.allowance

@@ -18,7 +18,7 @@ class Readings(CauseReadings):
     """What Prometheus and the deploy log said. Everything else is worked out from this."""
 
     runs: RunReadings | None = None  # an agent's, in place of counts
-    rounds: Counts | None = None  # the last minutes scrape by scrape, while errors are falling
+    rounds: Counts | None = None  # the last minutes scrape by scrape, just after errors rise or fall
     problem: str | None = None  # why something could not be read, as a sentence
     partial: bool = False  # older history is still on its way
     clock_offset: float = 0  # seconds by which Prometheus's clock, and so `at`, is ahead of burnbot's
