@@ -15,6 +15,18 @@ from tests.support.reading import Page
 from tests.support.running import Running
 
 
+def test_a_false_alarm_is_not_charged_with_what_a_later_incident_spent(stage):
+    stage.service(errors=[(10, 40, 1.0)], history=90, until=40)
+    stage.fire()
+    stage.wait(2)
+    stage.fire(ended=2)
+    stage.submit(stage.command("/incident close"), how="false alarm", reason="a test of the pager")
+    stage.now = stage.at(30)
+    stage.fire(started=15)
+
+    assert "Spent on: INC-2 (" in stage.command("/budget checkout-api").text
+
+
 def test_a_budget_says_what_it_was_spent_on_and_when_it_comes_back(stage):
     stage.service(errors=[(-120, 60, 1.0)], history=31 * 1440)
     stage.fire()

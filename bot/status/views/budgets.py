@@ -13,7 +13,6 @@ from core.budgets.budget import Budget, Loss
 from core.budgets.clock import clock_warning
 from core.common.model import DAY
 from core.common.numbers import count, lasting, percent, plural, times
-from core.incidents.incident import Incident
 from core.slo.slo import Slo
 
 _IN_FULL = 10
@@ -204,8 +203,7 @@ def spending(status: Status, budget: Budget) -> Document:
         document.append(Line("background errors; no burst stands out", label="Spent on"))
     if back := budget.comeback:
         largest = max(budget.losses, key=lambda loss: loss.share, default=None)
-        incident = largest and _incident_during(status, largest)
-        what = incident.name if incident else "the largest loss"
+        what = (largest and _incidents_during(status, largest)) or "the largest loss"
         left = percent(max(back.left, 0))
         document.append(Line(f"Back to about {left} on ", Day(back.at), f", when {what} ages out"))
     if budget.resets_at:
@@ -214,13 +212,15 @@ def spending(status: Status, budget: Budget) -> Document:
 
 
 def _name(status: Status, loss: Loss) -> list[Part]:
-    incident = _incident_during(status, loss)
-    return [f"{incident.name} (", Day(loss.start), ")"] if incident else ["a burst on ", Day(loss.start)]
+    names = _incidents_during(status, loss)
+    return [f"{names} (", Day(loss.start), ")"] if names else ["a burst on ", Day(loss.start)]
 
 
-def _incident_during(status: Status, loss: Loss) -> Incident | None:
-    for incident in status.incidents:
+def _incidents_during(status: Status, loss: Loss) -> str:
+    """A loss is whole hours, which can hold several incidents, and false alarms that spent nothing."""
+    names = []
+    for incident in sorted(status.incidents, key=lambda incident: incident.id):
         ended = incident.progress.quiet_since or incident.closed_at or status.evidence.at
-        if incident.began_at < loss.end and loss.start < ended:
-            return incident
-    return None
+        if incident.progress.burning_at and incident.began_at < loss.end and loss.start < ended:
+            names.append(incident.name)
+    return " + ".join(names)
