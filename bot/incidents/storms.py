@@ -61,9 +61,8 @@ def show(env: Env, storm_id: int) -> None:
     topic = Topic(everyone[0].service, everyone[0].id, "page" if storm.paging(members) else "ticket")
     shown = messages.get(env.db, key)
     if shown and _has_become_a_page(shown, members) and not_just_notified(env, storm_id, ())[1]:
-        outbox.put(
-            env, shown.channel, f"{key}/worse", storm_views.notice(members), topic, key, broadcast=True
-        )
+        notice = storm_views.notice(members, causes)
+        outbox.put(env, shown.channel, f"{key}/worse", notice, topic, key, broadcast=True)
     outbox.put(env, _channel(env, everyone), key, storm_views.card(everyone, causes), topic, edit=True)
 
 

@@ -33,8 +33,8 @@ class Finding(Model):
             return False
         if self.seen_from != other.seen_from:  # a caller sees other traffic, and other signs
             return (self.sign == "down") == (other.sign == "down")
-        differs = any(other.slice.get(name, value) != value for name, value in self.slice.items())
-        return self.sign == other.sign and not differs
+        own, others = self.slice.items(), other.slice.items()
+        return self.sign == other.sign and (own <= others or others <= own)
 
 
 def finding_of(bundle: Bundle) -> Finding | None:

@@ -46,6 +46,8 @@ class Progress(Model):
     burning_at: Moment | None = None  # when errors were last seen to be up
     active_at: Moment | None = None  # when it was last known to be active
     quiet_since: Moment | None = None
+    last_quiet_since: Moment | None = None  # the same, and kept when errors return
+    down_at: Moment | None = None  # when every target was last seen to be down
     paged_at: Moment | None = None  # when it was last a page that was not silenced
     spells: int = 0  # how many times its alerts have fired
     notices: int = 0  # how many times people have been notified again

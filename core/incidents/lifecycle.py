@@ -168,14 +168,18 @@ def _advance(
 
 
 def _is_too_early(before: Progress, alerts: Sequence[Alert], bundle: Bundle, now: datetime) -> bool:
-    """The first errors after a recovery may be a callee's that has not been scraped yet."""
+    """Whether the first errors after a recovery say too little to tell what has broken now."""
     finding = finding_of(bundle)
-    if not (finding and before.quiet_since and before.in_call_graph and bundle.evidence.burning):
+    if not (finding and before.quiet_since and bundle.evidence.burning):
         return False
     cause = bundle.evidence.cause
     # Unless its version fails alone, a deploy is firmly blamed only because the callees look well.
     rests_on_callees = bool(cause and cause.deploy and cause.suspect and not cause.suspect.is_proven)
-    is_weak = (rests_on_callees or not finding.firm) and len(finding.path) == 1
+    is_unsure = (rests_on_callees or not finding.firm) and len(finding.path) == 1
+    may_be_a_callees = is_unsure and before.in_call_graph  # one that has not been scraped yet
+    # A few new errors are taken for the tail of the earlier outage, and would bring back its order.
+    is_about_the_earlier = bool(finding.undone and finding.onset and finding.onset < before.quiet_since)
+    is_weak = may_be_a_callees or is_about_the_earlier
     has_waited = now - (before.doubted_since or now) >= _CALLEES_LAG
     return is_weak and not has_waited and not _newly_firing(before, alerts, now)
 
@@ -187,6 +191,8 @@ def _is_next_outage(before: Progress, bundle: Bundle) -> bool:
         return False
     if before.quiet_since:
         return now.onset >= before.quiet_since or (now.origin, now.sign) != (was.origin, was.sign)
+    if was.onset and before.last_quiet_since and was.onset < before.last_quiet_since <= now.onset:
+        return True  # the card turned red again before the new onset showed
     began_unseen = before.burning_at and not before.is_failing and now.onset > before.burning_at
     return bool(began_unseen and not now.calls_unread)
 
@@ -232,7 +238,7 @@ def _notice(before: Progress, after: Progress, alerts: Sequence[Alert], now: dat
     back_at = max((alert.starts_at for alert in new), default=now if after.burning_at == now else None)
     was_steady = back_at and before.quiet_since and back_at - before.quiet_since >= STEADY_AFTER
     onset = after.finding and after.finding.onset
-    has_new_onset = onset and before.quiet_since and onset >= before.quiet_since
+    has_new_onset = onset and before.last_quiet_since and onset >= before.last_quiet_since
     if (was_steady or has_new_onset) and not before.relapsed:
         return "relapsed"
     return "revised" if _is_revised(before, after) and before.notices < _MOST_NOTICES else None

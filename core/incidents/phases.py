@@ -40,14 +40,16 @@ def advance(
         live=tuple(alert.key for alert in firing_alerts),
         bundle_id=bundle_id,
         all_targets_down=bool(bundle and bundle.evidence.all_targets_down),
+        down_at=now if bundle and bundle.evidence.all_targets_down else before.down_at,
         doubted_since=before.doubted_since if burning and not before.quiet_since else None,
     )
     # Traffic that has stopped proves no recovery, but neither does it undo one that was seen.
     no_traffic = bool(bundle and has_no_traffic(bundle))
     healthy = not no_data and not burning and bool(before.quiet_since or not no_traffic)
-    after = after.replace(
-        quiet_since=_quiet_since(after, alerts, bundle, now) if bundle and healthy else None
-    )
+    quiet_since = _quiet_since(after, alerts, bundle, now) if bundle and healthy else None
+    if quiet_since and after.down_at:  # a dead service counts no errors, and was not well
+        quiet_since = max(quiet_since, after.down_at)
+    after = after.replace(quiet_since=quiet_since, last_quiet_since=quiet_since or before.last_quiet_since)
     after = after.replace(phase=_phase(after, alerts, burning and not no_traffic, now))
     # Only new errors, a new alert or dead targets turn a card red again. A failed query does not.
     had_eased = before.phase == "easing" or (before.phase == "unconfirmed" and before.live)

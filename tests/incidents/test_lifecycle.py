@@ -7,9 +7,11 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from core.budgets.budget import Budget
+from core.budgets.history import ALL_DOWN
 from core.common.model import MINUTE
 from core.incidents import lifecycle
 from core.incidents.alert import Alert, firing
+from core.incidents.finding import Finding
 from core.incidents.incident import Incident
 from core.slo.slo import Sli, Slo
 from core.triage.bundle import Bundle
@@ -25,6 +27,7 @@ NUMBERS = {
     "calm": (0.1, "note"),
     "idle": (None, "note"),
     "blind": (None, "unknown"),
+    "dead": (None, "unknown"),
 }
 
 
@@ -37,6 +40,7 @@ class Night:
 
     def __init__(self):
         self.minute, self.numbers, self.clock_offset = 0, "calm", 0 * MINUTE
+        self.pace_since = None
         self.incident, self.alerts, self.filed, self.told = None, {}, set(), []
 
     @property
@@ -94,9 +98,16 @@ class Night:
         evidence = Evidence(
             at=now + self.clock_offset,
             clock_offset=self.clock_offset.total_seconds(),
-            budget=Budget(consumed=0.5, coverage=1, failed=5, allowed=10, burn_rates={"5m": rate}),
+            budget=Budget(
+                consumed=0.5,
+                coverage=1,
+                failed=5,
+                allowed=10,
+                burn_rates={"5m": rate},
+                pace_since=self.pace_since,
+            ),
             burning=(rate or 0) > 1,
-            gap="No data." if self.numbers == "blind" else None,
+            gap={"blind": "No data.", "dead": ALL_DOWN}.get(self.numbers),
         )
         verdict = Verdict(severity=computed, computed=computed, reason="")
         return Bundle(subject=SLO, verdict=verdict, evidence=evidence, readings=Readings(at=now))
@@ -145,6 +156,15 @@ def test_a_story(script, phase, told):
     night = Night().play(script)
 
     assert (night.phase, " ".join(night.told)) == (phase, told)
+
+
+def test_a_service_that_died_after_its_errors_stopped_has_been_well_only_since_it_came_back():
+    night = Night().play("0 fast +page; 3 calm; 5 dead; 9 dead")
+    night.pace_since = at(2)
+
+    night.play("10 calm -page")
+
+    assert (night.phase, night.incident.progress.quiet_since) == ("recovered", at(9))
 
 
 def test_alerts_that_began_hours_apart_and_arrive_together_are_one_incident():
@@ -272,3 +292,13 @@ def test_notices_are_bounded(steps):
     for told in steps_of(night, steps):
         began, notices = (night.minute, 0) if "card" in told else (began, notices + len(told))
         assert notices <= 3 + (night.minute - began) // 60
+
+
+@pytest.mark.parametrize(
+    ("slice", "is_like"),
+    [({}, True), ({"route": "/a", "pod": "x"}, True), ({"route": "/b"}, False), ({"pod": "x"}, False)],
+)
+def test_trouble_in_other_traffic_is_another_outage(slice, is_like):
+    earlier = Finding(origin="checkout-api", slice={"route": "/a"})
+
+    assert earlier.replace(slice=slice).is_like(earlier) == is_like

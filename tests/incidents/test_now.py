@@ -2,10 +2,13 @@
 
 import re
 
+import numpy as np
 import pytest
 
+from bot.demo import tsdb
 from bot.demo.servers import free_port
 from bot.incidents.store import incidents
+from tests.support.stage import on_two_replicas
 
 pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
@@ -153,3 +156,37 @@ def test_a_young_incident_has_no_mismatch(stage):
     stage.fire()
 
     assert "failing" in stage.slack.cards[0].text and "Mismatch" not in stage.slack.cards[0].text
+
+
+@pytest.mark.parametrize("seconds_in", [10, 20, 35])
+def test_the_first_card_is_not_diluted_by_the_clean_start_of_its_minute(stage, seconds_in):
+    onset, seconds = stage.at(0).timestamp() + seconds_in, stage.at(0).timestamp() + np.arange(-3600, 150)
+    selector = {"__name__": "requests_total", "stage": stage.id}
+    failed = 3 * (seconds - onset).clip(0)  # 30% of ten requests a second
+    counters = {"200": 10 * (seconds - seconds[0]) - failed, "500": failed}
+    replicas = [
+        replica
+        for status, counter in counters.items()
+        for replica in on_two_replicas(selector | {"status": status}, seconds, counter, onset)
+    ]
+    tsdb.write(stage.prometheus, replicas)
+    total = f'requests_total{{stage="{stage.id}"}}'
+    sli = {"total": total, "bad": total.replace("}", ',status="500"}')}
+    stage.config["services"].append({"name": "checkout-api", "objective": 99.9, "sli": sli})
+
+    stage.now = stage.at((seconds_in + 45) / 60)
+    stage.fire()
+
+    failing = re.search(r"([\d.]+)% of requests failing", stage.slack.cards[0].text)[1]
+    assert float(failing) == pytest.approx(30, rel=0.15)
+
+
+def test_errors_that_return_slowly_after_a_rollback_are_news_and_did_not_outlive_it(stage):
+    bad_deploy(stage, (-4, 1, 1), (8, 9, 0.3), (9, 40, 1))
+    roll_back(stage)
+
+    stage.wait(11, step=0.25)
+
+    _, back = stage.slack.notifications
+    assert back.text.startswith("It is back") and "Do now: look at /api/v1/payment" in back.text
+    assert not any("so it was not" in message.text for message in stage.slack.messages)

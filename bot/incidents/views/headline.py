@@ -90,9 +90,14 @@ def recovery(card: Card) -> list[Part]:
     """What was done, if a change was blamed, and the count that shows that it worked."""
     quiet, suspect = card.incident.progress.quiet_since or card.now, card.cause and card.cause.suspect
     counted = card.bundle and card.bundle.evidence.recovery
-    if counted and card.bundle and isinstance(slo := card.bundle.subject, Slo) and not slo.sli.counts_seconds:
+    numbers: list[Part]
+    if quiet == card.incident.progress.down_at:
+        numbers = ["back up since ", quiet]
+    elif (
+        counted and card.bundle and isinstance(slo := card.bundle.subject, Slo) and not slo.sli.counts_seconds
+    ):
         whose = f" to {slo.service}" if card.shows_a_caller else ""
-        numbers: list[Part] = [order.since_recovery(counted), whose, " since ", counted.since]
+        numbers = [order.since_recovery(counted), whose, " since ", counted.since]
     else:
         numbers = ["errors back to normal since ", quiet]
     if not (suspect and suspect.change and (by := card.undone_by)):

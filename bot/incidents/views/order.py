@@ -54,7 +54,9 @@ def since_recovery(recovery: Recovery) -> str:
     return f"{errors} in {count(recovery.events)} requests"
 
 
-def withdrawn(change: str, was_undone: bool) -> Line:
+def withdrawn(change: str, was_undone: bool, had_stopped: bool) -> Line:
+    if was_undone and had_stopped:
+        return Line("The errors had stopped, and are back without ", Code(change), ".")
     if was_undone:
         return Line("Still failing after ", Code(change), " was undone, so it was not ", Code(change), ".")
     return Line("The order about ", Code(change), " is withdrawn.")

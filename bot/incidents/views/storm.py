@@ -7,12 +7,14 @@ from bot.incidents.views.card import listed
 from bot.render.document import Code, Document, Footer, Line, Order, Part, Title, joined
 from bot.triage.views.cause import advice
 from bot.triage.views.evidence import SIGNS
-from core.common.numbers import lasting
+from bot.triage.views.verdict import symptom
+from core.common.numbers import lasting, plural
 from core.incidents import storm
 from core.incidents.incident import Incident
 from core.triage.bundle import Bundle
 
 _MOST_ORDERS = 3
+_ORDER = Order("look for what they all depend on")
 
 
 def card(everyone: Sequence[Incident], causes: Mapping[int, Bundle]) -> Document:
@@ -27,8 +29,7 @@ def card(everyone: Sequence[Incident], causes: Mapping[int, Bundle]) -> Document
         member.service: causes[member.id].evidence.cause for member in members if member.id in causes
     }
     if failing:
-        document.append(Order("look for what they all depend on"))
-        document += _orders(everyone, causes)
+        document += [_ORDER, *_orders(everyone, causes)]
     if common := storm.shared(filter(None, by_service.values())):
         shares: list[list[Part]] = [
             [Code(f"{name}={value}"), f" in {n} of them"] for name, value, n in common
@@ -39,9 +40,12 @@ def card(everyone: Sequence[Incident], causes: Mapping[int, Bundle]) -> Document
     return [*document, *traced, Footer("Each service's verdict is in the thread.")]
 
 
-def notice(members: Sequence[Incident]) -> Document:
-    paging = listed(storm.paging(members))
-    return [Line(f"Worse. {SIGNS['page']} PAGE {paging}, among services failing together")]
+def notice(members: Sequence[Incident], causes: Mapping[int, Bundle]) -> Document:
+    paging, services = storm.paging(members), plural(len({member.service for member in members}), "service")
+    pages = [member for member in members if member.service in paging and member.progress.is_failing]
+    symptoms = [f". {page.service}: {symptom(causes[page.id])}" for page in pages if page.id in causes]
+    lead = f"Worse. {SIGNS['page']} PAGE {listed(paging)}, among {services} that failed together"
+    return [Line(lead, *symptoms[:1]), _ORDER]
 
 
 def _orders(everyone: Sequence[Incident], causes: Mapping[int, Bundle]) -> Document:

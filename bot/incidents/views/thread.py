@@ -21,8 +21,9 @@ def notice(card: Card, why: Notice, mentions: Sequence[str]) -> Document:
     if card.incident.progress.phase == "easing":
         lead = "A page has fired. "
     called = [" ", *joined(map(Mention, mentions), " ")] if mentions else []
-    earlier = card.incident.progress.withdrawn if why == "revised" else None
-    withdrawn = [order.withdrawn(earlier.change, earlier.undone)] if earlier and earlier.change else []
+    progress, withdrawn = card.incident.progress, []
+    if why == "revised" and (earlier := progress.withdrawn) and earlier.change:
+        withdrawn = [order.withdrawn(earlier.change, earlier.undone, bool(progress.last_quiet_since))]
     return [Line(lead, *headline(card), *called), *withdrawn, *what_to_do(card)]
 
 
