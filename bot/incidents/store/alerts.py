@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from datetime import datetime
-from functools import lru_cache, partial
+from functools import lru_cache
 from typing import Any, NamedTuple
 
 from sqlalchemy import (
@@ -28,7 +28,6 @@ from sqlalchemy import (
     update,
 )
 
-from bot.db.group_commit import GroupCommit
 from bot.db.schema import Utc, metadata, upsert
 from bot.incidents.store import incidents
 from core.common.model import MINUTE
@@ -66,16 +65,6 @@ class Unread(NamedTuple):
 
 
 def store(db: Engine, alerts: Sequence[Alert]) -> None:
-    _group_commit(db).store(alerts)
-
-
-@lru_cache(1)
-def _group_commit(db: Engine) -> GroupCommit[Alert]:
-    """With a commit for each webhook, a burst takes several times the processor time."""
-    return GroupCommit(partial(_store, db))
-
-
-def _store(db: Engine, alerts: Sequence[Alert]) -> None:
     rows = {alert.key: _row(alert) for alert in sorted(alerts, key=lambda a: (a.key, bool(a.ended_at)))}
     if rows:
         with db.begin() as connection:
