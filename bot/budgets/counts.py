@@ -1,6 +1,7 @@
 """Events per bucket of time, optionally by labels: the one way in which burnbot counts."""
 
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from math import inf
 from typing import NamedTuple
 
@@ -21,7 +22,7 @@ from core.budgets.counters import (
 )
 from core.budgets.counts import Counts
 from core.budgets.likelihood import Floats, Mask
-from core.budgets.split import Split, around_pauses, closer_look, reconciled
+from core.budgets.split import CLOSER_LOOKS, Split, reconcile
 from core.budgets.steps import resampled
 from core.budgets.targets import Side
 from core.common.model import Labels
@@ -65,14 +66,11 @@ def read_counts(env: Env, sli: Sli, edges: Floats, size: Size, now: float = inf)
     """Nothing later than `now` is read."""
     sli = with_failures_selected(sli) if size.series > SERIES_LIMIT else sli
     reading, as_scraped = _read_counts(env, sli, edges, size, now)
-    if not as_scraped or (wider := closer_look(reading.split or Split(), as_scraped, now)) is None:
-        return reading
-    try:
-        closer, as_scraped = _read_counts(env, sli, wider, size, now)
-        if closer.split and as_scraped and (finer := around_pauses(closer.split, as_scraped)) is not None:
-            closer, _ = _read_counts(env, sli, finer, size, now)
-    except TooMuch:
-        return reading
+    closer = reading
+    with suppress(TooMuch):
+        for look in CLOSER_LOOKS:
+            if as_scraped and (others := look(closer.split or Split(), as_scraped, now)) is not None:
+                closer, as_scraped = _read_counts(env, sli, others, size, now)
     if not closer.split:
         return reading
     counts = resampled(closer.counts, edges)
@@ -103,7 +101,7 @@ def _read_counts(env: Env, sli: Sli, edges: Floats, size: Size, now: float) -> t
     split = None
     if sides := _sides(env, sli, points, read):
         whole = Counts(edges=read.edges, total=total, bad=bad)
-        bad, split = reconciled(*sides, whole, complete if is_present else None)
+        bad, split = reconcile(*sides, whole, complete if is_present else None)
         if split.unscraped:
             complete = int(np.searchsorted(read.edges, split.unscraped.since))
     total[complete:] = bad[complete:] = np.nan

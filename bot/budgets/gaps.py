@@ -103,8 +103,7 @@ def _unscraped(env: Env, history: History, reading: Reading, is_failing: bool) -
             split = read_counts(env, slo.sli, edges, size_of(env, slo.sli, now), now).split or split
     if split.unscraped and now - split.unscraped.since >= LONGEST_SCRAPE_SECONDS:
         reason = "is not being scraped, so its share of the events is not known"
-        # The target's last minute may have only part of its events.
-        return Gap(f"The target {_named(split.unscraped.labels)} {reason}.", split.unscraped.since - MINUTE)
+        return Gap(f"The target {_named(split.unscraped.labels)} {reason}.", split.unscraped.since)
     # A target that keeps crashing must not look healthy each time that it is back.
     if split.returned and not is_failing and now - split.returned.since < LONGEST_SCRAPE_SECONDS:
         reason = "restarted while it was not being scraped, so its share of the latest events is not known"

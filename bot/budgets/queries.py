@@ -48,6 +48,8 @@ class Entry(NamedTuple):
     def enter(self, history: History) -> None:
         history.enter(self.span, self.reading.counts, self.reading.corrected)
         history.gap = self.gap or history.gap
+        if self.gap and self.reading.split and self.reading.split.unscraped:
+            history.withdraw(self.reading.split.unscraped.since)
 
 
 def histories(env: Env, slos: Sequence[Slo]) -> list[History]:

@@ -172,6 +172,13 @@ class History:
             hours = Range(HOUR, span.first // 60, ceil(span.last / 60))
             self._sum_up(hours, (span.first + np.flatnonzero(corrected)) // 60)
 
+    def withdraw(self, since: float) -> None:
+        """Blank the minutes from this time on, which makes them due until their counts can be known."""
+        span = self.minutes._replace(first=max(self.minutes.first, ceil(since / MINUTE)))
+        if span.first < span.last:
+            unknown = np.full(span.last - span.first, np.nan)
+            self.enter(span, Counts(edges=span.edges, total=unknown, bad=unknown), np.isnan(unknown))
+
     def last_read(self) -> float:
         """When its minutes were last read from Prometheus; 0 if not in the last hours."""
         return float(self._cells(self.minutes)[READ_AT].max())

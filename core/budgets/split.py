@@ -1,20 +1,25 @@
-"""Reconcile an SLI whose `good` and `total` come from different targets."""
+"""What else to read when `good` and `total` come from different targets.
+
+A target's absence may begin before a reading, end after it, or lie within one of its hours.
+"""
 
 from collections.abc import Sequence
 from typing import NamedTuple
 
 import numpy as np
 
+from core.budgets import absences
+from core.budgets.absences import Unscraped
 from core.budgets.counters import LONGEST_SCRAPE_SECONDS
 from core.budgets.counts import Counts
 from core.budgets.likelihood import Floats, Mask
-from core.budgets.targets import Side, Unscraped
+from core.budgets.targets import Side
 
 _MINUTE = 60
 _HOUR = 3600
 _LONGEST_ABSENCE = 7 * 86_400
 _SHORT_READING = 900  # seconds. Minutes in which a target was missing stay due, so they make a longer one.
-_A_FEW = 5  # buckets
+_A_FEW = 6  # buckets
 _MOST_HOURS = 12  # of one reading, that are read again by the minute
 _LEAST_SHARE = 0.001  # of the traffic
 _DEVIATIONS = 5  # of a minute's events, the most that lie between the two sides' scrapes
@@ -29,34 +34,35 @@ class Split(NamedTuple):
     pauses: Sequence[float] = ()
 
 
-def reconciled(of_total: Side, of_good: Side, counts: Counts, complete: int | None) -> tuple[Floats, Split]:
-    """The failures that no missed scrape explains. `complete` buckets reach the present, if any do."""
-    total, bad, good = counts.total, counts.bad, counts.total - counts.bad
-    unscraped = None
-    if complete is not None:
-        traffic, short = np.fmax(total, good)[:complete], bad[:complete]
-        unscraped = of_good.unscraped(traffic, short) or of_total.unscraped(traffic, -short)
-    # A backlog of good events cancels the failures before it. One of totals would count as failed.
-    surplus, totals_back = of_total.without_lost_shares(good, of_total.with_backlogs_spread(good, -bad))
-    bad, goods_back = of_good.without_lost_shares(total, -surplus)
+def reconcile(of_total: Side, of_good: Side, counts: Counts, complete: int | None) -> tuple[Floats, Split]:
+    """The failures that no missed scrape explains."""
+    bad, unscraped, returned, pauses = absences.reconciled(of_total, of_good, counts, complete)
     return of_total.without_turnover(of_good.without_turnover(bad)), Split(
         unscraped,
-        max(totals_back + goods_back, key=lambda back: back.since, default=None),
+        returned,
         of_total.has_newcomer() or of_good.has_newcomer(),
         counts.edges[of_total.turnover() + of_good.turnover()].tolist(),
-        counts.edges[of_total.pauses() + of_good.pauses()].tolist(),
+        counts.edges[pauses].tolist(),
     )
 
 
-def closer_look(split: Split, scraped: Counts, now: float) -> Floats | None:
-    """Wider or finer edges, if a missed scrape that these hide may explain the failures as scraped."""
-    edges, half = scraped.edges, max(1, len(scraped.bad) // 2)
+def _with_the_last_hour(split: Split, scraped: Counts, now: float) -> Floats | None:
+    edges = scraped.edges
+    has_surplus = np.nansum(scraped.bad) < 0 and _is_notable(scraped, slice(None))
+    if edges[-1] - edges[0] < _HOUR and (
+        split.has_newcomer or has_surplus or (split.pauses and not split.unscraped)
+    ):
+        return np.append(np.arange(edges[0] - _HOUR, edges[0], _MINUTE), edges)
+    return None
+
+
+def _with_a_week_around(split: Split, scraped: Counts, now: float) -> Floats | None:
+    edges, half = scraped.edges, max(1, len(scraped.bad) // 4 * 2)  # even, for 2-minute scrapes
     is_present = now - edges[-1] < LONGEST_SCRAPE_SECONDS
-    if split.unscraped or (is_present and edges[-1] - edges[0] < _SHORT_READING and not split.has_newcomer):
+    if split.unscraped or (is_present and edges[-1] - edges[0] < _SHORT_READING):
         return None
-    # A target may have gone before the first bucket, or come back after the last.
     ends = [slice(_A_FEW), slice(half), *([] if is_present else [slice(-_A_FEW, None), slice(-half, None)])]
-    # An absence may be shorter than an hour, or begin in the hour before its restart.
+    # An absence may begin in the hour before its restart.
     turnover = np.isin(edges[:-1], [*split.turnover, *split.pauses])
     hours = _notable_hours(scraped, turnover | np.r_[turnover[1:], True])
     if not (hours or any(_is_notable(scraped, end) for end in ends)):
@@ -66,10 +72,13 @@ def closer_look(split: Split, scraped: Counts, now: float) -> Floats | None:
     return np.unique(np.r_[edges[0] - around, _by_the_minute(edges, hours), after])
 
 
-def around_pauses(split: Split, scraped: Counts) -> Floats | None:
-    """Finer edges, if an absence begins or ends somewhere within an hour."""
+def _with_pauses_by_the_minute(split: Split, scraped: Counts, now: float) -> Floats | None:
     hours = _notable_hours(scraped, np.isin(scraped.edges[:-1], split.pauses))
     return _by_the_minute(scraped.edges, hours) if hours else None
+
+
+# Each takes the latest reading, and gives wider or finer edges if that leaves the failures in doubt.
+CLOSER_LOOKS = (_with_the_last_hour, _with_a_week_around, _with_pauses_by_the_minute)
 
 
 def _by_the_minute(edges: Floats, hours: Sequence[int]) -> Floats:

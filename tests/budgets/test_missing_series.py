@@ -224,6 +224,37 @@ def test_the_share_of_a_target_that_was_not_scraped_neither_fails_nor_hides_fail
     assert bundle.evidence.budget.failed == pytest.approx(lost.sum(), abs=250)
 
 
+def since_each_restart(counted, *restarts):
+    values = np.cumsum(counted)
+    for ago in restarts:
+        values = np.where(during(ago), np.cumsum(counted * during(ago)), values)
+    return values
+
+
+CRASHING = ~during(30) | (AGO % 6 < 1.2)
+MISHAPS = {  # when the gateway is scraped; and for some workers, when they are and when they restart
+    "Prometheus is down": (~during(30, 14), [(~during(30, 14), [18])] + [(~during(30, 14), [])] * 2),
+    "two are away": (True, [(~during(30, 14), [15]), (~during(27, 10), [11])]),
+    "one keeps crashing": (True, [(CRASHING, [25.2, 19.2, 13.2, 7.2, 1.2])]),
+}
+
+
+@pytest.mark.parametrize("every", [15, 60, 120])
+@pytest.mark.parametrize("mishap", MISHAPS)
+def test_workers_that_restart_unscraped_never_page(fleet, mishap, every):
+    gateway, troubled = MISHAPS[mishap]
+    shares = [events(333, seed) for seed in range(3)]
+    fleet.count("_received", sum(shares), gateway, every=every, job="gateway")
+    for pod, share, (scraped, restarts) in zip(
+        "abc", shares, [*troubled, (True, []), (True, [])], strict=False
+    ):
+        fleet.export("_stored", since_each_restart(share, *restarts), scraped, every, job="s", instance=pod)
+    slo = fleet.slo("_received", good="_stored")
+    for ago in (32, 26, 22, 20, 14, 12, 8, 6, 0):
+        verdict = fleet.triage(slo, ago, with_deadline=ago < 32).verdict
+        assert verdict.severity in (["unknown"] if ago in (22, 20, 14, 12) else ["note", "unknown"]), ago
+
+
 def test_hours_that_are_read_one_at_a_time_keep_that_share_out(fleet):
     slo = away(fleet, "_stored", 690, 500, "restarted")
     for ago in range(480, 0, -60):
