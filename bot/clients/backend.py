@@ -92,7 +92,7 @@ def connect(
 def failure(name: str, error: httpx.HTTPError) -> Unavailable:
     if isinstance(error, httpx.TimeoutException):
         return Unavailable(f"{name} timed out.")
-    message = str(error).rstrip(".") or type(error).__name__
+    message = re.sub(r"\[Errno -?\d+\] ", "", str(error)).rstrip(".") or type(error).__name__
     hint = " For a private CA, set `ca_file` (init: --ca-file)." if "CERTIFICATE_VERIFY" in message else ""
     return Unavailable(f"{name} could not be reached: {message}.{hint}")
 

@@ -80,7 +80,7 @@ def init(
     print(f"Wrote {config}, in shadow mode, with {plural(len(names), 'service')}: {', '.join(names)}.\n")
     _print_calls(replace(env, config=load(config)), services)
     print(f"Next:\n  burnbot doctor{flag}\n  burnbot triage {quote(names[0])}{flag}")
-    print(f"  burnbot rules{flag} > burnbot.rules.yaml  # for Prometheus, unless Sloth or Pyrra writes yours")
+    print(f"  burnbot rules{flag} > slo.rules.yaml  # for Prometheus, unless Sloth or Pyrra writes yours")
     print(f"  burnbot serve{flag}\n\nAdd this to alertmanager.yml:\n\n{views.RECEIVER}", end="")
 
 
