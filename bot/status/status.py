@@ -74,7 +74,7 @@ def worst_first(status: Status) -> tuple[int, bool, bool, bool, float, str]:
     budget, cause = status.evidence.budget, status.evidence.cause
     return (
         WORST_FIRST.index(status.state),
-        not status.evidence.burning,
+        not (status.evidence.burning or status.evidence.all_targets_down),
         bool(cause and cause.origin and cause.origin.is_callee),  # an origin comes before its callers
         not status.open_incidents,
         -budget.spent if budget else 0,

@@ -19,6 +19,7 @@ _STALE_AFTER = 7 * DAY
 # Services are scraped at different moments, so a caller's counts can be this far behind or ahead.
 _CALLERS_LAG = timedelta(seconds=75)
 _CALLEES_LAG = timedelta(seconds=30)
+_RECOVERY_LAG = 3 * MINUTE  # a caller can be seen to fail for this long after the same errors stopped
 _MOST_NOTICES = 6  # after so many, a finding that keeps changing is only redrawn
 
 
@@ -121,12 +122,24 @@ def _shown(incident: Incident, alerts: Sequence[Alert], triage: Triage, now: dat
         if recovery := bundle.evidence.recovery:
             behind = recovery.since + _CALLERS_LAG
             members = [m for m in members if not m.bundle.evidence.burning or m.bundle.evidence.at > behind]
-    if not (shown := outage.most_telling(incident, members)):
+    if not (shown := outage.most_telling(incident, _without_earlier_recoveries(members, triage.parts))):
         return None
     # An outage is a page if it is one for any of its services.
     burning = (member.bundle.verdict.computed for member in members if member.bundle.evidence.burning)
     verdict = shown.bundle.verdict.replace(computed=worst(shown.bundle.verdict.computed, *burning))
     return shown._replace(bundle=shown.bundle.replace(verdict=verdict))
+
+
+def _without_earlier_recoveries(members: Sequence[Member], parts: Sequence[Member]) -> Sequence[Member]:
+    """A slow origin counts no errors while its callers fail, so its count would hide their outage."""
+    seen_failing = [part.incident.progress.burning_at for part in parts]
+    if not (last_failed := max(filter(None, seen_failing), default=None)):
+        return members
+    return [
+        member
+        for member in members
+        if not (recovery := member.bundle.evidence.recovery) or last_failed - recovery.since < _RECOVERY_LAG
+    ] or members
 
 
 def _advance(
@@ -178,7 +191,7 @@ def _is_too_early(before: Progress, alerts: Sequence[Alert], bundle: Bundle, now
     is_unsure = (rests_on_callees or not finding.firm) and len(finding.path) == 1
     may_be_a_callees = is_unsure and before.in_call_graph  # one that has not been scraped yet
     # A few new errors are taken for the tail of the earlier outage, and would bring back its order.
-    is_about_the_earlier = bool(finding.undone and finding.onset and finding.onset < before.quiet_since)
+    is_about_the_earlier = bool(finding.onset and finding.onset < before.quiet_since)
     is_weak = may_be_a_callees or is_about_the_earlier
     has_waited = now - (before.doubted_since or now) >= _CALLEES_LAG
     return is_weak and not has_waited and not _newly_firing(before, alerts, now)

@@ -9,6 +9,7 @@ import pytest
 
 from benchmarks.offline import NOW
 from bot.changes import store as changes
+from bot.demo.servers import free_port
 from bot.incidents import intake, update
 from bot.incidents.store import incidents
 from bot.triage import cause_readings
@@ -325,3 +326,40 @@ def test_a_deploy_is_not_blamed_for_a_second_outage_before_the_callees_are_scrap
     assert len(stage.slack.notifications) == 1
     stage.wait(0.5, step=0.25)
     assert "roll back cart from 2.0.0" in shop.texts(stage.slack.notifications)[1]
+
+
+@on_sqlite
+def test_a_recovery_is_not_dated_before_a_later_outage_that_only_callers_counted(stage, shop):
+    shop = shop("cart>pay")
+    shop["pay"].fails, shop["pay"].delay = 0.3 * during(-22, -17), 2 * during(-11, -5)
+    shop.open(stage)
+    stage.now = stage.at(-19)
+    shop.fire("cart", "pay", started=-20)
+
+    stage.wait(18)
+
+    [lead] = [incident for incident in incidents.unclosed(stage.env.db) if incident.current]
+    assert stage.at(-6) <= lead.progress.quiet_since
+    assert f"{stage.at(-17):%H:%M}" not in stage.slack.cards[-1].text.partition("\n")[0]
+
+
+@on_sqlite
+def test_a_service_that_dies_after_it_recovered_is_not_explained_by_its_earlier_errors(stage, shop):
+    shop = shop("cart>pay")
+    shop["pay"].fails, shop["pay"].replicas_down = 0.3 * during(-22, -17), 2 * during(-12, -5)
+    shop.open(stage)
+    stage.now = stage.at(-19)
+    shop.fire("pay", started=-20)
+    [card] = stage.slack.cards
+
+    stage.wait(10)
+    assert "every target is down" in card.text and "Why:" not in card.text
+    stage.config["prometheus"]["url"] = f"http://127.0.0.1:{free_port()}"
+    stage.restart()
+    stage.wait(2)
+    assert "Do now: check that pay is back" in shop.plain(card.text) and "Errno" not in card.text
+    stage.config["prometheus"]["url"] = stage.prometheus
+    stage.restart()
+    stage.wait(6)
+    assert shop.plain(card.text).startswith("🟡 pay: back up since")
+    assert shop.plain(stage.command("/budget").text).count("🟡 pay") == 1

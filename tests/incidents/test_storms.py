@@ -4,6 +4,9 @@ import pytest
 
 from bot.incidents import intake, update
 from bot.incidents.store import incidents
+from bot.incidents.views import storm as storm_views
+from bot.render import markdown
+from bot.triage.store import bundles
 from tests.support.person import CHANNEL
 from tests.support.stage import webhook
 
@@ -227,3 +230,18 @@ def test_while_the_workers_are_behind_only_pages_join_their_queue(stage):
     stage.wait(1)
 
     assert "TICKET a-api" in stage.slack.cards[1].text
+
+
+@on_sqlite
+def test_a_storms_notice_has_a_service_a_number_and_what_to_do(stage):
+    names = ["a-api", "b-api", "c-api"]
+    for name in names:
+        stage.service(name, errors=[(-10, 5, 1)], history=90, until=5)
+    stage.fire(*names)
+    members = incidents.all_current(stage.env.db)
+    causes = {member.id: bundles.get(stage.env.db, member.progress.cause_bundle_id) for member in members}
+
+    notice = markdown.render(storm_views.notice(members, causes))
+
+    assert "among 3 services" in notice and "a-api: 10% of requests failing" in notice
+    assert "look for what they all depend on" in notice

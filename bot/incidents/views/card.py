@@ -71,7 +71,9 @@ def what_to_do(card: Card) -> Document:
     if latest.gap or incident.progress.phase == "unconfirmed":
         if card.alerts and not bundle.readings.problem:
             return [Order(f"check that {bundle.subject.service} is up, getting traffic and being scraped")]
-        is_firing = incident.progress.phase == "firing"
+        is_firing, down_at = incident.progress.phase == "firing", incident.progress.down_at
+        if is_firing and down_at and card.died_after_cause:
+            return order.was_down(bundle.subject.service, down_at, latest.at)
         return order.without_data(card.cause_bundle, latest.at) if card.cause_bundle and is_firing else []
     return [line for line in evidence.lines(bundle) if isinstance(line, Order)]
 
@@ -170,7 +172,7 @@ def _findings(card: Card) -> Document:
             lines.append(Line(version, ". ", suspect.why, label="Why", topic="why"))
         return _as_shown(card, [*lines, *evidence.lines(bundle, _impact(card), advise=False)])
     no_data = incident.active and bool(latest.gap or phase == "unconfirmed")
-    if earlier_cause:
+    if earlier_cause and not (no_data and card.died_after_cause and incident.progress.last_quiet_since):
         lines.append(cause_views.why(earlier_cause, card.now, named=True))
         # Another service's routes would pass for those of the one whose numbers are shown.
         if card.cause_bundle and card.cause_bundle.subject.service == bundle.subject.service:

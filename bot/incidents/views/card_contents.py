@@ -49,6 +49,12 @@ class Card:
         return self.cause_bundle.evidence.cause if self.cause_bundle else None
 
     @property
+    def died_after_cause(self) -> bool:
+        """Whether every target has been down since the last triage that found a cause."""
+        down_at = self.incident.progress.down_at
+        return bool(down_at and (not self.cause_bundle or self.cause_bundle.evidence.at < down_at))
+
+    @property
     def correction(self) -> Event | None:
         """The latest correction of the cause by a person, which outranks burnbot's finding."""
         return next((event for event in reversed(self.events) if event.kind == "corrected"), None)

@@ -8,8 +8,10 @@ from bot.render.document import Document, Line, Title
 from bot.triage.views.cause import when
 from bot.triage.views.evidence import SIGNS
 from core.common.numbers import plural
-from core.incidents.incident import PHASE_NAMES, Event, Incident
+from core.incidents.incident import PHASE_NAMES, Event, Incident, Phase
 from core.slo.slo import worst
+
+PHASE_SIGNS: dict[Phase, str] = {"recovered": "🟢", "easing": "🟡", "reported": "🔵"}
 
 
 def state(incident: Incident) -> str:
@@ -30,9 +32,7 @@ def listing(incidents: Sequence[Incident], now: datetime) -> Document:
 
 def summary(incident: Incident, now: datetime) -> Line:
     progress = incident.progress
-    sign = {"recovered": "🟢", "reported": "🔵"}.get(
-        progress.phase, SIGNS[worst(progress.severity, "ticket")]
-    )
+    sign = PHASE_SIGNS.get(progress.phase, SIGNS[worst(progress.severity, "ticket")])
     starts_in = f", starts in {incident.origin}" if incident.is_caller else ""
     return Line(
         f"{sign} INC-{incident.lead_id} {incident.service}: {state(incident)}{starts_in}. Began ",

@@ -43,6 +43,10 @@ def without_data(earlier: Bundle, now: datetime) -> Document:
     return [Order("check for yourself what fails now. My last finding is from ", *found_at)]
 
 
+def was_down(service: str, seen_at: datetime, now: datetime) -> Document:
+    return [Order(f"check that {service} is back. Every target was down at ", *when(seen_at, now))]
+
+
 def undone(change: AnyChange, by: AnyChange, is_rollback: bool) -> list[Part]:
     if not isinstance(change, Deploy):
         return [version(change), " changed back ", by.at]

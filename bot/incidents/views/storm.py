@@ -19,8 +19,9 @@ _ORDER = Order("look for what they all depend on")
 
 def card(everyone: Sequence[Incident], causes: Mapping[int, Bundle]) -> Document:
     members, traced = [member for member in everyone if member.in_storm], _traced(everyone)
-    if not members:
-        return [Title(f"↪️ {len({member.service for member in everyone})} services failed together"), *traced]
+    if len(untraced := {member.service for member in members}) < 2:
+        title = Title(f"↪️ {len({member.service for member in everyone})} services failed together")
+        return [title, *traced, *(Line(service, label="In the thread") for service in untraced)]
     failing = storm.failing(members)
     unsure = {member.service for member in members if not _is_over(member)} - failing
     over = {member.service for member in members} - failing - unsure
@@ -50,7 +51,11 @@ def notice(members: Sequence[Incident], causes: Mapping[int, Bundle]) -> Documen
 
 def _orders(everyone: Sequence[Incident], causes: Mapping[int, Bundle]) -> Document:
     """The orders of members with a blamed change, since the others may depend on any of them."""
-    leads = (member for member in everyone if member.active and not member.part_of and member.id in causes)
+    leads = (
+        member
+        for member in everyone
+        if member.progress.is_failing and member.active and not member.part_of and member.id in causes
+    )
     blamed = [(lead, cause) for lead in leads if (cause := causes[lead.id].evidence.cause) and cause.change]
     blamed.sort(key=lambda pair: not pair[1].suspects[0].firm)
     return [
@@ -67,7 +72,9 @@ def _traced(everyone: Sequence[Incident]) -> Document:
     for member in everyone:
         if not member.in_storm:
             by_lead[member.lead_id].add(member.service)
-    return [Line(listed(services), label=f"On INC-{id}") for id, services in by_lead.items()]
+    return [
+        Line(listed(services), f", on INC-{id}", label="Origin found") for id, services in by_lead.items()
+    ]
 
 
 def _is_over(member: Incident) -> bool:

@@ -76,7 +76,7 @@ def in_full(overview: Overview) -> Document:
 
 def describe(status: Status) -> Document:
     subject, evidence = status.subject, status.evidence
-    title = Title(f"{_SIGNS[status.state]} {evidence_views.name(subject)}: {advice(status)}")
+    title = Title(f"{_sign(status)} {evidence_views.name(subject)}: {advice(status)}")
     incidents = [incident_lists.summary(incident, evidence.at) for incident in status.open_incidents]
     if isinstance(subject, Agent) and evidence.runs:
         # The title from the runs alone says SHIP or FREEZE, and knows of no incident or freeze.
@@ -169,10 +169,19 @@ def _row(status: Status) -> Line:
             facts.append(f"burning at {times(rate)}")
     if status.frozen_until or status.verdict.freeze_recommended:
         facts.append(_frozen(status) if status.frozen_until else "freeze recommended")
-    facts += [f"{incident.name} {incident_lists.state(incident)}" for incident in status.open_incidents]
-    name = f"{_SIGNS[status.state]} {evidence_views.name(status.subject)}: "
+    facts += [
+        f"INC-{incident.lead_id} {incident_lists.state(incident)}" for incident in status.open_incidents
+    ]
+    name = f"{_sign(status)} {evidence_views.name(status.subject)}: "
     idle = evidence_views.no_traffic(evidence)
     return Line(name, *idle, " · " if idle else "", " · ".join(facts), gap and f". {gap}")
+
+
+def _sign(status: Status) -> str:
+    """The burn windows stay high after errors stop. The card is yellow by then, and so is this."""
+    phases = {incident.progress.phase for incident in status.incidents if incident.active}
+    has_eased = phases == {"easing"} and not (status.evidence.burning or status.evidence.gap)
+    return incident_lists.PHASE_SIGNS["easing"] if has_eased else _SIGNS[status.state]
 
 
 def _frozen(status: Status) -> str:
