@@ -38,6 +38,8 @@ class _Client(httpx.Client):
                 response.read()
             finally:
                 response.close()
+                # Its stream refers back to it, which would keep megabytes until the next garbage collection.
+                response.stream = httpx.ByteStream(b"")
             return response
 
         try:
