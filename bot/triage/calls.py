@@ -15,6 +15,7 @@ from bot.clients.prometheus import Aggregated, Series, TooMuch
 from bot.concurrency import together
 from bot.config.settings import Config
 from bot.env import Env
+from core.budgets.counts import Counts
 from core.budgets.likelihood import Floats
 from core.cause.calls import queries
 from core.cause.calls.graph import CallGraph
@@ -83,9 +84,12 @@ def _names(slos: Sequence[Slo]) -> dict[str, str]:
 
 
 def read_service(
-    env: Env, service: str, slo: Slo | None, place: Labels, spans: Sequence[Floats]
+    env: Env, service: str, slo: Slo | None, place: Labels, counts: Counts | None, spans: Sequence[Floats]
 ) -> ServiceReadings:
-    asked, times = queries.ServiceQueries(service, slo, call_graph(env), place), np.concatenate(spans)
+    """`counts` are the SLO's, if they have been read."""
+    times = np.concatenate(spans)
+    counted = queries.counted_requests(slo, counts, times) if slo and counts else None
+    asked = queries.ServiceQueries(service, slo, call_graph(env), place, counted)
     size = env.prometheus.sizes.of(slo.sli.total[0].selector, times[-1]) if slo else None
     *requests, resources = asked.all(size.steady_scrape_seconds if size else 0)
 

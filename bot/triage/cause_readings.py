@@ -20,7 +20,7 @@ from bot.triage.calls import kept_graph, read_service
 from core.budgets.counts import Counts
 from core.cause.calls.period import plan_times
 from core.cause.calls.queries import group_in, place_of
-from core.cause.calls.readings import CallReadings
+from core.cause.calls.readings import CallReadings, ServiceReadings
 from core.cause.calls.trace import Trace
 from core.cause.origin import changes_to_read, trace_calls
 from core.cause.readings import CauseReadings
@@ -104,14 +104,13 @@ class _CauseReader:
         spans = plan_times(start.onset or now, now)
         calls, trace = CallReadings(times=np.concatenate(spans), services={}), None
         unread = [root]
+
+        def read(name: str) -> ServiceReadings:
+            counts = self.readings.counts if name == root else None
+            return read_service(self.env, name, self.slo_of(name), self.place_of(name), counts, spans)
+
         while unread:
-            read = partial(read_service, self.env, spans=spans)
-            answers = {
-                name: self._begin(
-                    name, "its calls", partial(read, name, self.slo_of(name), self.place_of(name))
-                )
-                for name in unread
-            }
+            answers = {name: self._begin(name, "its calls", partial(read, name)) for name in unread}
             services = {name: service for name, answer in answers.items() if (service := answer())}
             self._unanswered += [name for name in unread if name not in services]
             if not services:

@@ -7,11 +7,13 @@ import numpy as np
 import pytest
 
 from benchmarks.offline import NOW
+from bot.budgets.counts import read_counts, size_of
 from bot.changes import record
 from bot.demo import tsdb
 from bot.demo.world import Fault, Service
 from bot.triage import gather
 from bot.triage.breakdown import read_spans
+from bot.triage.calls import read_service
 from core.common.model import MINUTE
 from core.slo.slo import Sli, Slo, Term
 from tests.support.backends import Proxy, env_for
@@ -70,8 +72,8 @@ def queries(proxy):
     return asked
 
 
-@pytest.mark.parametrize(("failing_minutes", "asks_for_deploys"), [(25, False), (4, True)])
-def test_a_card_asks_only_for_what_the_server_has_not_just_read(stage, failing_minutes, asks_for_deploys):
+@pytest.mark.parametrize(("failing_minutes", "is_young"), [(25, False), (4, True)])
+def test_a_card_asks_only_for_what_the_server_has_not_just_read(stage, failing_minutes, is_young):
     stage.service(errors=[(-failing_minutes, 5, 1.0)], history=180, until=5)
     with Proxy(stage.prometheus) as proxy:
         stage.config["prometheus"] = {"url": proxy.url}
@@ -87,4 +89,15 @@ def test_a_card_asks_only_for_what_the_server_has_not_just_read(stage, failing_m
 
     assert warm.evidence == fresh.evidence and warm.evidence.cause.slices
     assert sum("query=http_requests_total" in query or "query=last_over" in query for query in asked) == 1
-    assert any("kube_pod_container_info" in query for query in asked) == asks_for_deploys
+    assert any("total+term" in query for query in asked) == is_young
+    assert any("kube_pod_container_info" in query for query in asked) == is_young
+
+
+def test_requests_from_the_counts_are_those_that_prometheus_would_give(prometheus):
+    service, name, slo = rolled_out(4)
+    tsdb.write(prometheus, service.series(name, NOW))
+    env, edges = env_for(prometheus, now=NOW), NOW.timestamp() + 60 * np.arange(-50, 1)
+    counts = read_counts(env, slo.sli, edges, size_of(env, slo.sli, edges[-1])).counts
+    counted, asked = (read_service(env, name, slo, {}, own, [edges[-12:]]).served for own in (counts, None))
+    assert counted.bad.all()
+    np.testing.assert_allclose([counted.total, counted.bad], [asked.total, asked.bad], rtol=0.01)

@@ -11,6 +11,7 @@ from typing import get_args
 
 import numpy as np
 
+from core.budgets.counts import Counts
 from core.budgets.likelihood import Floats
 from core.cause.calls.graph import CallGraph
 from core.cause.calls.readings import RATE_SECONDS, Requests, Resource, ServiceReadings
@@ -81,9 +82,31 @@ def _namespace_of(slo: Slo) -> str | None:
     return next((fixed[name] for name in NAMESPACE_LABELS if name in fixed), None)
 
 
+def counted_requests(slo: Slo, counts: Counts, times: Floats) -> Requests | None:
+    """From the budget's counts, if those are of all its requests and as fine as these times."""
+    edges, ends = counts.edges, np.minimum(times, counts.edges[-1])
+    widest = np.diff(edges)[edges[1:] > times[0] - RATE_SECONDS].max(initial=0)
+    is_fine = widest <= RATE_SECONDS <= round(times[-1] - times[-2]) and times[-1] - edges[-1] < RATE_SECONDS
+    if slo.sli.is_stepwise or slo.maintenance or not is_fine:
+        return None
+
+    def rates(events: Floats) -> Floats:
+        running = np.r_[0, np.nancumsum(events)]
+        events = np.interp(ends, edges, running) - np.interp(ends - RATE_SECONDS, edges, running)
+        return _rounded(events / RATE_SECONDS)
+
+    first_traffic = edges[np.argmax(counts.total > 0)]
+    total = np.where(ends - RATE_SECONDS >= first_traffic, rates(counts.total), np.nan)
+    bad = np.zeros(len(times)) if slo.sli.is_latency else np.nan_to_num(rates(counts.bad).clip(0, total))
+    return Requests(total=total, bad=bad, seconds=np.full(len(times), np.nan))
+
+
 class ServiceQueries:
-    def __init__(self, service: str, slo: Slo | None, graph: CallGraph, place: Labels) -> None:
-        self._service, self._slo, self._graph = service, slo, graph
+    def __init__(
+        self, service: str, slo: Slo | None, graph: CallGraph, place: Labels, counted: Requests | None = None
+    ) -> None:
+        """With its own requests already `counted`, only their latency is asked for."""
+        self._service, self._slo, self._graph, self._counted = service, slo, graph, counted
         self._place = {name: value for name, value in place.items() if name != "namespace"}
         self._namespace = (_namespace_of(slo) if slo else None) or place.get("namespace")
 
@@ -164,7 +187,7 @@ class ServiceQueries:
             f"{side} term {n}": _events(
                 term, scrape_seconds if metric_name(term.selector) == metric_name(selector) else 0
             )
-            for side in sides
+            for side in (() if self._counted else sides)
             for n, term in enumerate(sides[side])
         }
         rate = partial(_summed_rate, scrape_seconds=scrape_seconds)
@@ -180,6 +203,8 @@ class ServiceQueries:
         return parts | {"latency": " or ".join(means)}
 
     def _read_served(self, parts: Mapping[str, Answer], points: int) -> Requests | None:
+        if counted := self._counted:
+            return counted.replace(seconds=_rounded(_total(parts["latency"], points) * counted.total))
         if not (self._slo and parts["total term 0"]):
             return None
         total, bad = (
