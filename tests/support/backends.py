@@ -95,8 +95,9 @@ class Proxy(FakeServer):
         return {"url": self.url} | ({"sigv4_region": AWS_REGION} if self.backend == "amazon" else {})
 
     def respond(self, request):
-        if request.path == "/api/v1/write":
-            return Reply(b"", self.behind.post(request.path, content=request.body).status_code)
+        if request.path.startswith(("/api/v1/write", "/api/v1/admin/")):  # a test's own set-up
+            done = self.behind.post(request.path, params=request.query, content=request.body)
+            return Reply(b"", done.status_code)
         form = _form(request)
         early = float(form.get("start") or form.get("time") or "inf") < self.hang_before
         if early or (self.hang_on and self.hang_on in form.get("query", "")):
