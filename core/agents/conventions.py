@@ -2,6 +2,8 @@
 
 import re
 from collections.abc import Mapping
+from functools import lru_cache
+from itertools import compress
 from typing import Any, NamedTuple
 
 from pydantic_core import from_json
@@ -10,12 +12,14 @@ from core.agents.arguments import Arguments, canonical, digest, digested
 from core.agents.run import MAX_NAME, Name, SpelledEnding, Trait, plain_name, storable
 from core.agents.span import Flag, Role, Span
 from core.agents.steps import read_plan
-from core.common.errors import refusing
+from core.common.errors import Refused, refusing
 from core.common.masking import excerpt
 from core.common.model import Model
 
 Attributes = Mapping[str, Any]
 
+_YEAR_2000 = 946_684_800 * 10**9
+_YEAR_2200 = 7_258_118_400 * 10**9
 _ROLE_KEYS = ("ai.operationId", "gen_ai.operation.name", "openinference.span.kind", "traceloop.span.kind")
 _OPERATIONS: dict[Role, str] = {
     "agent": r"invoke_agent|agent",
@@ -120,6 +124,10 @@ def read_resource(attributes: Attributes, key: bytes) -> dict[str, Any]:
 
 
 def read_span(raw: RawSpan, resource: dict[str, Any], key: bytes) -> Span:
+    if not (raw.trace_id.strip("0") and raw.id.strip("0")) or max(len(raw.trace_id), len(raw.id)) > 32:
+        raise Refused("it needs a trace id and a span id")
+    if not _YEAR_2000 <= raw.start < _YEAR_2200:
+        raise Refused("its start is not a time in epoch nanoseconds")
     attributes, role = raw.attributes, _role(raw)
     stated = _stated(attributes, _STATED_KEYS, key)
     if role == "agent" and (model := _name("model", attributes)):
@@ -139,16 +147,16 @@ def read_span(raw: RawSpan, resource: dict[str, Any], key: bytes) -> Span:
     session, node = _first(attributes, _SESSION_KEYS), _node(raw, role, name)
     return Span(
         id=raw.id,
-        parent=raw.parent,
+        parent=raw.parent[:32] if raw.parent.strip("0") else "",
         start=raw.start,
-        end=raw.end,
+        end=min(max(raw.end, raw.start), _YEAR_2200),
         role=role,
         name=name,
         error=exception if failed and class_name not in _CONTROL_FLOW else None,
         remote_parent=raw.remote_parent,
         stated=stated,
         resource=resource if role or stated else {},
-        flags=tuple(flag for flag, is_set in flags.items() if is_set),
+        flags=tuple(compress(flags, flags.values())),
         digests=_digests(attributes, key) if role == "tool" else None,
         session=digest(key, str(session)) if role and session else None,
         node=digest(key, plain_name(node)) if node else None,
@@ -156,7 +164,10 @@ def read_span(raw: RawSpan, resource: dict[str, Any], key: bytes) -> Span:
 
 
 def _first(attributes: Attributes, keys: tuple[str, ...]) -> Any:
-    return next((attributes[key] for key in keys if attributes.get(key) not in (None, "")), None)
+    for key in keys:
+        if key in attributes and attributes[key] not in (None, ""):
+            return attributes[key]
+    return None
 
 
 def _role(raw: RawSpan) -> Role | None:
@@ -164,16 +175,21 @@ def _role(raw: RawSpan) -> Role | None:
         return role
     words = [str(raw.attributes[key]).lower() for key in _ROLE_KEYS if key in raw.attributes]
     if words:
-        matches = filter(None, map(_OPERATION.fullmatch, words))
-        return next((role for match in matches for role in _OPERATIONS if match[role]), None)
+        return _role_named(*words)
     # Instrumentation from before there were operation names.
     older: tuple[Role, ...] = ("tool", "model")
     return next((role for role in older if _name(role, raw.attributes)), None)
 
 
+@lru_cache(maxsize=256)
+def _role_named(*operations: str) -> Role | None:
+    matches = filter(None, map(_OPERATION.fullmatch, operations))
+    return next((role for match in matches for role in _OPERATIONS if match[role]), None)
+
+
 def _name(role: Role | None, attributes: Attributes) -> str | None:
     name = _first(attributes, _NAME_KEYS.get(role, ())) if role else None
-    return _short(name or "") or None
+    return (_short(name) or None) if name else None
 
 
 def _tool_name(raw: RawSpan) -> str:
@@ -197,7 +213,9 @@ def _exception(raw: RawSpan) -> str:
     """A status message can quote a prompt, so no more than a class name is taken from it."""
     if stated := _first(raw.attributes, ("error.type", "exception.type")):
         return _short(stated)
-    if named := _ERROR_TYPE.match(message := raw.failure or ""):
+    if not (message := raw.failure):
+        return ""
+    if named := _ERROR_TYPE.match(message):
         return named[0]
     return "Timeout" if re.search("timed out|deadline exceeded", message[:200].lower()) else ""
 
@@ -237,9 +255,9 @@ def _digests(attributes: Attributes, key: bytes) -> Arguments | None:
 
 
 def _stated(attributes: Attributes, fields: dict[str, str], key: bytes) -> dict[str, Any]:
+    if fields.keys().isdisjoint(attributes):
+        return {}
     stated = {fields[name]: attributes[name] for name in fields if name in attributes}
-    if not stated:
-        return stated
     plan = stated.pop("planned", None)
     stated = _Stated.from_typed(stated, "a burnbot.* attribute").model_dump(exclude_none=True)
     if plan is None:

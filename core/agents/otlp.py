@@ -17,8 +17,6 @@ from core.common.errors import Refused
 
 _STATUS_ERROR = 2
 _REMOTE_PARENT = 0x200
-_YEAR_2000 = 946_684_800 * 10**9
-_YEAR_2200 = 7_258_118_400 * 10**9
 _HEX_ID = re.compile("[0-9a-fA-F]{16}|[0-9a-fA-F]{32}")
 _NOT_PROTOBUF = "The body is not an OTLP trace export in protobuf."
 _SMALLEST_FIELD = 2  # bytes
@@ -63,22 +61,15 @@ class Export:
         resource = read_resource(resource_attributes, self.key)
         for raw in spans:
             try:
-                self.spans.append((raw.trace_id, read_span(_validated(raw), resource, self.key)))
+                self.spans.append((raw.trace_id, read_span(raw, resource, self.key)))
             except Refused as fault:
                 self.faults.append(f"span {raw.id[:16] or 'with no id'}: {fault}")
 
 
-def _validated(raw: RawSpan) -> RawSpan:
-    if not all(id.strip("0") and len(id) <= 32 for id in (raw.trace_id, raw.id)):
-        raise Refused("it needs a trace id and a span id")
-    if not _YEAR_2000 <= raw.start < _YEAR_2200:
-        raise Refused("its start is not a time in epoch nanoseconds")
-    parent = raw.parent[:32] if raw.parent.strip("0") else ""
-    return raw._replace(parent=parent, end=min(max(raw.end, raw.start), _YEAR_2200))
-
-
 def _protobuf_span(sent: Any, scope_spans: Any) -> RawSpan:
-    pairs = [*(pair for event in sent.events for pair in event.attributes), *sent.attributes]
+    attributes: dict[str, Any] = {}
+    for holder in (*sent.events, sent):
+        attributes.update(_protobuf_attributes(holder.attributes))
     return RawSpan(
         sent.trace_id.hex(),
         sent.span_id.hex(),
@@ -89,7 +80,7 @@ def _protobuf_span(sent: Any, scope_spans: Any) -> RawSpan:
         sent.end_time_unix_nano,
         bool(sent.flags & _REMOTE_PARENT),
         sent.status.message if sent.status.code == _STATUS_ERROR else None,
-        _protobuf_attributes(pairs),
+        attributes,
     )
 
 
