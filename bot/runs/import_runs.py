@@ -18,7 +18,7 @@ from bot.runs.follow_up import Receipt, follow_up
 from bot.runs.store_spans import store_spans
 from core.agents import formats
 from core.agents.records import RecordReader, fold
-from core.agents.run import MAX_NAME, Run, Update
+from core.agents.run import MAX_NAME, Run, Update, storable
 from core.agents.span import Span
 from core.common.errors import Refused, refusing
 from core.common.jsonl import stream_records
@@ -32,7 +32,7 @@ _SPANS = "spans"
 
 def receive(env: Env, file: BinaryIO, source: str = "POST /runs", kind: str | None = None) -> Receipt:
     """Run records or an OTLP JSON export. `kind` is for runs that name none."""
-    written = stream_records(file, source)
+    written = stream_records(file, storable(source))
     try:
         if kind is not None and not 0 < len(kind.strip()) <= MAX_NAME:
             raise Refused(f"A kind is a name of 1 to {MAX_NAME} characters.")
