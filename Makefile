@@ -1,5 +1,6 @@
 # Each target does its own set-up, all of it inside .venv and .tools.
 PYTHON ?= python3
+WORKERS ?= 5
 BIN := .venv/bin
 BENCHMARKS := speed fleet accuracy agents load replay pages watch
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin
@@ -12,8 +13,10 @@ demo: .venv/requirements.done
 	@scripts/fetch-tools prometheus promtool alertmanager || echo "Carrying on without them."
 	$(BIN)/burnbot demo
 
+# More workers than cores, because many tests wait on the real clock. The tests start burnbot some 200 times,
+# and without bytecode each start would compile it.
 test: tools
-	$(BIN)/pytest --numprocesses=auto --maxprocesses=4 $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/requirements-dev.done
 	$(BIN)/ruff check .

@@ -1,6 +1,5 @@
 import gc
 import os
-import shutil
 import sqlite3
 from pathlib import Path
 
@@ -12,12 +11,17 @@ from bot.db.database import connect
 from bot.demo import servers
 from tests.support.backends import BACKENDS, Proxy, use_test_aws_keys
 from tests.support.fakes.slack import FakeSlack
+from tests.support.forked import Forked
 from tests.support.postgres import Postgres
+from tests.support.running import Running
+from tests.support.sqlite import migrated_sqlite
 
 os.environ["PATH"] += os.pathsep + str(Path(__file__).parent.parent / ".tools" / "bin")
 # Tests reach only loopback. Without this, each HTTP client spends 25 ms loading certificate authorities.
 os.environ.pop("SSL_CERT_FILE", None)
 os.environ["SSL_CERT_DIR"] = str(Path(__file__).parent)
+os.environ["GOGC"] = "300"  # Prometheus and promtool then collect garbage a third as often
+Running.popen = Forked
 use_test_aws_keys()
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -30,6 +34,15 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "real_deadlines: the stage leaves burnbot's deadlines as they are")
+
+
+def pytest_collection_modifyitems(items):
+    """Tests that wait on the real clock go first and the quickest last, so that no core idles at the end."""
+    real_clock = {"live", "system", "faults"}
+    uses_servers = {item.path for item in items if "prometheus" in item.fixturenames}
+    items.sort(
+        key=lambda item: 0 if item.path.parent.name in real_clock else 1 if item.path in uses_servers else 2
+    )
 
 
 def pytest_collection_finish():
@@ -67,13 +80,6 @@ def postgres_template(postgres):
     return url
 
 
-@pytest.fixture(scope="session")
-def sqlite_template(tmp_path_factory):
-    file = tmp_path_factory.mktemp("sqlite") / "template.db"
-    connect(f"sqlite:///{file}").dispose()
-    return file
-
-
 @pytest.fixture(params=["sqlite", "postgresql"])
 def database_url(request, tmp_path):
     """Whatever touches the database is tested on both. It is empty unless the test uses `db` or `stage`."""
@@ -88,10 +94,10 @@ def database_url(request, tmp_path):
 
 
 @pytest.fixture
-def migrated_url(database_url, sqlite_template):
+def migrated_url(database_url):
     """The migrations run once, and each test gets a copy of what they made."""
     if database_url.startswith("sqlite"):
-        shutil.copy(sqlite_template, make_url(database_url).database)
+        migrated_sqlite(make_url(database_url).database)
     return database_url
 
 

@@ -23,6 +23,7 @@ from core.slo import selectors
 from core.slo.slo import Sli, Slo, Term
 from core.triage.verdict import judge
 from tests.support.backends import env_for
+from tests.support.sqlite import migrated_sqlite
 
 NOW = (datetime.now(UTC) - 3 * DAY).replace(minute=40, second=35, microsecond=0)
 STALE = np.array([0x7FF0000000000002], np.uint64).view(float)
@@ -79,7 +80,7 @@ class Fleet:
 @pytest.fixture
 def fleet(prometheus, tmp_path):
     fleet = Fleet(prometheus)
-    fleet.env = env_for(prometheus, f"sqlite:///{tmp_path}/burnbot.db", now=NOW)
+    fleet.env = env_for(prometheus, migrated_sqlite(tmp_path / "burnbot.db"), now=NOW)
     return fleet
 
 

@@ -21,6 +21,7 @@ from core.triage.bundle import Bundle
 from core.triage.decide import decide
 from tests.cause.fleet import MINUTES, ONSET, SOURCES, Fleet, during
 from tests.support.backends import Proxy, victoria_metrics
+from tests.support.sqlite import migrated_sqlite
 
 SHOP = "web>cart>stock", "web>search"
 
@@ -28,7 +29,7 @@ SHOP = "web>cart>stock", "web>search"
 @pytest.fixture
 def fleet(prometheus, tmp_path):
     def fleet(*chains, source="otel"):
-        return Fleet(prometheus, f"sqlite:///{tmp_path}/burnbot.db", chains or SHOP, source)
+        return Fleet(prometheus, migrated_sqlite(tmp_path / "burnbot.db"), chains or SHOP, source)
 
     return fleet
 
@@ -130,7 +131,7 @@ def test_of_two_failing_callees_the_one_whose_count_fits_is_the_origin(fleet):
 
 def test_the_queries_work_on_victoria_metrics(tmp_path):
     with victoria_metrics(tmp_path) as url:
-        shop = Fleet(url, f"sqlite:///{tmp_path}/burnbot.db", SHOP, "istio")
+        shop = Fleet(url, migrated_sqlite(tmp_path / "burnbot.db"), SHOP, "istio")
         shop["stock"].delay, shop["stock"].throttled = 2 * during(), 0.6 * during()
         assert shop.env
         httpx.get(f"{url}/internal/force_flush", trust_env=False).raise_for_status()

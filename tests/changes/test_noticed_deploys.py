@@ -19,6 +19,7 @@ from core.changes.deploy import Deploy
 from core.common.model import DAY, MINUTE
 from core.slo.selectors import narrow
 from tests.support.backends import Proxy
+from tests.support.sqlite import migrated_sqlite
 
 NOW = datetime.now(UTC).replace(microsecond=0) - DAY
 OLDEST = -3 * 1440
@@ -34,7 +35,7 @@ class Shop:
         total = f'noticed_total{{job="{self.name}"'
         service = {"name": self.name, "objective": 99.9, "repo": "acme/shop"}
         service["sli"] = {"total": total + "}", "bad": total + ',code="500"}'}
-        secrets = Secrets(burnbot_database_url=f"sqlite:///{home}/burnbot.db")
+        secrets = Secrets(burnbot_database_url=migrated_sqlite(home / "burnbot.db"))
         self.env = Env(
             parse({"prometheus": {"url": url}, "services": [service]}), secrets, now=lambda: self.now
         )

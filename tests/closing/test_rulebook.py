@@ -3,7 +3,7 @@
 import json
 import subprocess
 import sys
-import time
+from datetime import UTC, datetime
 
 import pytest
 
@@ -55,13 +55,13 @@ def test_an_agent_that_is_still_missing_stays_open(stage):
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 def test_the_command_line_closes_on_each_kind_of_test_and_exports_the_rules(stage, github, tmp_path):
-    now = int((time.time() - stage.at(0).timestamp()) // 60)  # the command reads the real clock
-    stage.service(errors=[(now - 60, now - 30, 0.4)], history=2 * 1440 - now, until=now)
+    stage.start = datetime.now(UTC).replace(second=0, microsecond=0)  # the command reads the real clock
+    stage.service(errors=[(-60, -30, 0.4)], until=0)
     stage.config["agents"] = AGENTS
-    stage.now = stage.at(now - 50)
-    stage.fire(started=now - 52)
-    stage.now = stage.at(now - 10)
-    stage.fire(started=now - 52, ended=now - 24)
+    stage.now = stage.at(-50)
+    stage.fire(started=-52)
+    stage.now = stage.at(-10)
+    stage.fire(started=-52, ended=-24)
     cli = Running(tmp_path, stage.config, stage.secrets).cli
 
     def close(*words):
@@ -78,7 +78,7 @@ def test_the_command_line_closes_on_each_kind_of_test_and_exports_the_rules(stag
     assert "never fires" in close("--resume", "--alert", "rate(http_requests_total[5m]) < 0")
     assert "6 min sooner" in close("INC-1", "--resume", "--alert", "ready")
 
-    stage.post("/runs", content=runs(stage, good=(now - 60, GOOD), bad=(now - 30, BAD)))
+    stage.post("/runs", content=runs(stage, good=(-60, GOOD), bad=(-30, BAD)))
     stage.command("/incident open support")
     assert "CLOSED" in close("--rule", RULE, "--loads", "AGENTS.md", "--guard", "limit refund to 1", "--pr")
     assert "(R-2, from INC-2" in github.file("AGENTS.md", github.pulls[0].branch)

@@ -16,6 +16,7 @@ from bot.triage import cause_readings
 from core.incidents.webhook import Webhook
 from tests.cause.fleet import ONSET, Fleet, during
 from tests.support.person import CHANNEL
+from tests.support.sqlite import migrated_sqlite
 from tests.support.stage import webhook
 
 on_sqlite = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
@@ -53,7 +54,9 @@ class Shop(Fleet):
 
 @pytest.fixture
 def shop(prometheus, tmp_path):
-    return lambda *chains, **more: Shop(prometheus, f"sqlite:///{tmp_path}/fleet.db", chains or SHOP, **more)
+    return lambda *chains, **more: Shop(
+        prometheus, migrated_sqlite(tmp_path / "fleet.db"), chains or SHOP, **more
+    )
 
 
 @pytest.fixture

@@ -6,7 +6,6 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from bot.clients import prometheus as client
 from bot.demo import servers, tsdb
 from bot.setup.doctor_cli import diagnose
 from tests.support.fakes.server import Reply
@@ -150,7 +149,7 @@ def test_an_sli_with_no_routes_is_spotted(stage):
 def test_a_wrong_clock_is_named(stage, monkeypatch):
     stage.service(history=30, until=0)
     monkeypatch.setattr(
-        client, "time", SimpleNamespace(time=lambda: time.time() + 600, monotonic=time.monotonic)
+        "bot.clients.clock.time", SimpleNamespace(time=lambda: time.time() + 600, monotonic=time.monotonic)
     )
 
     assert "clock is 10 min ahead of Prometheus's" in said(stage, "warn")

@@ -7,6 +7,7 @@ import sys
 import time
 from contextlib import suppress
 from pathlib import Path
+from tempfile import NamedTemporaryFile
 
 import httpx
 
@@ -18,6 +19,9 @@ BURNBOT = str(Path(sys.executable).with_name("burnbot"))
 
 class Running:
     """`secrets` are named as in `Secrets`. A stage's `config` and `secrets` will do."""
+
+    # conftest.py puts `Forked` here. Benchmarks measure time and memory, so they start a new interpreter.
+    popen = subprocess.Popen
 
     def __init__(self, home, config, secrets, port=None):
         self.home, self.port = Path(home), port or free_port()
@@ -45,9 +49,7 @@ class Running:
     def start(self, wait=True):
         with self.log.open("a") as log:
             command = [BURNBOT, "serve", "--port", str(self.port)]
-            self.process = subprocess.Popen(
-                command, cwd=self.home, env=self.environment, stdout=log, stderr=log
-            )
+            self.process = self.popen(command, cwd=self.home, env=self.environment, stdout=log, stderr=log)
         return self.wait() if wait else self
 
     def wait(self):
@@ -59,9 +61,10 @@ class Running:
         self.process.wait()
 
     def cli(self, *words):
-        return subprocess.run(
-            [BURNBOT, *words], cwd=self.home, env=self.environment, capture_output=True, text=True
-        )
+        command = [BURNBOT, *words]
+        with NamedTemporaryFile("r") as out, NamedTemporaryFile("r") as err:
+            code = self.popen(command, cwd=self.home, env=self.environment, stdout=out, stderr=err).wait()
+            return subprocess.CompletedProcess(command, code, out.read(), err.read())
 
     def _ready(self):
         assert self.process.poll() is None, self.log.read_text()

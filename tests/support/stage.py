@@ -204,12 +204,16 @@ class Stage:
 
 
 def on_two_replicas(labels, scraped, counter, start):
-    """Each is scraped every 15 s at its own offset. A scrape that fails leaves a staleness marker.
+    """Each is scraped at its own offset: every 15 s within two hours of `start`, and otherwise every minute.
 
-    One of a replica's scrapes fails every 37 minutes, and all of them once its data ends.
+    A scrape that fails leaves a staleness marker. In those hours one fails every 37 minutes, and all
+    fail once the data ends.
     """
+    rounds = np.arange(scraped[0], scraped[-1] + 16, 15)
+    is_kept = (np.arange(len(rounds)) % 4 == 0) | (abs(rounds - start) < 2 * 3600)
+    is_kept[-1] = True
     for replica, (offset, rounded) in enumerate([(0, np.ceil), (8, np.floor)]):
-        times = np.arange(scraped[0], scraped[-1] + 16, 15) - offset
+        times = rounds[is_kept] - offset
         values = rounded(np.interp(times, scraped, counter).round() / 2)
         fails = (times - start) // 15 % (4 * 37) == 4 * (20 + 9 * replica)
         values[fails] = values[-1] = STALE

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import re
+import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
 from pathlib import Path
@@ -215,6 +216,7 @@ def server(home, database, slack, github, claude):
         "anthropic_api_key": fake_claude.KEY,
     }
     bot = Running(home, config, secrets)
+    bot.popen = subprocess.Popen
     # Python imports a module of this name as it starts.
     (home / "sitecustomize.py").write_text(f"import {released.__name__} as released; released.set_clock()")
     bot.environment["PYTHONPATH"] = os.pathsep.join([str(home), str(Path(__file__).parents[2])])

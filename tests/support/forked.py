@@ -1,0 +1,78 @@
+"""Start `burnbot` in a process that has its libraries imported already, which is most of a start's time.
+
+It is a process of its own, with its own folder, environment, signals and exit code. It imports burnbot's own
+modules afresh, so a missing import or an import circle still shows.
+"""
+
+import gc
+import multiprocessing
+import os
+import subprocess
+import sys
+
+_LIBRARIES = [
+    "alembic.command",
+    "anthropic",
+    "apscheduler.schedulers.background",
+    "cyclopts",
+    "dbos",
+    "httpcore",
+    "httpx",
+    "jinja2",
+    "jwt",
+    "numpy",
+    "opentelemetry.proto.collector.trace.v1.trace_service_pb2",
+    "prometheus_client",
+    "psycopg",
+    "pydantic_settings",
+    "rich.table",
+    "slack_bolt.adapter.socket_mode",
+    "sqlalchemy.dialects.postgresql",
+    "sqlalchemy.dialects.sqlite",
+    "starlette.applications",
+    "uvicorn",
+    "yaml",
+]
+_FORK_SERVER = multiprocessing.get_context("forkserver")
+_FORK_SERVER.set_forkserver_preload(_LIBRARIES)
+
+
+class Forked:
+    """As much of `subprocess.Popen` as the tests use. `stdout` and `stderr` are files with names."""
+
+    def __init__(self, command, cwd, env, stdout, stderr):
+        self._command = command
+        arguments = command, cwd, env, stdout.name, stderr.name
+        self._process = _FORK_SERVER.Process(target=_run, args=arguments, daemon=True)
+        self._process.start()
+        self.pid = self._process.pid
+
+    def poll(self):
+        return self._process.exitcode
+
+    def wait(self, timeout=None):
+        self._process.join(timeout)
+        if self.poll() is None:
+            raise subprocess.TimeoutExpired(self._command, timeout)
+        return self.poll()
+
+    def send_signal(self, signal):
+        os.kill(self.pid, signal)
+
+    def kill(self):
+        self._process.kill()
+
+
+def _run(command, cwd, env, *outputs):
+    gc.freeze()  # or the first collection would copy every page that is shared with the fork server
+    os.chdir(cwd)
+    os.environ.clear()
+    os.environ.update(env)
+    for descriptor, path in enumerate(outputs, 1):
+        os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), descriptor)
+    sys.argv = command
+    sys.modules.pop("pytest", None)  # the parent's main script imports it, and cyclopts would warn
+
+    from bot.cli import main
+
+    main()
