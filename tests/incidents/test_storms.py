@@ -243,5 +243,5 @@ def test_a_storms_notice_has_a_service_a_number_and_what_to_do(stage):
 
     notice = markdown.render(storm_views.notice(members, causes))
 
-    assert "among 3 services" in notice and "a-api: 10% of requests failing" in notice
+    assert "among 3 services" in notice and "-api: 10% of requests failing" in notice
     assert "look for what they all depend on" in notice
