@@ -255,14 +255,21 @@ def test_the_server_keeps_each_deploy_at_once_behind_a_frontend_that_aligns_rang
             assert stored == ["v1.1"] * (minute >= -10) + ["v1.2"] * (minute >= -6)
 
 
-def test_build_info_is_found_without_a_pattern_for_its_name(shop):
+def test_build_info_and_reloads_are_found_without_a_pattern_for_their_names(shop):
     shop.serves()
-    shop.shows(f"{shop.name}_build_info", (-300, -40), job=shop.name, version="1.0")
-    shop.shows(f"{shop.name}_build_info", (-40, 0), job=shop.name, version="1.1")
+    shop.shows("acme_build_info", (-300, -40), job=shop.name, version="1.0")
+    shop.shows("acme_build_info", (-40, 0), job=shop.name, version="1.1")
+    shop.series(
+        "acme_config_last_reload_success_timestamp_seconds",
+        (-90, 0),
+        value=lambda minutes: NOW.timestamp() + 60 * np.where(minutes > -10, -10, -99),
+        job=shop.name,
+    )
     with Proxy(shop.url, "google") as proxy:
         shop.behind(proxy)
 
         assert shop.deploys() == [("1.1", -40, "1.0")]
+        assert ("config", "reload", -10) in shop.changes()
 
 
 def test_a_callee_with_no_slo_has_its_deploys_and_config_maps_noticed(shop):
