@@ -42,10 +42,10 @@ def find_pace(burn: Burn, until: float | None = None) -> Pace | None:
 
 
 def is_rising(counts: Counts) -> bool:
-    """Whether the last three buckets fail clearly more than the one before them."""
-    bad, total = counts.bad[-4:], counts.total[-4:]
-    before, after = ratio(bad[0], total[0]), ratio(bad[1:].sum(), total[1:].sum())
-    return bool(bad[1:].sum() >= _FEWEST_FAILURES and after > _RISEN * before)
+    """Whether one of the last two buckets fails clearly more than one just before it."""
+    bad, ratios = counts.bad[-3:], ratio(counts.bad[-4:], counts.total[-4:])
+    lowest = ratios[:-1].min(initial=1)
+    return bool(bad.sum() >= _FEWEST_FAILURES and ratios[-2:].max() > _RISEN * lowest)
 
 
 def pace_since_rise(burn: Burn, pace: Pace, rounds: Counts) -> Pace:
@@ -56,7 +56,9 @@ def pace_since_rise(burn: Burn, pace: Pace, rounds: Counts) -> Pace:
         for count, events in ((burn.bad, rounds.bad), (burn.total, rounds.total))
     )
     bad = bad.clip(0, total)
-    earlier_bad, earlier_total = (bad[0] - bad).clip(0), total[0] - total
+    # The rounds before the first clean one may be the end of an earlier outage.
+    clean = int(np.argmax(rounds.bad <= burn.slo.allowance * rounds.total))
+    earlier_bad, earlier_total = (bad[clean] - bad).clip(0), (total[clean] - total).clip(0)
     has_risen = ratio(bad, total) > _RISEN * ratio(earlier_bad, earlier_total)
     proof = np.where(has_risen, log_likelihood_ratio(earlier_bad, earlier_total, bad, total), 0)
     first = int(proof.argmax())

@@ -48,7 +48,9 @@ def symptom(bundle: Bundle) -> str:
     if not (ratio := evidence.budget and evidence.budget.error_ratio):
         return bundle.verdict.reason
     onset = evidence.cause and evidence.cause.onset
-    if onset and evidence.cause and (change := evidence.cause.change) and change.at - onset < MINUTE:
-        onset = max(onset, change.at)  # an onset is the start of a minute
+    if onset and evidence.cause and evidence.budget:
+        # An onset is the start of a minute. A change, or the scrapes, may place it later in that minute.
+        times = evidence.cause.change and evidence.cause.change.at, evidence.budget.pace_since
+        onset = max([onset, *(at for at in times if at and at - onset < MINUTE)])
     age = f", {lasting(evidence.at - onset)}" if onset else ""
     return f"{percent(ratio)} of {evidence_view.failing(bundle.subject)}{age}"
