@@ -57,6 +57,24 @@ def skip_fsync(connection, _):
         connection.execute("PRAGMA synchronous=OFF")
 
 
+class CompiledSql(dict):
+    """One cache for all engines of a kind. SQLAlchemy's own would start empty in each test."""
+
+    def get(self, key):
+        return super().get((key[0].name, *key[1:]))
+
+    def __setitem__(self, key, compiled):
+        super().__setitem__((key[0].name, *key[1:]), compiled)
+
+
+COMPILED_SQL = CompiledSql()
+
+
+@event.listens_for(Engine, "engine_connect")
+def share_compiled_sql(connection):
+    connection.execution_options(compiled_cache=COMPILED_SQL)
+
+
 @pytest.fixture(scope="session")
 def prometheus(request, tmp_path_factory):
     """The address of one real Prometheus that all tests share: give your series a name of their own."""

@@ -1,7 +1,7 @@
-"""Start `burnbot` in a process that has its libraries imported already, which is most of a start's time.
+"""Start `burnbot` in a process that has its modules imported already, which is most of a start's time.
 
-It is a process of its own, with its own folder, environment, signals and exit code. It imports burnbot's own
-modules afresh, so a missing import or an import circle still shows.
+It is a process of its own, with its own folder, environment, signals and exit code.
+tests/system/test_imports.py checks that no command needs another's imports to have run first.
 """
 
 import gc
@@ -10,31 +10,23 @@ import os
 import subprocess
 import sys
 
-_LIBRARIES = [
+from bot.cli import main
+
+# With the libraries that burnbot imports only when it first needs them.
+_IMPORTED = [
+    "bot.cli",
+    "bot.serve",
     "alembic.command",
     "anthropic",
-    "apscheduler.schedulers.background",
-    "cyclopts",
-    "dbos",
     "httpcore",
-    "httpx",
-    "jinja2",
     "jwt",
-    "numpy",
-    "opentelemetry.proto.collector.trace.v1.trace_service_pb2",
-    "prometheus_client",
     "psycopg",
-    "pydantic_settings",
     "rich.table",
-    "slack_bolt.adapter.socket_mode",
     "sqlalchemy.dialects.postgresql",
     "sqlalchemy.dialects.sqlite",
-    "starlette.applications",
-    "uvicorn",
-    "yaml",
 ]
 _FORK_SERVER = multiprocessing.get_context("forkserver")
-_FORK_SERVER.set_forkserver_preload(_LIBRARIES)
+_FORK_SERVER.set_forkserver_preload(_IMPORTED)
 
 
 class Forked:
@@ -72,7 +64,4 @@ def _run(command, cwd, env, *outputs):
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), descriptor)
     sys.argv = command
     sys.modules.pop("pytest", None)  # the parent's main script imports it, and cyclopts would warn
-
-    from bot.cli import main
-
     main()
