@@ -45,6 +45,9 @@ class Jobs:
     def note_webhook(self) -> None:
         """Jobs hold back for a few seconds during a flood of webhooks, so that each is acknowledged."""
 
+    def wait_for_cards(self, deadline: float) -> None:
+        """Leave the interpreter to an alert that has just arrived, at most until this monotonic time."""
+
     def backlog(self, prefix: str) -> int:
         """How many jobs are waiting for that prefix's workers."""
         return 0
@@ -67,7 +70,7 @@ class Env:
 
     def kept(self, kind: Callable[[], T]) -> T:
         """The one of its kind, in which a feature keeps things in memory. Copies of an `Env` share it."""
-        return cast("T", self._kept.get(kind) or self._kept.setdefault(kind, kind()))
+        return cast("T", self._kept[kind] if kind in self._kept else self._kept.setdefault(kind, kind()))
 
     @cached_property
     def db(self) -> Engine:

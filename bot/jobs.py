@@ -36,6 +36,7 @@ _ATTEMPTS = 3
 _ATTEMPTS_WHILE_UNAVAILABLE = 120  # about two hours
 _FLOOD_WEBHOOKS = 10  # this many within _FLOOD_SECONDS are a flood
 _FLOOD_SECONDS = 0.25
+_CARD_SECONDS = 0.5  # enough for a card that has the interpreter to itself
 _BACK_PRESSURE_SECONDS = {"intake": 1, "slack": 1, "triage": 5, "other": 5}  # people never wait
 _UNFINISHED = ["ENQUEUED", "PENDING"]  # DBOS calls a running job PENDING
 
@@ -154,6 +155,9 @@ class Queue(Jobs):
 
     def note_webhook(self) -> None:
         self._webhook_times.append(time.monotonic())
+
+    def wait_for_cards(self, deadline: float) -> None:
+        time.sleep(max(0, min(deadline, self._webhook_times[-1] + _CARD_SECONDS) - time.monotonic()))
 
     def tick(self, function: Callable[[Env], object], every: timedelta) -> None:
         """Every replica ticks. They give the job the same id, so it runs once."""

@@ -20,6 +20,7 @@ from core.common.errors import Refused, Unavailable
 log = logging.getLogger(__name__)
 _ROUND_SECONDS = 50
 _PRESENT_SHARE = 0.8  # of a round. The rest is kept for older history, or that might never be read.
+_PACED_SHARE = 0.6
 _GROUPS_TIMEOUT = 10
 _AT_ONCE = 8
 _BACKFILLS_AT_ONCE = 3
@@ -39,7 +40,8 @@ def keep_current(env: Env, timeout: float = _ROUND_SECONDS) -> None:
     tried: list[History] = []
     backfills: list[partial[None]] = []
 
-    def read_present(index: int) -> None:
+    def read_present(index: int, latest_start: float) -> None:
+        env.jobs.wait_for_cards(latest_start)
         history, group_count = histories[index], group_counts[index]
         try:
             budget_refresh.read_present(shared.pop(index), history)
@@ -52,6 +54,7 @@ def keep_current(env: Env, timeout: float = _ROUND_SECONDS) -> None:
         backfills.extend(backfill)
 
     def read_past(history: History, group_count: int) -> None:
+        env.jobs.wait_for_cards(deadline)
         try:
             if not budget_refresh.read_past(env, history, deadline):
                 return
@@ -67,7 +70,12 @@ def keep_current(env: Env, timeout: float = _ROUND_SECONDS) -> None:
     deadline = started + timeout
     order = sorted(range(len(histories)), key=saved_at.__getitem__)
     shared = dict(zip(order, sharing(env, [histories[index].slo for index in order]), strict=True))
-    turns = (partial(read_present, index) for index in order)
+    # A round gives way to cards for as long as it is ahead of an even pace.
+    pace = _PACED_SHARE * timeout / (len(order) or 1)
+    turns = (
+        partial(read_present, index, started + _TURN_SECONDS + place * pace)
+        for place, index in enumerate(order, 1)
+    )
     in_turn(turns, _AT_ONCE, _TURN_SECONDS, started + _PRESENT_SHARE * timeout)
     shuffled = random.SystemRandom().sample(backfills, len(backfills))
     in_turn(shuffled, _BACKFILLS_AT_ONCE, _BACKFILL_TURN_SECONDS, deadline)

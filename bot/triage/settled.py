@@ -18,7 +18,7 @@ from core.slo.slo import Term
 Terms = dict[Term, Rows]
 _SETTLED_SECONDS = 180
 _TRUSTED = 10 * MINUTE  # then all is read again, for late samples that the overlap did not show
-_MOST_ROWS = 10_000  # about 10 MB
+_MOST_ROWS = 40_000  # about 40 MB
 
 
 class _Read(NamedTuple):

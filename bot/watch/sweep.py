@@ -19,6 +19,11 @@ log = logging.getLogger(__name__)
 _AGAIN_AFTER = {"ok": MINUTE, "unknown": MINUTE / 2}  # a canary that was ok may yet fail
 _CARD_TIME = timedelta(seconds=1.5)
 _MOST_PAUSES = 4  # in one sweep, so that a flood of alerts does not stop the watch
+_REST = 4  # times as long as a look took. Looks at 60,000 series would otherwise keep Prometheus busy.
+
+
+class _RestingUntil(dict[str, datetime]):
+    """By service."""
 
 
 def sweep(env: Env) -> None:
@@ -26,14 +31,15 @@ def sweep(env: Env) -> None:
     watched = {slo.service for slo in env.config.slos if env.config.team(slo.service).watch}
     firing = alerts.unended(env.db, alerts.c.source == "watch")
     changed = store.changed_services(env.db, env.now() - BAD_STANDS_FOR, env.now())
-    pauses = 0
+    pauses, resting = 0, env.kept(_RestingUntil)
     for service in sorted((changed & watched) | {alert.service for alert in firing.values()}):
         if pauses < _MOST_PAUSES and _is_card_due(env):
             pauses += 1
             env.sleep(_CARD_TIME.total_seconds())
         try:
-            if service in watched:
+            if service in watched and (began := env.now()) >= resting.get(service, began):
                 _judge_due(env, service)
+                resting[service] = env.now() + _REST * (env.now() - began)
             in_place = verdicts.still_bad(env, service, env.now()) if service in watched else []
             _keep_alerts(env, service, in_place, firing)
         except Exception:  # one service must not stop the watch on the others
