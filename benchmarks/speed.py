@@ -24,7 +24,7 @@ from core.common.model import MINUTE
 from tests.support import person
 from tests.support.fakes.slack import FakeSlack
 from tests.support.running import Running, eventually
-from tests.support.stage import DENSE, Stage, webhook
+from tests.support.stage import Stage, webhook
 
 MONTH, DAY = 31 * 1440, 1440
 AHEAD = 15  # minutes of samples beyond the present, so that the data stays fresh while it is timed
@@ -116,13 +116,15 @@ def cost_of_a_card(stage, trials, routes, pods):
 def day(new, _):
     """Only the last half hour is triaged each minute: earlier repeats would be dropped anyway."""
     stage = new()
-    stage.start = stage.now = stage.now - 2 * DAY * MINUTE
+    load(stage, "shop", DAY + 120, failing=DAY + 25, routes=400, regions=3, pods_per_region=6)
+    stage.start = stage.now = stage.now - DAY * MINUTE
     stage.slack.clock = lambda: stage.now.timestamp()
-    stage.service(errors=[(-60, 60, 0.05), (60, DAY, 0.4)], until=DAY, **DENSE)
-    stage.fire(severity="ticket")
-    stage.wait(DAY - 30, step=30)
+    stage.fire("shop")
+    stage.wait(DAY - 30, step=235)
     stage.wait(30)
-    print(f"  A page that lasts a day keeps {len(bundle_sizes(stage))} bundles of {DAY:,}")
+    sizes = bundle_sizes(stage)
+    assert stage.broken_route in stage.slack.cards[-1].text
+    print(f"  A page that lasts a day keeps {len(sizes)} bundles, of {sum(sizes) / 1e6:.1f} MB in all")
 
 
 class Usage(NamedTuple):
@@ -173,10 +175,10 @@ def new_stage(home, prometheus, slack):
     return stage
 
 
-def load(stage, name, minutes, **shape):
-    """A service in which a deploy broke one route 25 minutes ago."""
+def load(stage, name, minutes, failing=25, **shape):
+    """A service in which a deploy broke one route, `failing` minutes ago."""
     service = Service(np.random.default_rng(1), minutes + AHEAD, **shape)
-    service.rps, onset, route = 50 * len(service.routes), minutes - 25, service.routes[3]
+    service.rps, onset, route = 50 * len(service.routes), minutes - failing, service.routes[3]
     stage.broken_route = route
     broken = {"route": route, "version": service.deploy(onset)}
     service.faults.append(Fault(broken, onset, min(0.95, 0.03 / service.share[route])))
