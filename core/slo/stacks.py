@@ -178,5 +178,7 @@ def timers(metric: str) -> list[str]:
 
 
 def is_in_milliseconds(metric: str) -> bool:
-    """OpenTelemetry's older histogram is, also where its name has no unit."""
-    return bool(re.search(r"_(milliseconds|ms)(_|$)|http.server.duration(?!_seconds)", metric))
+    """OpenTelemetry's older histograms are, also where their names have no unit."""
+    return bool(
+        re.search(r"_(milliseconds|ms)(_|$)|(http.server|(http|rpc).client).duration(?!_seconds)", metric)
+    )

@@ -172,7 +172,7 @@ class Fleet:
         if node.replaced_at is not None:
             old, failing = load * ~during(node.replaced_at), {"version": "2.0.0"}
         if node.broken_replica:
-            old, well, failing = load / 2, {"instance": "10.0.0.1:80"}, {"instance": node.broken_replica}
+            old, well, failing = load / 2, {"instance": "10.0.0.1:8081"}, {"instance": node.broken_replica}
         for part, code, rate in (
             (well, "200", old),
             (failing, "200", np.maximum(load * (1 - fails) - old, 0)),
@@ -298,6 +298,21 @@ SOURCES = {
 OTHER_SPELLINGS = {
     "otel, old names": _client(
         "http_client_duration_milliseconds",
+        "job",
+        "net_peer_name",
+        *({"http_status_code": "200"}, {"http_status_code": "500"}, {}),
+        unit=1000,
+    ),
+    "otel, no unit": _client(
+        "http_client_request_duration",
+        "job",
+        "server_address",
+        {"http_response_status_code": "200"},
+        {"http_response_status_code": "500", "error_type": "500"},
+        {"error_type": "ECONNRESET"},
+    ),
+    "otel, old names, no unit": _client(
+        "http_client_duration",
         "job",
         "net_peer_name",
         *({"http_status_code": "200"}, {"http_status_code": "500"}, {}),

@@ -1,5 +1,6 @@
 """The metrics that show calls between services. To support another, add a row."""
 
+import re
 from typing import NamedTuple
 
 
@@ -22,6 +23,7 @@ _HTTP_FAILURE = "5..|408|429"
 # gRPC's UNKNOWN, DEADLINE_EXCEEDED, RESOURCE_EXHAUSTED, INTERNAL, UNAVAILABLE and DATA_LOSS.
 _GRPC_NAMES = "unknown|deadline_?exceeded|resource_?exhausted|internal|unavailable|data_?loss"
 _GRPC_FAILURE = f"2|4|8|13|14|15|(?i:{_GRPC_NAMES})"
+_BEYLA_RPC = "OpenTelemetry RPC, old names in seconds"
 _PROCESS = ("service_name", "application", "app", "exported_job", "job", "service")
 
 
@@ -37,6 +39,58 @@ def _classic_or_native(name: str, timer: str, hosts: tuple[str, ...], *failures:
     return [_client(name, timer, hosts, *failures), native]
 
 
+def _without_unit(source: CallSource) -> CallSource:
+    """As OpenTelemetry's exporter for JavaScript names it, and a collector that adds no suffixes."""
+    calls, duration, *failed = (
+        re.sub("_(milli)?seconds", "", selector, count=1)
+        for selector in (source.calls, source.duration, *source.failed)
+    )
+    return source._replace(
+        name=f"{source.name}, no unit", calls=calls, duration=duration, failed=tuple(failed)
+    )
+
+
+_OPENTELEMETRY = (
+    *_classic_or_native(
+        "OpenTelemetry HTTP",
+        "http_client_request_duration_seconds",
+        ("server_address",),
+        f'http_response_status_code=~"{_HTTP_FAILURE}"',
+        'error_type!="",http_response_status_code!~"4.."',
+    ),
+    _client(
+        "OpenTelemetry HTTP, old names",
+        "http_client_duration_milliseconds",
+        ("net_peer_name", "server_address", "http_host"),
+        f'http_status_code=~"|{_HTTP_FAILURE}"',
+    ),
+    *_classic_or_native(
+        "OpenTelemetry RPC",
+        "rpc_client_call_duration_seconds",
+        ("server_address",),
+        f'rpc_status_code=~"{_GRPC_FAILURE}"',
+        f'rpc_response_status_code=~"{_GRPC_FAILURE}"',
+        'error_type!="",rpc_status_code="",rpc_response_status_code=""',
+    ),
+    *(
+        _client(
+            name,
+            timer,
+            ("server_address", "net_peer_name", "rpc_service"),
+            f'rpc_grpc_status_code=~"{_GRPC_FAILURE}"',
+        )
+        for name, timer in (
+            ("OpenTelemetry RPC, old names", "rpc_client_duration_milliseconds"),
+            (_BEYLA_RPC, "rpc_client_duration_seconds"),
+        )
+    ),
+    *_classic_or_native(
+        "OpenTelemetry database",
+        "db_client_operation_duration_seconds",
+        ("server_address", "db_system_name", "db_system"),
+        'error_type!=""',
+    ),
+)
 # Where two sources show the same calls, the first is used.
 SOURCES = (
     CallSource(
@@ -64,42 +118,8 @@ SOURCES = (
         workloads=("dst_deployment", "dst_statefulset", "dst_daemonset"),
         callee_namespace="dst_namespace",
     ),
-    *_classic_or_native(
-        "OpenTelemetry HTTP",
-        "http_client_request_duration_seconds",
-        ("server_address",),
-        f'http_response_status_code=~"{_HTTP_FAILURE}"',
-        'error_type!="",http_response_status_code!~"4.."',
-    ),
-    _client(
-        "OpenTelemetry HTTP, old names",
-        "http_client_duration_milliseconds",
-        ("net_peer_name", "server_address", "http_host"),
-        f'http_status_code=~"|{_HTTP_FAILURE}"',
-    ),
-    *_classic_or_native(
-        "OpenTelemetry RPC",
-        "rpc_client_call_duration_seconds",
-        ("server_address",),
-        f'rpc_status_code=~"{_GRPC_FAILURE}"',
-        f'rpc_response_status_code=~"{_GRPC_FAILURE}"',
-        'error_type!="",rpc_status_code="",rpc_response_status_code=""',
-    ),
-    *(
-        _client(
-            f"OpenTelemetry RPC, old names in {unit}",
-            f"rpc_client_duration_{unit}",
-            ("server_address", "net_peer_name", "rpc_service"),
-            f'rpc_grpc_status_code=~"{_GRPC_FAILURE}"',
-        )
-        for unit in ("milliseconds", "seconds")
-    ),
-    *_classic_or_native(
-        "OpenTelemetry database",
-        "db_client_operation_duration_seconds",
-        ("server_address", "db_system_name", "db_system"),
-        'error_type!=""',
-    ),
+    *_OPENTELEMETRY,
+    *(_without_unit(source) for source in _OPENTELEMETRY if source.name != _BEYLA_RPC),
     _client(
         "Micrometer HTTP",
         "http_client_requests_seconds",
