@@ -100,7 +100,8 @@ def _wait(look: Callable[[], Report], has_version: bool, seconds: float) -> Repo
                 if age > WATCH_FOR.total_seconds() or (age > _JUST_DEPLOYED and may_yet_show):
                     doubt = "That may be an earlier deploy than yours: name yours with --version."
                     report |= {"verdict": "wait", "reason": f"{report['reason']} {doubt}"}
-            if report["verdict"] != "wait" and (report["deployed_at"] or not has_version):
+            is_final = report["verdict"] != "wait" and not report.get("retry")
+            if is_final and (report["deployed_at"] or not has_version):
                 return report
             if time.monotonic() >= deadline:
                 return report | {"verdict": "unknown", "reason": f"Time ran out. {report['reason']}"}

@@ -69,7 +69,7 @@ def judge_change(
         unknown = Judgement(
             service=change.service, change=change, at=now, verdict="unknown", reason=str(error)
         )
-        return earlier_bad or unknown
+        return earlier_bad or unknown.replace(is_unread=isinstance(error, Unavailable))
     # The calls are read only if the verdict depends on them.
     judgement = judge(change, log, read, now, callees_are_well=True)
     if earlier_bad:
@@ -135,10 +135,11 @@ def _unless_warm_up(
 def _with_first_requests(
     env: Env, judgement: Judgement, slo: Slo, deploy: Deploy, log: Sequence[AnyChange], until: datetime
 ) -> Judgement:
-    if judgement.verdict != "bad" or judgement.by_versions or slo.sli.formula:
+    if judgement.verdict != "bad" or judgement.by_versions:
         return judgement
     read = partial(read_spans, env, slo, [first_requests.plan_seconds(deploy, until)], until)
-    breakdown, [where] = if_readable(deploy.service, "its first requests", read), judgement.slices
+    breakdown = None if slo.sli.formula else if_readable(deploy.service, "its first requests", read)
+    [where] = judgement.slices
     if (
         breakdown
         and breakdown.labels
@@ -146,4 +147,4 @@ def _with_first_requests(
     ):
         reason = f"{judgement.reason} It failed from its first requests."
         return judgement.replace(from_first_requests=True, reason=reason)
-    return judgement
+    return judgement.replace(reason=f"{judgement.reason} Only the timing points at it.")

@@ -15,5 +15,6 @@ def report(judgement: Judgement, version: str = "") -> dict[str, Any]:
         "verdict": judgement.verdict,
         "slo": judgement.slo if judgement.verdict == "bad" else None,
         "slices": [{"labels": labels} for labels in judgement.slices],
+        "retry": judgement.is_unread,
         "reason": judgement.reason,
     }

@@ -5,6 +5,7 @@ from typing import Annotated, Any
 
 from pydantic import BeforeValidator, model_validator
 
+from core.cause.rollout import WITH_THE_ROLLOUT
 from core.cause.suspect import RuledOut, Sign, Suspect
 from core.changes.change import AnyChange
 from core.changes.deploy import Deploy
@@ -42,6 +43,7 @@ class Origin(Model):
     calls_known: bool = False  # what the origin calls was checked and is well; if not, it may be further down
     calls_unread: bool = False  # the search stopped here only because reading the calls failed
     doubt: str = ""  # a sentence, if a caller on the path may be failing for a reason of its own
+    failing_calls: str = ""  # a sentence, if one of its own callees fails enough to be the cause instead
     has_recovered: bool = False  # though its callers still fail
 
     @property
@@ -105,6 +107,14 @@ class Cause(Model):
         """The same, if it is a deploy of the service itself."""
         is_own = not (self.origin and self.origin.is_callee)
         return self.change if is_own and isinstance(self.change, Deploy) else None
+
+    @property
+    def is_a_deploys_doing(self) -> bool:
+        """Timing alone does not make a deploy the cause if it had first run well."""
+        if not (self.deploy and (suspect := self.suspect)):
+            return False
+        had_run = self.onset and (self.onset - self.deploy.at).total_seconds() > WITH_THE_ROLLOUT
+        return suspect.firm or suspect.basis == "versions" or self.gradual or not had_run
 
     @property
     def culprit(self) -> Culprit:

@@ -10,7 +10,9 @@ from core.cause.comparison import Anomaly, VersionComparison
 from core.cause.onset import Onset
 from core.cause.rollout import SHORTEST_VERSION, Rollout, find_rollout, took_pods_away
 from core.cause.suspect import RuledOut, Suspect
+from core.changes.change import AnyChange
 from core.changes.deploy import REPORTED, Deploy
+from core.changes.judgement import replacements
 from core.changes.merge import same_version, shape
 from core.common.model import MINUTE
 from core.common.numbers import lasting, percent
@@ -101,7 +103,8 @@ def _choose(findings: Mapping[Deploy, DeployFinding], began: float, deploys: Seq
         return finding.basis != "versions", abs(start - began)
 
     findings = {
-        deploy: _unless_rollback(finding, deploy, began, deploys) for deploy, finding in findings.items()
+        deploy: _unless_rollback(_unless_replaced(finding, deploy, began, deploys), deploy, began, deploys)
+        for deploy, finding in findings.items()
     }
     guilty = min((deploy for deploy in findings if findings[deploy].basis), key=doubt, default=None)
     back = guilty and _roll_back_to(guilty, findings[guilty].rollout, deploys)
@@ -139,6 +142,16 @@ def _choose(findings: Mapping[Deploy, DeployFinding], began: float, deploys: Seq
         replaced_at=deploys[-1].at if is_undone else None,
     )
     return suspect, ruled_out
+
+
+def _unless_replaced(
+    finding: DeployFinding, deploy: Deploy, began: float, deploys: Sequence[Deploy]
+) -> DeployFinding:
+    """The plainest reason to rule a deploy out."""
+    was_gone = any(_deploy_time(later) < began - ONSET_SLACK for later in replacements(deploy, deploys))
+    if was_gone and not (finding.basis or finding.still_serves):
+        return DeployFinding("It had been replaced before the trouble began.")
+    return finding
 
 
 def _unless_rollback(
@@ -278,8 +291,8 @@ def _untried(anomaly: Anomaly, start: float, end: float) -> bool:
         rows = traffic.table.rows({})
     between = anomaly.events(rows, (traffic.ends > start) & (traffic.ends <= end))
     expected = anomaly.events(rows, traffic.ends > end).rate * between.total
-    return expected < _FEW_FAILURES and not traffic.skips(start, end)
+    return expected < _FEW_FAILURES
 
 
-def _deploy_time(deploy: Deploy) -> float:
-    return deploy.deployed_at.timestamp()
+def _deploy_time(deploy: AnyChange) -> float:
+    return deploy.at.timestamp()

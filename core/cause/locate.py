@@ -16,7 +16,6 @@ _MARGIN = 300  # seconds before an onset that are left out of the baseline
 _BASELINE_TO_SPARE = 1800  # seconds of data that it takes to afford that margin
 _LAST_MINUTE = 60
 _ENOUGH_FAILURES = 100  # the search looks at the latest level, and at earlier ones until it has this many
-_TELLING_FAILURES = 20  # a slice was well for a time only if a fault would have failed this many
 _MATTERS = 0.1  # of the service's failures
 
 
@@ -36,7 +35,7 @@ class Located:
 
 def locate(traffic: Traffic, rise: Onset | None, settings: Settings) -> Located:
     if rise and (located := _compare(traffic, _latest(traffic, rise), rise.at, settings)):
-        return replace(located, onset=_better_onset(located, rise))
+        return replace(located, onset=located.onset or rise)
     # A slice's rise can be lost in the service's usual errors, or hide behind a change in the mix of traffic.
     for split in _likely_splits(traffic):
         during = traffic.starts >= split
@@ -46,21 +45,6 @@ def locate(traffic: Traffic, rise: Onset | None, settings: Settings) -> Located:
     if rise and traffic.total[:, traffic.ends <= rise.at].any():
         return Located(traffic, rise, (), np.ones(traffic.table.size), fit=-np.inf)
     return _chronic(traffic, rise, settings)
-
-
-def _better_onset(located: Located, rise: Onset) -> Onset:
-    """The slices' own onset, unless too little of the time before it was read to be sure of it."""
-    traffic, onset = located.traffic, located.onset
-    if not (onset and onset.at > rise.at and traffic.skips(rise.at, onset.at)):
-        return onset or rise
-    own, after = traffic.counts(located.rows), traffic.ends > onset.at
-    between = (traffic.ends > rise.at) & ~after
-    expected = ratio(own.bad @ after, own.total @ after) * (own.total @ between)
-    return (
-        onset
-        if expected > _TELLING_FAILURES * located.dispersion and own.bad @ between < expected / 2
-        else rise
-    )
 
 
 def _compare(traffic: Traffic, during: Mask, since: float, settings: Settings) -> Located | None:

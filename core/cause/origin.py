@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from core.cause.calls.period import AnomalyTimes, Period
 from core.cause.calls.resources import replicas_up
-from core.cause.calls.signs import find_doubt, find_signs, find_surge
+from core.cause.calls.signs import find_doubt, find_failing_calls, find_signs, find_surge
 from core.cause.calls.trace import Trace
 from core.cause.cause import Cause, Origin
 from core.cause.deploy import blame_by_time
@@ -50,7 +50,7 @@ def explain(slo: Slo, readings: CauseReadings) -> Cause | None:
             service=service,
             onset=judged.onset.timestamp() if judged.onset else None,
             signs=signs or _symptom(slo, service),
-            calls_known=bool(trace and trace.sees_calls_of(service)),
+            calls_known=bool(trace and trace.sees_calls_of(service) and not trace.failing_callee(service)),
             deploy=judged.suspect,
             ruled_out=judged.ruled_out,
             deploys_known=judged.deploys_known,
@@ -86,6 +86,7 @@ def explain(slo: Slo, readings: CauseReadings) -> Cause | None:
             calls_known=facts.calls_known,
             calls_unread=facts.service in readings.calls_unread and not suspects[0].firm,
             doubt=doubt,
+            failing_calls=find_failing_calls(trace, facts.service) if trace else "",
             has_recovered=has_recovered,
         ),
         suspects=(*suspects, *(_other_services(trace, facts.service) if trace else ())),

@@ -178,16 +178,13 @@ class Search:
         return piece
 
     def _joined(self, pieces: list[Labels]) -> list[Labels]:
-        """A wider slice stands for the pieces in it if they fill it, and the largest alone will not do."""
+        """A wider slice stands for the pieces in it if they fill it."""
         failing = self.table.rows(*pieces)
         wider = {part for p in pieces for size in range(len(p) + 1) for part in combinations(p.items(), size)}
         for labels in map(dict, sorted(wider, key=lambda part: (len(part), part))):
             rows = self.table.rows(labels)
             inside = [piece for piece in pieces if not (self.table.rows(piece) & ~rows).any()]
-            if len(inside) < 2 or self._sum(rows & failing)[2] < _FILLED * self._sum(rows)[2]:
-                continue
-            others = _excess(self._sum(rows & ~self.table.rows(inside[0])))
-            if others >= self.settings.least_share * _excess(self._sum(failing)):
+            if len(inside) > 1 and self._sum(rows & failing)[2] >= _FILLED * self._sum(rows)[2]:
                 pieces = [labels, *(piece for piece in pieces if piece not in inside)]
         return pieces
 

@@ -107,7 +107,7 @@ def find_suspects(facts: ServiceFacts) -> tuple[list[Suspect], list[RuledOut]]:
     cleared = [
         suspect.change for suspect in suspects if facts.counts and is_outlived(suspect, onset, facts.counts)
     ]
-    for change in cleared:
+    for change in dict.fromkeys(cleared):
         if isinstance(change, Deploy):
             ruled_out.insert(0, RuledOut(deploy=change, why="The errors went on after it was rolled back."))
     changes = {

@@ -11,8 +11,6 @@ from core.budgets.counts import Breakdown, Counts
 from core.budgets.likelihood import Floats, Indices, Mask
 from core.cause.table import Table
 
-_WIDEST_BUCKET = 3600  # seconds; a wider one with no events stands for hours that were not read
-
 
 @dataclass(frozen=True)
 class Traffic:
@@ -49,11 +47,6 @@ class Traffic:
     @property
     def ends(self) -> Floats:
         return self.edges[1:]
-
-    def skips(self, start: float, end: float) -> bool:
-        """Whether part of this period was not read."""
-        unread = (np.diff(self.edges) > _WIDEST_BUCKET) & ~self.total.any(axis=0)
-        return start < self.edges[0] or bool((unread & (self.ends > start) & (self.starts < end)).any())
 
     def includes(self, rows: Mask) -> Mask:
         """Which of the breakdown's rows these rows stand for."""

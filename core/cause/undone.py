@@ -27,4 +27,5 @@ def is_outlived(suspect: Suspect, onset: float, counts: Counts) -> bool:
     if np.nansum(counts.bad[after]) < _TELLING_FAILURES:
         return False
     before = error_ratio((ends > onset) & (starts < undone_at))
-    return error_ratio(after & (ends > ends[-1] - _NOW)) > _UNCHANGED * before
+    # Errors that come back after a clean spell are another outage.
+    return min(error_ratio(after), error_ratio(after & (ends > ends[-1] - _NOW))) > _UNCHANGED * before

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from core.changes.version_sources import Version
 
-_STAGGER = 300  # seconds within which targets that were there all along are first scraped
+_STAGGER = 120  # seconds within which targets that were there all along are first scraped
 _REMOVED = 3600  # a version that is away for longer was removed, and did not only miss some scrapes
 
 

@@ -98,7 +98,7 @@ def _freeze(slo: Slo, evidence: Evidence) -> str | None:
             if budget.spent >= 1
             else f"over {slo.policy.freeze_spent * 100:g}% of the budget is spent"
         )
-    if budget.days_to_exhaustion is None or not ((cause := evidence.cause) and cause.deploy):
+    if budget.days_to_exhaustion is None or not ((cause := evidence.cause) and cause.is_a_deploys_doing):
         return None
     # A pace that was held before the errors began is not the deploy's.
     young = cause.onset and evidence.at - cause.onset < slo.policy.pace_held

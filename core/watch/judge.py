@@ -127,7 +127,8 @@ def _judge_slo(
     span = lasting(timedelta(seconds=traffic.ends[-1] - change.at.timestamp()))
     seen = f"{_called(change)} has served {count(served.total)} requests in {span}, and {count(served.bad)}"
     outcome = "were too slow" if slo.sli.is_latency else "failed"
-    finding = "enough to show that it does no harm" if is_ok else "too early to tell"
+    shown = "is no worse than what it replaced" if served.error_ratio > slo.allowance else "does no harm"
+    finding = f"enough to show that it {shown}" if is_ok else "too early to tell"
     return blank.replace(verdict="ok" if is_ok else "wait", reason=f"{seen} {outcome}: {finding}.")
 
 
@@ -156,7 +157,7 @@ def _excuse(
     if part.old_fails_too:
         return "the old version fails too"
     if part.is_one_burst and not is_costly:
-        return "so far only in one burst"
+        return "so far within one minute"
     if part.is_warming_up and not is_costly:
         return "less with each minute, as in a warm-up"
     if part.warms_up_in_turn and not is_costly:

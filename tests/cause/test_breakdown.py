@@ -137,3 +137,19 @@ def test_a_series_that_is_scraped_less_often_is_not_missed_among_many(prometheus
     assert env.prometheus.sizes.of(name, NOW.timestamp()).steady_scrape_seconds in (15, 16)
     tsdb.write(prometheus, [({"__name__": name, "n": "slow"}, seldom, seldom)])
     assert not env.prometheus.sizes.of(f"{name}{{}}", NOW.timestamp()).steady_scrape_seconds
+
+
+@pytest.mark.parametrize(
+    ("reporter", "label", "is_slice"),
+    [("source", "pod", False), ("destination", "pod", True), ("source", "destination_version", True)],
+)
+def test_of_istios_pods_and_versions_only_the_services_own_are_slices(explain, reporter, label, is_slice):
+    series = [
+        ("istio_requests_total", {"reporter": reporter, label: value, "response_code": code}, events)
+        for value, code, events in (("a", "200", 100), ("b", "200", 100), ("b", "500", 30 * BROKEN))
+    ]
+    total = f'istio_requests_total{{@,reporter="{reporter}"'
+
+    assert said(explain(series, total + "}", total + ',response_code="500"}'))[0] == [
+        {label: "b"} if is_slice else {}
+    ]

@@ -4,14 +4,17 @@ import pytest
 
 from benchmarks import offline
 from benchmarks.offline import NOW
+from bot.changes import verdicts
 from bot.demo.world import Fault
 from bot.render import terminal
 from bot.triage.views import cause as cause_view
 from core.cause.origin import explain
+from core.changes.judgement import Judgement
+from core.common.model import MINUTE
 from tests.cause.fleet import ONSET, during
 from tests.cause.test_cause import shop as simulated_shop
 from tests.cause.test_origin import fleet as fleet
-from tests.cause.test_origin import order, origin
+from tests.cause.test_origin import order
 from tests.watch.test_judge import SLO
 
 
@@ -79,12 +82,39 @@ def test_a_callee_whose_failures_are_mostly_survived_is_named_with_that_doubt(fl
     assert ("web survives most" in shop.plain(words(shop.triage().evidence.cause))) != vital
 
 
-def test_a_callee_whose_earlier_failures_were_survived_is_not_the_origin(fleet):
-    shop = fleet()
-    shop["web"].fails, shop["search"].fails = 0.3 * during(), 0.3 * (during(-25, -20) | during())
-    shop["web", "search"].vital = False
+def survived_earlier(fleet, earlier):
+    """web outlived timeouts of cart, as by a fallback, and fails with its errors. It was just deployed."""
+    shop = fleet("web>cart")
+    shop["web"].fails, shop["cart"].fails = 0.4 * during(), 0.4 * (earlier | during())
+    shop["web", "cart"].vital = False
+    shop.deploy("web", "2.0", ONSET - 0.5)
+    return shop
 
-    assert origin(shop)[0] == "web"
+
+def test_a_callees_earlier_outage_does_not_hide_its_present_one(fleet):
+    shop = survived_earlier(fleet, during(-35, ONSET - 4))
+
+    assert order(shop) == "look at cart. If that is not it, consider rolling back web 2.0"
+
+
+def test_calls_that_were_failing_already_are_not_called_well(fleet):
+    shop = survived_earlier(fleet, during(-35))
+
+    text = shop.plain(words(shop.triage().evidence.cause))
+
+    assert text.startswith("Do now: consider rolling back web")
+    assert "40% of its calls to cart fail" in text and "Nothing that" not in text
+
+
+def test_calls_are_not_ruled_out_by_rates_that_do_not_show_the_errors_yet(fleet):
+    shop = fleet("web>cart")
+    shop["web"].fails = 0.3 * during()
+    readings = shop.triage().readings
+    web = readings.calls.services[shop.slo.service]
+    well = web.replace(served=web.served.replace(bad=0 * web.served.bad))
+    calls = readings.calls.replace(services=readings.calls.services | {shop.slo.service: well})
+
+    assert not explain(shop.slo, readings.replace(calls=calls)).origin.calls_known
 
 
 def outlasted(fleet):
@@ -137,3 +167,34 @@ def test_a_new_version_may_be_why_calls_to_a_database_fail(fleet, clean_minutes,
     shop.deploy("web", "2.0.0", ONSET - clean_minutes)
 
     assert order(shop).startswith(f"look at db.example. {words}")
+
+
+def test_a_deploy_that_the_errors_outlive_is_ruled_out_once(fleet):
+    shop = fleet("web")
+    shop["web"].fails = 0.3 * during()
+    for version, minute in (("1.0", -300), ("2.0", ONSET), ("1.0", -5)):
+        shop.deploy("web", version, minute)
+    bad = Judgement(service="web", at=NOW - 6 * MINUTE, verdict="bad", reason="It fails.")
+    verdicts.save(shop.env.db, shop.changes[1], bad)
+
+    cleared = [other.why for other in shop.triage().evidence.cause.ruled_out if other.deploy.version == "2.0"]
+
+    assert cleared == ["The errors went on after it was rolled back."]
+
+
+def test_a_broken_replica_that_is_stopped_is_not_ordered_back(fleet):
+    shop = fleet("web")
+    vars(shop["web"]).update(fails=0.3 * during(), broken_replica="10.0.0.1:8080", replicas_down=during(-1))
+
+    assert order(shop) == "look at instance=10.0.0.1:8080 in web, which was failing before it went down"
+
+
+@pytest.mark.parametrize(("lead", "freeze"), [(1, True), (6, False)])
+def test_timing_alone_advises_no_freeze_for_a_deploy_that_had_run_well(fleet, lead, freeze):
+    shop = fleet("web")
+    shop["web"].fails = 0.1 * during(-12)
+    shop.deploy("web", "2.0", -12 - lead)
+
+    bundle = shop.triage()
+
+    assert (bundle.evidence.cause.deploy.version, bundle.verdict.freeze_recommended) == ("2.0", freeze)

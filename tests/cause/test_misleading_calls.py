@@ -28,6 +28,47 @@ def test_each_spelling_of_a_source_counts_errors_and_lost_calls(fleet, source):
     assert shop.triage().evidence.cause.origin.seen == "40% of calls to stock.example fail."
 
 
+@pytest.mark.parametrize("source", ["otel, no unit", "otel, old names, no unit"])
+def test_a_duration_with_no_unit_in_its_name_has_that_of_its_convention(fleet, source):
+    shop = fleet("web>stock", source=source)
+    vars(shop["stock"]).update(configured=False, host="stock.example", delay=2 * during())
+
+    assert "take 1.0 s, up from 20 ms" in shop.triage().evidence.cause.origin.seen
+
+
+def test_retried_calls_may_fail_far_more_often_than_their_caller(fleet):
+    shop = fleet("web>cart")
+    shop["web"].fails, shop["cart"].fails = 0.6**3 * during(), 0.6 * during()
+    vars(shop["web", "cart"]).update(vital=False, times=np.where(during(), 1 + 0.6 + 0.6**2, 1))
+    shop.deploy("web", "2.0", ONSET - 1)
+
+    assert origin(shop)[::2] == ("web>cart", None)
+
+
+def test_calls_that_a_failing_caller_no_longer_makes_are_not_the_callees_failures(fleet):
+    shop = fleet("web>cart")
+    shop["web", "cart"].cut_off, shop["cart"].fails = 0.6 * during(), 0.05 * during()
+
+    assert origin(shop)[0] == "web"
+
+
+def test_of_two_deploys_on_the_path_the_failing_callees_is_blamed(fleet):
+    shop = fleet("web>cart")
+    shop["web"].fails, shop["cart"].fails, shop["web", "cart"].vital = 0.3 * during(), 0.22 * during(), False
+    shop.deploy("web", "2.0", ONSET - 1)
+    shop.deploy("cart", "5.0", ONSET - 1)
+
+    assert origin(shop)[::2] == ("web>cart", "5.0")
+
+
+def test_a_deploy_after_which_cpu_runs_short_gets_no_firm_order(fleet):
+    shop = fleet("web>cart")
+    shop["web"].fails, shop["web"].throttled = 0.3 * during(), 0.6 * during()
+    shop.deploy("web", "2.0", ONSET - 1)
+
+    assert order(shop) == "consider rolling back web from 2.0"
+
+
 def test_calls_in_a_native_histogram(tmp_path):
     with servers.prometheus(tmp_path, "--enable-feature=native-histograms") as url:
         shop = Fleet(url, f"sqlite:///{tmp_path}/burnbot.db", ("web",))

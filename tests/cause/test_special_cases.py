@@ -4,10 +4,16 @@ import numpy as np
 import pytest
 
 from core.budgets.counts import Breakdown, Counts
+from core.cause.calls.period import Period
+from core.cause.calls.readings import ServiceReadings
+from core.cause.calls.resources import resource_signs
 from core.cause.episode import find_bursts
 from core.cause.explain import find_cause
 from core.cause.onset import find_onset
 from core.cause.readings import CauseReadings
+from core.cause.suspect import Suspect
+from core.cause.undone import is_outlived
+from core.changes.change import Change
 from core.changes.deploy import Deploy
 from core.common.model import moment
 
@@ -95,6 +101,55 @@ def test_one_quiet_minute_in_thin_traffic_is_no_lull(quiet, bursts):
     assert len(find_bursts(counts, find_onset(counts))) == bursts
 
 
+def test_a_stray_error_after_an_outage_is_no_new_burst():
+    bad = (MINUTES % 3 == 0) + 15 * between(90, 100) + 3 * between(118, 119)
+    stray = Counts(edges=EDGES, total=np.full(120, 70), bad=bad)
+    assert len(find_bursts(stray, find_onset(stray))) == 1
+
+
+def test_one_new_pod_that_fails_from_its_start_does_not_blame_the_deploy():
+    old = [({"pod": f"old-{number}"}, 1000 * between(0, 100), 0) for number in range(4)]
+    new = [({"pod": f"new-{number}"}, 1000 * between(100), 0.3 * (number == 0)) for number in range(4)]
+    assert cause_of(*old, *new, deploys={"1.1.0": 100}).deploy is None
+
+
+def test_errors_with_no_version_may_be_of_new_pods_that_never_start():
+    rows = ({"version": "1.0.0"}, 1000, 0), ({}, 200 * between(100), 1)
+    assert cause_of(*rows, deploys={"1.0.0": -500, "1.1.0": 99}).deploy.version == "1.1.0"
+
+
+def test_a_deploy_that_was_long_replaced_is_not_said_to_have_run_until_the_errors():
+    cause = cause_of(({}, 1000, 0.2 * between(100)), deploys={"1.1.0": 60, "1.2.0": 65})
+    assert [cleared.why[:20] for cleared in cause.ruled_out] == [
+        "It had run for 35 mi",
+        "It had been replaced",
+    ]
+
+
+@pytest.mark.parametrize(("clean_until", "is_cleared"), [(0, True), (117, False)])
+def test_errors_that_return_after_a_clean_spell_do_not_clear_what_was_undone(clean_until, is_cleared):
+    counts = Counts(
+        edges=EDGES, total=np.full(120, 500), bad=50 * (between(100) & ~between(104, clean_until))
+    )
+    flag = Change(service="shop", kind="flag", name="ranker", at=at(100))
+    suspect = Suspect(service="shop", change=flag, basis="timing", why="", replaced_at=at(104))
+    assert is_outlived(suspect, at(100).timestamp(), counts) == is_cleared
+
+
+@pytest.mark.parametrize(
+    ("resources", "signs"),
+    [
+        ({"targets": 2 * between(0, 100), "up": 2 * between(0, 100)}, {"down": "shop has no replica left."}),
+        ({"restarts": (MINUTES % 10 == 0) / 60}, {}),
+        ({"cpu": 0.001 + 0.002 * between(100)}, {}),
+    ],
+    ids=["no target left", "restarts as usual", "all but idle"],
+)
+def test_signs_in_resources(resources, signs):
+    period = Period(before=between(0, 99), just_before=between(97, 99), during=between(101), step=60)
+    assert resource_signs("shop", ServiceReadings(resources=resources), period) == signs
+
+
 def test_a_rise_too_small_to_matter_does_not_hide_a_chronic_fault():
     cause = cause_of(
         ({"route": "/pay"}, 10_000, 0.2),
@@ -115,6 +170,7 @@ def test_a_route_that_fails_from_its_first_request_has_its_own_onset():
     ("rows", "expected"),
     [
         ([({"method": "GET"}, True), ({"method": "POST"}, False)], [{}]),
+        ([({"url_scheme": "http"}, True), ({"url_scheme": "https"}, False)], [{}]),
         ([({"route": "/a"}, False), ({}, True)], [{}]),
         (
             [
@@ -132,7 +188,7 @@ def test_a_route_that_fails_from_its_first_request_has_its_own_onset():
             [{"method": "POST", "route": "/a"}],
         ),
     ],
-    ids=["a method", "a missing value", "the routes behind a method", "a method of one route"],
+    ids=["a method", "a scheme", "a missing value", "the routes behind a method", "a method of one route"],
 )
 def test_a_slice_says_where_to_look(rows, expected):
     cause = cause_of(*((labels, 1000, 0.2 * between(100) * fails) for labels, fails in rows))

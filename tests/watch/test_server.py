@@ -12,7 +12,9 @@ import yaml
 
 from bot.changes.verdicts import still_bad
 from bot.demo import tsdb
+from bot.watch import cli, queries
 from bot.watch.sweep import sweep
+from core.common.errors import Unavailable
 from tests.support.fakes.server import FakeServer, Reply
 from tests.support.person import CHANNEL, SHADOW_CHANNEL
 
@@ -370,3 +372,20 @@ def test_flaggers_token_opens_only_the_watch(stage):
     for path in ("/alerts", "/deploys", "/changes", "/runs"):
         assert stage.http.post(path, json={}, auth=flagger).status_code == 401
     assert stage.http.get("/", auth=flagger).status_code == 401
+
+
+def test_a_pipeline_waits_out_a_restart_of_prometheus(stage, monkeypatch):
+    canary(stage, 0)
+    stage.wait(4)
+    read, failures = queries._read, [Unavailable("Prometheus did not answer.")] * 4
+
+    def read_once_it_is_back(*arguments):
+        if failures:
+            raise failures.pop()
+        return read(*arguments)
+
+    monkeypatch.setattr(queries, "_read", read_once_it_is_back)
+    monkeypatch.setattr(cli, "_LOOK_EVERY_SECONDS", 0)
+    monkeypatch.setattr(cli, "_ask", lambda *_: stage.http.get("/watch/shop").json())
+
+    assert cli.judge("shop", version="v1.1.0", url="http://burnbot.example") == 0

@@ -73,12 +73,16 @@ def _about_changes(cause: Cause) -> list[Part]:
 
 def _about_state(cause: Cause) -> list[Part]:
     origin, suspect = cause.origin, cause.suspect
-    if suspect and suspect.sign == "down":
-        return [f"bring {suspect.service} back. {suspect.why.removesuffix('.')}"]
     if not origin:
         return ["look at ", *labels(cause.slices[0])] if cause.slices and cause.slices[0].labels else []
     slices = origin.slices if origin.is_callee else cause.slices
     place: list[Part] = [*labels(slices[0]), " in "] if slices and slices[0].labels else []
+    if suspect and suspect.sign == "down":
+        down = suspect.why.removesuffix(".")
+        # Someone may have stopped a broken replica on purpose.
+        if place and not origin.is_all_down and down.endswith(f": {slices[0].labels.get('instance')}"):
+            return ["look at ", *place, f"{origin.service}, which was failing before it went down"]
+        return [f"bring {suspect.service} back. {down}"]
     cleared = [
         *(["its deploys"] if cause.deploys_known and not _not_cleared(cause) else []),
         *(["what it calls"] if origin.calls_known else []),
@@ -167,6 +171,8 @@ def _about_calls(origin: Origin | None, is_doubtful: bool = False) -> str:
         return ""
     if origin.calls_unread:
         return " It may start further down."
+    if origin.failing_calls:
+        return f" {origin.failing_calls}"
     if origin.calls_known:
         otherwise = ", but it may be a dependency that no metric shows" if is_doubtful else ""
         return f" Nothing that {origin.service} calls explains it{otherwise}."

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from core.budgets.levels import LEAST_CHANGE
-from core.budgets.likelihood import Floats, Mask, ratio
+from core.budgets.likelihood import Floats, Mask, ratio, true_runs
 from core.cause.calls.period import Period
 from core.cause.calls.readings import Requests
 
@@ -13,6 +13,7 @@ _SIGMAS = 3
 _MAD_TO_SIGMA = 1.48
 _LEAST_FAILURES = 2
 QUIET = 0.2  # of the mean excess of failures
+OUTAGE_SECONDS = 150  # longer than the minute of a rate, and the skew between two services' scrapes
 _RECOVERED_SECONDS = 120  # a caller's errors may take this long to follow its callee's
 _TELLING_FAILURES = 10
 MARKED_SLOWDOWN = 1.5  # enough to say that something is slow
@@ -49,16 +50,17 @@ def measure_rise(requests: Requests, period: Period) -> Rise:
     rate = float(total[period.during].mean())
     error_ratios, latencies = (_per_request(values, total) for values in (requests.bad, requests.seconds))
 
+    error_ratio = _mean(error_ratios, total, period.during, 0)
+    baseline = _without_outages(period, error_ratios > QUIET * error_ratio)
     # Calls that already failed while the caller was well are calls that it survives.
-    normal_ratio = max(median(error_ratios[times], 0) for times in (period.before, period.just_before))
+    normal_ratio = max(median(error_ratios[times], 0) for times in (baseline, period.just_before))
     excess = requests.bad - normal_ratio * total
     failures = excess[period.during]
-    error_ratio = _mean(error_ratios, total, period.during, 0)
     # Rare errors have a median of 0.
-    expected = max(normal_ratio, _mean(error_ratios, total, period.before, 0)) * rate * period.seconds
+    expected = max(normal_ratio, _mean(error_ratios, total, baseline, 0)) * rate * period.seconds
     fails_more = (
         error_ratio > normal_ratio * LEAST_CHANGE
-        and error_ratio > normal_ratio + _SIGMAS * _spread(error_ratios[period.before])
+        and error_ratio > normal_ratio + _SIGMAS * _spread(error_ratios[baseline])
         and failures.mean() * period.seconds > _LEAST_FAILURES + _SIGMAS * np.sqrt(expected)
     )
 
@@ -90,6 +92,15 @@ def measure_rise(requests: Requests, period: Period) -> Rise:
             and missing_failures > _TELLING_FAILURES
         ),
     )
+
+
+def _without_outages(period: Period, is_failing: Mask) -> Mask:
+    """The baseline, less earlier outages that were over before this one began."""
+    baseline = period.before.copy()
+    for start, end in true_runs(is_failing):
+        if (end - start) * period.step >= OUTAGE_SECONDS and period.before[end:].any():
+            baseline[start:end] = False
+    return baseline
 
 
 def median(values: Floats, if_none: float = np.nan) -> float:

@@ -28,10 +28,7 @@ def find_signs(trace: Trace, service: str) -> dict[Sign, str]:
         signs["slow"] = f"{service} answers in {_latencies(own)}."
     elif slowest and slowest.slowdown > least:
         slow = slowest
-        elsewhere = (
-            " It measures no slowdown itself." if own and own.latency >= 0 and own.slowdown == 1 else ""
-        )
-        signs["slow"] = f"Calls to {service} take {_latencies(slowest)}.{elsewhere}"
+        signs["slow"] = f"Calls to {service} take {_latencies(slowest)}."
 
     # A slowdown too slight to be why requests fail comes after the errors.
     failing = own if fails else worst
@@ -57,7 +54,20 @@ def find_doubt(trace: Trace, caller: str, callee: str) -> str:
         return f"No metric shows {caller}'s calls to {callee}, so only the timing links their trouble."
     if trace.mostly_survives(caller, callee):
         return f"{caller} survives most of its failed calls to {callee}, so it may have a fault of its own."
+    if trace.survived_before(caller, callee):
+        return (
+            f"{caller} lately survived as many failed calls to {callee}, so it may have a fault of its own."
+        )
     return ""
+
+
+def find_failing_calls(trace: Trace, service: str) -> str:
+    """A sentence if a callee fails enough to be the cause, for when the service itself is blamed."""
+    if not (callee := trace.failing_callee(service)):
+        return ""
+    share = percent(min(trace.calls[service][callee].latest_error_ratio, 1))
+    failing = f"its calls to {callee}" if callee in trace.services[service].calls else f"{callee}'s requests"
+    return f"{share} of {failing} fail too, which may be the cause instead."
 
 
 def find_surge(trace: Trace, service: str) -> str:

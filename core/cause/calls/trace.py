@@ -12,7 +12,7 @@ from core.budgets.likelihood import ratio
 from core.cause.calls.period import Period
 from core.cause.calls.readings import CallReadings, ServiceReadings
 from core.cause.calls.resources import resource_signs
-from core.cause.calls.rise import MARKED_SLOWDOWN, QUIET, Rise, measure_rise
+from core.cause.calls.rise import MARKED_SLOWDOWN, OUTAGE_SECONDS, QUIET, Rise, measure_rise
 
 # Callees that account for this share of a service's excess get about half of its blame. Failures add up
 # closely. Waiting does not, because a slow callee also makes requests queue in its caller.
@@ -20,13 +20,11 @@ _HALF_OF_FAILURES = 0.3
 _HALF_OF_WAITING = 0.07
 _SHORT_OF_CPU = 0.25  # of its caller's waiting, put down to a callee that has run short of CPU
 _FLOOD = 1.75  # times a service's normal calls per request
-_MULTIPLIED = 2  # times a callee's normal calls, which is reason enough for it to use more CPU
 _MOSTLY = 0.6
 _NEARLY_ALL = 0.8  # a request that needs a call fails with it, so the two counts of failures agree this well
 _ENOUGH_TRACES = 10  # failed calls that a sample must be large enough to have shown
 _TRIPS_A_BREAKER = 0.2  # an error ratio
 _LATER_SECONDS = 90  # a callee that began to fail this much later did not start the failures
-_SURVIVED_SECONDS = 150  # longer than the minute of a rate, and the skew between two services' scrapes
 _HALF = 0.5
 _MOST_HOPS = 50  # blame that goes round a cycle has stopped moving by then
 _LEAST_BLAME = 0.02
@@ -93,8 +91,7 @@ class Trace:
         """Whether the service is slower, or something that it calls is in a clearly bad way."""
         origin = self.candidates[0].service
         is_slow = self.excess(self.root).waiting or self.excess(origin).slowdown > MARKED_SLOWDOWN
-        fails = origin != self.root and self.excess(self.root).failures and self.excess(origin).failures
-        return bool(is_slow or fails or self.signs.get(origin))
+        return bool(is_slow or self.signs.get(origin))
 
     def counts_errors(self, service: str) -> bool:
         """Whether a service's own SLI shows it failing."""
@@ -104,8 +101,11 @@ class Trace:
         """Whether every callee that a service is known to have could be checked, and it has some."""
         if not (calls := self.calls.get(service)):
             return False
-        readings = self.services[service]
-        traced_failures = self.excess(service).failures * self.period.seconds / self._calls_per_trace
+        readings, excess = self.services[service], self.excess(service)
+        # Rates that do not yet show the service's own trouble would not show a callee's either.
+        if service in self.served and not (excess.failures or excess.waiting or self.signs[service]):
+            return False
+        traced_failures = excess.failures * self.period.seconds / self._calls_per_trace
         has_too_few_traces = readings.sampled and 0 < traced_failures < _ENOUGH_TRACES
         return calls.keys() >= {*readings.depends_on} and not has_too_few_traces
 
@@ -172,6 +172,22 @@ class Trace:
         failed_calls = calls.excess_failures / max(1, ratio(calls.rate, requests))
         return not self._is_slowness(caller) and bool(self.excess(caller).failures < failed_calls * _HALF)
 
+    def survived_before(self, caller: str, callee: str) -> bool:
+        """Whether these calls failed as badly for a while before the onset, and the caller stayed well."""
+        calls = self.calls[caller][callee]
+        own = sum((rise.earlier_failures for rise in self._requests(caller)), 0 * calls.earlier_failures)
+        was_well = own < QUIET * self.excess(caller).failures
+        survived = was_well & (calls.earlier_failures > _MOSTLY * calls.excess_failures)
+        return bool(calls.excess_failures and survived.sum() * self.period.step >= OUTAGE_SECONDS)
+
+    def failing_callee(self, service: str) -> str | None:
+        """One whose calls fail often enough to be most of the service's excess, whether or not they rose."""
+        failures = {
+            callee: calls.error_ratio * calls.rate for callee, calls in self.calls.get(service, {}).items()
+        }
+        worst = max(failures, key=failures.__getitem__, default=None)
+        return worst if worst and failures[worst] > _MOSTLY * self.excess(service).failures > 0 else None
+
     def has_recovered(self, service: str) -> bool:
         """By its own count and by its callers'."""
         views = [*self._requests(service), *self.inbound(service)]
@@ -182,7 +198,7 @@ class Trace:
         own = self.served.get(service)
         if not (own and "up" in self.services[service].resources):
             return False
-        return not (own.excess_failures or own.slowdown > MARKED_SLOWDOWN or self.signs[service])
+        return not (own.excess_failures or self.signs[service])
 
     def _estimate_sampling(self) -> float:
         """How many calls each traced call stands for.
@@ -233,7 +249,6 @@ class Trace:
             for callee, calls in self.calls[service].items()
             # Calls to something new come from a change in the caller, such as a wrong address.
             if calls.excess_failures and not (calls.is_new and had_traffic)
-            if not self._survived_before(service, calls)
             # With no baseline, only the count tells a callee that matters from one that always fails.
             if self.period.before.any() or calls.excess_failures * _MOSTLY < failures
         }
@@ -255,18 +270,9 @@ class Trace:
         waiting = max(excess.waiting, sum(rise.excess_waiting for rise in calls.values()))
         shares = {callee: ratio(rise.excess_waiting, waiting) for callee, rise in calls.items()}
         for callee in calls:
-            signs = self.signs.get(callee, {})
-            is_busier = "busy" in signs and calls[callee].rate < _MULTIPLIED * calls[callee].normal_rate
-            if "throttled" in signs or is_busier:
+            if {"throttled", "busy"} & {*self.signs.get(callee, ())}:
                 shares[callee] = max(shares[callee], _SHORT_OF_CPU)
         return shares
-
-    def _survived_before(self, service: str, calls: Rise) -> bool:
-        """Whether these calls failed as badly for a while before the onset, and the service stayed well."""
-        own = sum((rise.earlier_failures for rise in self._requests(service)), 0 * calls.earlier_failures)
-        was_well = own < QUIET * self.excess(service).failures
-        survived = was_well & (calls.earlier_failures > _MOSTLY * calls.excess_failures)
-        return bool(survived.sum() * self.period.step >= _SURVIVED_SECONDS)
 
     def _since_it_began(self, service: str, calls: Rise) -> float:
         """The share of a service's failures that were not there already while these calls were still well."""
