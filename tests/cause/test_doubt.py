@@ -198,3 +198,11 @@ def test_timing_alone_advises_no_freeze_for_a_deploy_that_had_run_well(fleet, le
     bundle = shop.triage()
 
     assert (bundle.evidence.cause.deploy.version, bundle.verdict.freeze_recommended) == ("2.0", freeze)
+
+
+def test_a_pause_in_calls_that_always_fail_is_not_the_end_of_an_outage(fleet):
+    shop = fleet("web>ads")
+    shop["web"].fails, shop["ads"].fails = 0.3 * during(), 0.3
+    vars(shop["web", "ads"]).update(vital=False, times=1 - during(ONSET - 5, ONSET))
+
+    assert origin(shop)[0] == "web"

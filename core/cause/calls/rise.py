@@ -51,7 +51,7 @@ def measure_rise(requests: Requests, period: Period) -> Rise:
     error_ratios, latencies = (_per_request(values, total) for values in (requests.bad, requests.seconds))
 
     error_ratio = _mean(error_ratios, total, period.during, 0)
-    baseline = _without_outages(period, error_ratios > QUIET * error_ratio)
+    baseline = _without_outages(period, error_ratios, QUIET * error_ratio)
     # Calls that already failed while the caller was well are calls that it survives.
     normal_ratio = max(median(error_ratios[times], 0) for times in (baseline, period.just_before))
     excess = requests.bad - normal_ratio * total
@@ -94,11 +94,11 @@ def measure_rise(requests: Requests, period: Period) -> Rise:
     )
 
 
-def _without_outages(period: Period, is_failing: Mask) -> Mask:
-    """The baseline, less earlier outages that were over before this one began."""
-    baseline = period.before.copy()
-    for start, end in true_runs(is_failing):
-        if (end - start) * period.step >= OUTAGE_SECONDS and period.before[end:].any():
+def _without_outages(period: Period, error_ratios: Floats, failing_ratio: float) -> Mask:
+    """The baseline, less earlier outages that were seen to end before this one began."""
+    baseline, was_well = period.before.copy(), period.before & (error_ratios <= failing_ratio)
+    for start, end in true_runs(error_ratios > failing_ratio):
+        if (end - start) * period.step >= OUTAGE_SECONDS and was_well[end:].any():
             baseline[start:end] = False
     return baseline
 
