@@ -14,7 +14,6 @@ from urllib.parse import quote
 from cyclopts import App, Parameter
 
 from bot.render import terminal
-from core.changes.judgement import WATCH_FOR
 from core.common.errors import Refused, Unavailable
 from core.common.times import parse_span
 
@@ -23,6 +22,7 @@ _LOOK_EVERY_SECONDS = 10
 _TRIES = 3  # in a row, before a server that does not answer ends the wait
 # With no --version, the latest deploy may be the one before the pipeline's own. In seconds:
 _JUST_DEPLOYED = 180  # one that began this soon before the command is its own
+_LONG_AGO = 1800  # one that began this long before is not
 _SHOWS_WITHIN = 120  # a new one is scraped, or polled from GitHub, by then
 _AT_ONCE = 3
 _DEFAULT_CONFIG = Path("burnbot.yaml")
@@ -97,7 +97,7 @@ def _wait(look: Callable[[], Report], has_version: bool, seconds: float) -> Repo
             if report["deployed_at"] and not has_version:
                 age = began_at - datetime.fromisoformat(report["deployed_at"]).timestamp()
                 may_yet_show = time.monotonic() < min(began + _SHOWS_WITHIN, deadline)
-                if age > WATCH_FOR.total_seconds() or (age > _JUST_DEPLOYED and may_yet_show):
+                if age > _LONG_AGO or (age > _JUST_DEPLOYED and may_yet_show):
                     doubt = "That may be an earlier deploy than yours: name yours with --version."
                     report |= {"verdict": "wait", "reason": f"{report['reason']} {doubt}"}
             is_final = report["verdict"] != "wait" and not report.get("retry")

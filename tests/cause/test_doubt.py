@@ -14,7 +14,7 @@ from core.common.model import MINUTE
 from tests.cause.fleet import ONSET, during
 from tests.cause.test_cause import shop as simulated_shop
 from tests.cause.test_origin import fleet as fleet
-from tests.cause.test_origin import order
+from tests.cause.test_origin import order, origin
 from tests.watch.test_judge import SLO
 
 
