@@ -18,7 +18,8 @@ def alertmanager(stage, tmp_path):
         "receivers": [{"name": "pager"}, {"name": "burnbot"}],
     }
     stage.use_real_time()
-    stage.service(errors=[(-20, 60, 0.4)], until=60)
+    # Dense, because the real clock decides which side of a minute a failure falls on, and one in 20 shows.
+    stage.service(errors=[(-20, 60, 0.4)], until=60, thin=False)
     with servers.alertmanager(tmp_path, config) as url, httpx.Client(base_url=f"{url}/api/v2") as api:
         stage.config["alertmanager"] = {"url": url}
         yield api
