@@ -122,7 +122,7 @@ def test_alerts_that_are_triaged_at_the_same_moment_share_a_card(stage, shop):
 
     with ThreadPoolExecutor() as workers:
         [*workers.map(lambda id: update.update(stage.env, id), [1, 2, 3])]
-    stage.settle()
+    stage.run_jobs()
 
     [card] = shop.texts(stage.slack.notifications)
     assert card.startswith("🔴 PAGE pay is slow: in cart, ") and "Also failing: web, edge" in card
@@ -254,7 +254,7 @@ def test_one_callers_recovery_has_the_others_read_at_once(stage, shop):
 
     stage.now = stage.at(ONSET + 6)
     update.enqueue(stage.env, incidents.parts(stage.env.db, lead.id)[0].id)
-    stage.settle()
+    stage.run_jobs()
 
     assert card.text.startswith("🟡")
 

@@ -197,7 +197,7 @@ def test_the_digest_comes_once_a_week_and_keeps_shadow_services_out_of_the_live_
         return [message for message in stage.slack.messages if message.text.startswith("The week")]
 
     digest.post(stage.env)
-    stage.settle()
+    stage.run_jobs()
     assert not digests()
     for day in range(7):
         stage.now = stage.at(day * 1440 + 8 * 60)

@@ -23,7 +23,7 @@ def test_a_page_overtakes_the_posts_that_are_waiting(stage):
         outbox.put(stage.env, CHANNEL, f"a-{number}", [Line("ticket")], Topic(severity="ticket"))
     outbox.put(stage.env, CHANNEL, "z", [Line("page")], Topic(severity="page"))
 
-    stage.settle()
+    stage.run_jobs()
 
     assert [message.text for message in stage.slack.messages] == ["page", *["ticket"] * 9]
 
@@ -34,7 +34,7 @@ def test_a_refused_chart_is_not_offered_again_at_each_edit(stage):
 
     for title in ("first", "second"):
         outbox.put(stage.env, CHANNEL, "card", [Title(title), chart, Line("after")], edit=True)
-        stage.settle()
+        stage.run_jobs()
 
     assert [b"data_visualization" in request.body for request in stage.slack.requests] == [True, False, False]
     assert stage.slack.cards[0].text == "second\nafter"
@@ -44,6 +44,6 @@ def test_owners_are_mentioned_even_if_every_block_is_refused(stage):
     stage.slack.fail(refusal())
 
     outbox.put(stage.env, CHANNEL, "card", [Title("PAGE"), Line(Mention("SONCALL"))])
-    stage.settle()
+    stage.run_jobs()
 
     assert stage.slack.cards[0].markup == "PAGE <!subteam^SONCALL>"

@@ -30,7 +30,7 @@ def test_slack_requests_need_a_true_signature(stage):
 
     forged = stage.http.post("/slack/events", **person.signed(asked, secret="another"))
     unsigned = stage.http.post("/slack/events", data=asked)
-    stage.settle()
+    stage.run_jobs()
 
     assert (forged.status_code, unsigned.status_code) == (401, 401)
     assert stage.slack.replies == []
@@ -41,7 +41,7 @@ def test_a_command_is_acknowledged_before_any_work_is_done(stage):
 
     assert answer.status_code == 200
     assert stage.slack.requests == []
-    stage.settle()
+    stage.run_jobs()
     assert len(stage.slack.replies) == 1
 
 

@@ -151,7 +151,7 @@ class Stage:
     def post(self, path, **request):
         answer = self.http.post(path, **request)
         assert answer.is_success, answer.text
-        self.settle()
+        self.run_jobs()
         return answer
 
     def fire(self, *services, severity="page", started=0, ended=None, **labels):
@@ -181,9 +181,9 @@ class Stage:
                 assert flow in app.SCHEDULES, f"{flow} is not in app.SCHEDULES"
                 jobs.enqueue("", flow)
             jobs.waiting.append((upkeep.sweep, "[[], {}]"))
-            self.settle()
+            self.run_jobs()
 
-    def settle(self):
+    def run_jobs(self):
         jobs = self.env.jobs
         while jobs.waiting:
             flow, arguments = job = jobs.waiting.popleft()

@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives import serialization
 from cryptography.hazmat.primitives.asymmetric import rsa
 
 from tests.support.fakes.git import digest
-from tests.support.fakes.github_repo import FREEZE_FILE, Repository, stamp
+from tests.support.fakes.github_repo import FREEZE_FILE, Repository, timestamp
 from tests.support.fakes.github_routes import ROUTES, Refusal, need
 from tests.support.fakes.server import FakeServer, Reply
 
@@ -61,7 +61,7 @@ class FakeGitHub(FakeServer, Repository):
         credential = request.headers.get("Authorization", "").partition(" ")[2]
         if request.path == f"/app/installations/{INSTALLATION}/access_tokens":
             _check_app(credential)
-            return {"token": APP_TOKEN, "expires_at": stamp(datetime.now(UTC) + timedelta(hours=1))}
+            return {"token": APP_TOKEN, "expires_at": timestamp(datetime.now(UTC) + timedelta(hours=1))}
         name, rest = need(re.fullmatch(r"/repos/([^/]+/[^/]+)(.*)", request.path)).groups()
         if rest == "/installation":
             _check_app(credential)

@@ -9,7 +9,7 @@ from tests.support.fakes.git import Conflict, History
 FREEZE_FILE = ".deploy-policy/freeze.yaml"
 
 
-def stamp(moment=None):
+def timestamp(moment=None):
     return f"{(moment or datetime.now(UTC)).astimezone(UTC):%Y-%m-%dT%H:%M:%SZ}"
 
 
@@ -95,7 +95,7 @@ class Repository:
             "head_sha": sha,
             "status": "completed" if conclusion else "in_progress",
             "conclusion": conclusion,
-            "completed_at": conclusion and stamp(),
+            "completed_at": conclusion and timestamp(),
             "html_url": f"https://github.example/{self.repo}/runs/{len(self.checks) + 1}",
         }
         self.checks.insert(0, run)
@@ -108,7 +108,7 @@ class Repository:
         number = len(self.deployments) + 1
         run = f"https://github.example/{self.repo}/actions/runs/{number}/job/{number}"
         statuses = [
-            {"state": state, "created_at": stamp(at + 10 * n * MINUTE), "log_url": run if event else ""}
+            {"state": state, "created_at": timestamp(at + 10 * n * MINUTE), "log_url": run if event else ""}
             for n, state in enumerate(states)
         ]
         deployment = {
@@ -120,7 +120,7 @@ class Repository:
             "production_environment": environment == "production",
             "creator": {"login": "release-bot"},
             "payload": {},
-            "created_at": stamp(at),
+            "created_at": timestamp(at),
             "url": "https://api.github.example/deployment",
             "statuses": statuses[::-1],
             "event": event,

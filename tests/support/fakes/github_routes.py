@@ -5,7 +5,7 @@ from base64 import b64decode, encodebytes
 from datetime import UTC, datetime
 
 from tests.support.fakes.git import digest
-from tests.support.fakes.github_repo import stamp
+from tests.support.fakes.github_repo import timestamp
 from tests.support.fakes.server import Reply
 
 ROUTES = []
@@ -39,8 +39,8 @@ def shown(repo, thread):
     if thread.branch:
         source = {"full_name": thread.fork or repo.repo}
         fields["head"] = {"ref": thread.branch, "sha": repo.git.branches[thread.branch], "repo": source}
-        fields["updated_at"] = stamp(datetime.fromtimestamp(thread.updates, UTC))
-        fields["merged_at"] = thread.merged and stamp()
+        fields["updated_at"] = timestamp(datetime.fromtimestamp(thread.updates, UTC))
+        fields["merged_at"] = thread.merged and timestamp()
     return fields
 
 
@@ -77,7 +77,7 @@ def _(repo, query):
     listed = [
         {"sha": sha}
         for sha, commit in reversed(repo.git.commits.items())
-        if sha in reached and stamp(commit.at) >= query["since"] and changes_the_path(commit)
+        if sha in reached and timestamp(commit.at) >= query["since"] and changes_the_path(commit)
     ]
     return page(listed, query)
 
@@ -85,7 +85,7 @@ def _(repo, query):
 @route("GET /commits/([^/]+)")
 def _(repo, query, ref):
     sha = commit_of(repo, ref)
-    committer = {"date": stamp(repo.git.commits[sha].at)}
+    committer = {"date": timestamp(repo.git.commits[sha].at)}
     return {"sha": sha, "commit": {"tree": stored(repo, repo.git.files(sha)), "committer": committer}}
 
 
