@@ -115,6 +115,9 @@ def why_not_over(
             return None
         return f"I cannot confirm a recovery, and missing data is not one. {gap.rstrip('.')}."
     progress = lifecycle.step(incident, alerts, lifecycle.Triage(fresh), now)[0].progress
+    if progress.doubted_since and fresh.evidence.burning:
+        # The card waits to learn what has broken now, and until then keeps its phase.
+        return f"{incident.service} is still burning its budget."
     match progress.phase:
         case "burning" | "firing" | "silenced" if progress.burning_at:
             return f"{incident.service} is still burning its budget."
