@@ -84,9 +84,12 @@ def test_a_rollback_ends_the_watchs_alert_and_its_order(stage):
     stage.wait(4, sweep)
 
     deploy(stage, "v1.0.0", 4)
+    stage.wait(0.25, sweep)
+    [card] = cards(stage)
+    assert "of requests failing" in card.text and "alert cleared" not in card.text
     stage.wait(8, sweep)
 
-    [card] = cards(stage)
+    assert cards(stage) == [card]
     assert "🟢" in card.text and "roll back" not in card.text
 
 

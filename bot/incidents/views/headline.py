@@ -30,6 +30,7 @@ def headline(card: Card) -> list[Part]:
     incident, progress, bundle = card.incident, card.incident.progress, card.bundle
     quiet = progress.quiet_since or card.now
     verdict = heading(progress.severity, card.name)
+    had_alert = any(alert.source != "watch" for alert in card.alerts)  # the watch's own paged nobody
     if incident.closed_at:
         return [
             f"✅ {card.name}: closed",
@@ -58,11 +59,11 @@ def headline(card: Card) -> list[Part]:
         case "burning":
             assert bundle
             lead = verdict if progress.severity in ("page", "ticket") else f"🟠 {card.name}: "
-            return [lead, "alert cleared, but still " if card.alerts else "", _symptom(card)]
+            return [lead, "alert cleared, but still " if had_alert else "", _symptom(card)]
         case "unconfirmed":
             return [
                 f"🟠 {card.name}: ",
-                "errors had stopped, but " if card.firing else "alert cleared, but " if card.alerts else "",
+                "errors had stopped, but " if card.firing else "alert cleared, but " if had_alert else "",
                 *_why_unconfirmed(bundle),
                 ". This is not a confirmed recovery.",
             ]
