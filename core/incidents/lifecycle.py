@@ -120,7 +120,8 @@ def _shown(incident: Incident, alerts: Sequence[Alert], triage: Triage, now: dat
         if not (members and bundle.evidence.gap) or has_alerts or bundle.evidence.last_data_at:
             members.append(Member(incident, bundle, triage.bundle_id))
         if recovery := bundle.evidence.recovery:
-            behind = recovery.since + _CALLERS_LAG
+            # A caller can take longer to prove the same recovery, which must not turn the card red again.
+            behind = recovery.since + (_RECOVERY_LAG if incident.progress.quiet_since else _CALLERS_LAG)
             members = [m for m in members if not m.bundle.evidence.burning or m.bundle.evidence.at > behind]
     if not (shown := outage.most_telling(incident, _without_earlier_recoveries(members, triage.parts))):
         return None

@@ -8,11 +8,13 @@ from hypothesis import strategies as st
 
 from core.budgets.budget import Budget
 from core.budgets.history import ALL_DOWN
+from core.budgets.recovery import Recovery
 from core.common.model import MINUTE
 from core.incidents import lifecycle
 from core.incidents.alert import Alert, firing
 from core.incidents.finding import Finding
 from core.incidents.incident import Incident
+from core.incidents.outage import Member
 from core.slo.slo import Sli, Slo
 from core.triage.bundle import Bundle
 from core.triage.evidence import Evidence, Readings
@@ -165,6 +167,21 @@ def test_a_service_that_died_after_its_errors_stopped_has_been_well_only_since_i
     night.play("10 calm -page")
 
     assert (night.phase, night.incident.progress.quiet_since) == ("recovered", at(9))
+
+
+@pytest.mark.parametrize(("caller_read_at", "phase"), [(4.5, "easing"), (6.5, "firing")])
+def test_a_caller_that_is_slow_to_prove_the_recovery_turns_no_card_red(caller_read_at, phase):
+    night = Night().play("0 fast +page; 4 calm")
+    now, recovery = at(caller_read_at + 0.5), Recovery(since=at(3), events=300, failed=0)
+    own = night._bundle(now)
+    own = own.replace(evidence=own.evidence.replace(recovery=recovery))
+    night.numbers = "fast"
+    caller = Incident(id=2, service="web", slo=SLO.name, opened_at=START, part_of=1)
+    triage = lifecycle.Triage(own, 1, [Member(caller, night._bundle(at(caller_read_at)), 2)])
+
+    incident, _ = lifecycle.step(night.incident, [*night.alerts.values()], triage, now)
+
+    assert incident.progress.phase == phase
 
 
 def test_alerts_that_began_hours_apart_and_arrive_together_are_one_incident():
