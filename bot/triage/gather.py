@@ -15,6 +15,7 @@ from bot.budgets.queries import with_group_labels
 from bot.budgets.rounds import read_rounds
 from bot.budgets.sharing import remembering
 from bot.changes.verdicts import still_bad
+from bot.clients.prometheus import TIMEOUT_SECONDS
 from bot.concurrency import begin, seconds_until, together
 from bot.env import Env
 from bot.triage.cause_readings import if_readable, read_for_cause
@@ -40,6 +41,7 @@ _PRESENT_TIMEOUT = 4
 _HISTORY_TIMEOUT = 0.7  # from the start
 _ROUNDS_TIMEOUT = 2
 _CAUSE_TIMEOUT = 10
+_SERIES_A_SECOND = 7500  # whose last minutes a busy Prometheus reads
 
 
 def investigate(
@@ -92,8 +94,10 @@ def read_latest(env: Env, history: History, timeout: float | None) -> Readings:
     thorough = timeout is None
     due = [history.due_minutes(trust=0 if thorough else inf), *history.due_history(recheck=thorough)]
     entries = budget_queries.entries(env, history, due, so_far=True)
+    series = env.prometheus.sizes.latest_series(history.slo.sli.total[0].selector)
+    present_timeout = max(_PRESENT_TIMEOUT, min(series / _SERIES_A_SECOND, TIMEOUT_SECONDS))
     try:
-        begin(partial(next, entries)).result(None if thorough else _PRESENT_TIMEOUT).enter(history)
+        begin(partial(next, entries)).result(None if thorough else present_timeout).enter(history)
     except (Refused, Unavailable, TimeoutError) as error:
         history.gap = Gap(str(error) or "Prometheus timed out.")
     else:
