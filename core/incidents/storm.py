@@ -22,7 +22,8 @@ def gather(incidents: Sequence[Incident], may_wait: bool = True) -> dict[int, li
     """Which incidents should join which storm. A storm is known by the id of its first incident."""
     incidents = sorted(incidents, key=lambda incident: (incident.opened_at, incident.id))
     unexplained = _unexplained(incidents)
-    waiting = [incident for incident in incidents if not incident.storm_id and incident.active]
+    failing = [incident for incident in incidents if incident.active and not incident.progress.quiet_since]
+    waiting = [incident for incident in failing if not incident.storm_id]
     began = {incident.storm_id: incident.opened_at for incident in reversed(incidents) if incident.storm_id}
     joining: dict[int, list[Incident]] = {}
     for position, incident in enumerate(waiting):

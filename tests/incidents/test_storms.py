@@ -245,3 +245,19 @@ def test_a_storms_notice_has_a_service_a_number_and_what_to_do(stage):
 
     assert "among 3 services" in notice and "-api: 10% of requests failing" in notice
     assert "look for what they all depend on" in notice
+
+
+@on_sqlite
+def test_a_service_that_has_recovered_does_not_make_a_storm_of_two_others(stage):
+    for name, errors in (("a-api", (-4, 0, 1)), ("b-api", (2, 9, 1)), ("c-api", (2, 9, 1))):
+        stage.service(name, errors=[errors], history=90, until=9)
+    stage.fire("a-api")
+    stage.wait(4)
+
+    stage.fire("b-api", "c-api", started=4)
+
+    assert sorted(card.text[:12] for card in stage.slack.cards) == [
+        "🔴 PAGE b-api",
+        "🔴 PAGE c-api",
+        "🟡 a-api: no ",
+    ]
