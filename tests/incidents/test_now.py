@@ -190,3 +190,17 @@ def test_errors_that_return_slowly_after_a_rollback_are_news_and_did_not_outlive
     _, back = stage.slack.notifications
     assert back.text.startswith("It is back") and "Do now: look at /api/v1/payment" in back.text
     assert not any("so it was not" in message.text for message in stage.slack.messages)
+
+
+def test_a_rollback_on_a_hunch_gets_no_credit_for_errors_that_stop_well_after_it(stage):
+    stage.service(errors=[(-4, 3, 1)], history=90, until=40)
+    deploy(stage, "v1", -80)
+    deploy(stage, "v2", -6)
+    stage.fire()
+    [card] = stage.slack.cards
+    assert "consider rolling back" in card.text
+    roll_back(stage)
+
+    stage.wait(4, step=0.5)
+
+    assert stage.slack.thread(card)[-1].text.startswith("The errors have stopped, though not at once")

@@ -1,6 +1,7 @@
 """What an incident's thread gets: how the verdict was reached, and notices that it is worse."""
 
 from collections.abc import Sequence
+from datetime import timedelta
 
 from bot.incidents.views import order
 from bot.incidents.views.card import what_to_do
@@ -12,6 +13,7 @@ from bot.triage.views import evidence
 from core.incidents.incident import Notice
 from core.triage.bundle import Bundle
 
+_AT_ONCE = timedelta(seconds=75)  # for a rollback to reach every replica, and be scraped
 _LEADS: dict[Notice, str] = {"escalated": "Worse. ", "relapsed": "It is back. ", "revised": "New cause. "}
 
 
@@ -32,7 +34,15 @@ def corrected(card: Card) -> Document:
 
 
 def fixed(card: Card) -> Document:
-    return [Line(f"That worked. {card.name}: ", *recovery(card), ".")]
+    suspect, quiet_since = card.cause and card.cause.suspect, card.incident.progress.quiet_since
+    was_slow = card.undone_by and quiet_since and quiet_since - card.undone_by.at > _AT_ONCE
+    is_in_doubt = was_slow and not (suspect and suspect.firm)
+    lead = (
+        "The errors have stopped, though not at once, so the cause is not certain"
+        if is_in_doubt
+        else "That worked"
+    )
+    return [Line(f"{lead}. {card.name}: ", *recovery(card), ".")]
 
 
 def sources(bundle: Bundle, queries: Sequence[tuple[str, str]]) -> Document:
