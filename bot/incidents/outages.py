@@ -18,7 +18,10 @@ def place(env: Env, incident: Incident) -> Incident:
     """Move an incident to where its latest triage says that it belongs. Replicas may do so at once."""
     if outage.stays(incident):
         return incident
-    lead = _lead(env, incident, incidents.current_around(env.db, incident))
+    current = incidents.current_around(env.db, incident)
+    if ended := outage.left_behind(incident, current):
+        incidents.change(env.db, [other.id for other in ended], current=None, due_at=env.now())
+    lead = _lead(env, incident, [other for other in current if other not in ended])
     if not lead:
         _open_for_origin(env, incident)
     elif lead.id == incident.lead_id:

@@ -113,7 +113,7 @@ def has_lapsed(incident: Incident, alerts: Sequence[Alert], new: Alert) -> bool:
 
 
 def _shown(incident: Incident, alerts: Sequence[Alert], triage: Triage, now: datetime) -> Member | None:
-    members = [*triage.parts]
+    members = [part for part in triage.parts if not outage.is_leaving(part.incident, incident)]
     if bundle := triage.bundle:
         # An origin that has no alert and never had data would keep its callers' recovery unconfirmed.
         has_alerts = len(firing(alerts, now)) > sum(len(part.incident.progress.live) for part in members)
@@ -164,7 +164,7 @@ def _advance(
     if not (cause and cause.origin):
         # An alert that begins once its metrics have gone is about the service itself.
         is_own = bundle.evidence.gap and not bundle.readings.problem and _newly_firing(before, alerts, now)
-        return after.replace(path=()) if is_own else after
+        return after.replace(path=()) if is_own or bundle.evidence.all_targets_down else after
     # Calls that could not be read are not calls that are well.
     if cause.origin.service in bundle.readings.calls_unread and cause.origin.service in before.path[:-1]:
         if before.finding and before.finding.calls_unread:
@@ -174,6 +174,8 @@ def _advance(
         )
     if before.path and (after.doubted_since or not bundle.evidence.burning):
         return after
+    if has_callers and not bundle.evidence.burning:
+        return after  # its callers are failing now, and its own last errors were an earlier outage
     if triage.likely_path:
         return after.replace(path=triage.likely_path, origin_in_sight=True, in_call_graph=True)
     is_telling = set(cause.origin.signs) - {"errors", "slow"} or (cause.suspect and cause.suspect.firm)
@@ -201,6 +203,8 @@ def _is_too_early(before: Progress, alerts: Sequence[Alert], bundle: Bundle, now
 def _is_next_outage(before: Progress, bundle: Bundle) -> bool:
     """Whether errors have begun anew, elsewhere or for another reason, after a clean spell or lost data."""
     was, now = before.finding, finding_of(bundle)
+    if bundle.evidence.all_targets_down:
+        return bool(before.quiet_since and was and was.origin != bundle.subject.service)
     if not (was and now and now.onset and bundle.evidence.burning) or now.is_like(was):
         return False
     if before.quiet_since:
@@ -276,9 +280,9 @@ def _next_triage(incident: Incident) -> datetime | None:
 
 def _interval(incident: Incident, age: timedelta) -> timedelta:
     progress, finding = incident.progress, incident.progress.finding
-    if age < HOUR and not incident.in_storm:
-        # Someone may be undoing the change right now, and the order has to go when they have.
-        has_order = progress.is_failing and finding and finding.change and not finding.undone
+    # Someone may be undoing the change right now, and the order has to go when they have.
+    has_order = progress.is_failing and finding and finding.change and not finding.undone
+    if age < HOUR and (has_order or not incident.in_storm):
         lacks_origin = progress.is_failing and finding and finding.calls_unread
         is_urgent = progress.doubted_since or lacks_origin or (has_order and not incident.part_of)
         return MINUTE / 4 if is_urgent else MINUTE / 2

@@ -48,6 +48,28 @@ def lead_for(incident: Incident, current: Sequence[Incident]) -> Incident | None
     return None if incident.is_caller else incident
 
 
+def is_leaving(part: Incident, lead: Incident) -> bool:
+    """Whether a part began after the lead's recovery and blames another origin, whose card it will join."""
+    quiet_since = lead.progress.quiet_since
+    return bool(quiet_since and quiet_since <= part.began_at and part.origin != lead.origin)
+
+
+def left_behind(incident: Incident, current: Sequence[Incident]) -> list[Incident]:
+    """The origin's incidents from an outage of its own callee that is over. They would lead to that one."""
+    return [
+        other
+        for other in current
+        if incident.is_caller
+        and incident.progress.is_failing
+        and other.service == incident.origin
+        and other.is_caller
+        and other.progress.quiet_since
+        and other.progress.quiet_since <= incident.began_at
+        and other.id < incident.id
+        and _in_one_place(incident, other)
+    ]
+
+
 def lead_among_callers(incident: Incident, current: Sequence[Incident]) -> Incident:
     """For an origin that can have no card of its own, the first caller to find it leads."""
     leads = (other for other in current if not other.part_of and other.id != incident.id)

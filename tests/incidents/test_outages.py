@@ -366,3 +366,28 @@ def test_a_service_that_dies_after_it_recovered_is_not_explained_by_its_earlier_
     stage.wait(6)
     assert shop.plain(card.text).startswith("🟡 pay: back up since")
     assert shop.plain(stage.command("/budget").text).count("🟡 pay") == 1
+
+
+@on_sqlite
+@pytest.mark.parametrize("read_first", ["web", "cart"])
+@pytest.mark.parametrize(("fault", "size"), [("replicas_down", 2), ("fails", 0.6), ("delay", 2)])
+def test_a_caller_that_breaks_after_its_callees_outage_has_the_next_card(
+    stage, shop, fault, size, read_first
+):
+    shop = shop("web>cart>pay")
+    shop["pay"].fails = 0.3 * during(-22, -17)
+    setattr(shop["cart"], fault, size * during(-12))
+    shop.open(stage)
+    stage.now = stage.at(-19)
+    shop.fire("web", "cart", "pay", started=-20)
+    stage.wait(7)
+
+    stage.now = stage.at(-10.5)
+    first = incidents.current(stage.env.db, read_first + shop.suffix, "availability", {})
+    update.enqueue_afresh(stage.env, first.id)
+    stage.run_jobs()
+    stage.wait(2, step=0.5)
+
+    earlier, later = shop.texts(stage.slack.notifications)
+    assert earlier.startswith(("🟡 pay", "🟢 pay")) and later.startswith("🔴 PAGE cart")
+    assert shop.mentioned == ["pay", "cart"]
