@@ -47,9 +47,10 @@ def _ending_with(counts: Counts, rounds: Counts) -> Counts:
 
 
 def _longest_pause(rounds: Counts, allowance: float) -> float:
-    """In seconds, between two rounds that failed."""
+    """In seconds, between two rounds that failed. Rounds with no data are no pause."""
     failing = np.flatnonzero(_is_over_budget(rounds.bad, rounds.total.clip(0), allowance))
-    return float((rounds.edges[failing[1:]] - rounds.edges[failing[:-1] + 1]).max(initial=0))
+    seen = np.r_[0, np.cumsum(np.diff(rounds.edges) * (rounds.total > 0))]
+    return float((seen[failing[1:]] - seen[failing[:-1] + 1]).max(initial=0))
 
 
 def _find(counts: Counts, allowance: float) -> Recovery | None:

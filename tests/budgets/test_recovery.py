@@ -39,3 +39,12 @@ def test_a_steady_burn_is_hardly_ever_called_over(requests, ratio):
     nights = np.random.default_rng(0).binomial(requests, ratio, (300, 20))
 
     assert sum(bool(recovery([0] * 20 + [*night], requests)) for night in nights) <= 1
+
+
+def test_scrapes_that_prometheus_missed_are_no_pause_in_the_errors():
+    bad = np.array([0, 0, 0, 0, 12, 12, 12, 12, np.nan, np.nan, np.nan, 36, 0, 0, 0, 0])
+    rounds = Counts(edges=15.0 * np.arange(17) + 2e9, total=0 * bad + 130, bad=bad)
+    minutes = (np.nansum(events.reshape(4, 4), axis=1) for events in (rounds.total, rounds.bad))
+    counts = Counts(edges=rounds.edges[::4], total=next(minutes), bad=next(minutes))
+
+    assert find_recovery(counts, 0.001, rounds).events == 520
