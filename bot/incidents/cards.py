@@ -70,9 +70,12 @@ def _undone_by(env: Env, card: Card) -> AnyChange | None:
     """What replaced the blamed change. It is read from the log, as a triage with no errors has no cause."""
     if not (change := card.cause and card.cause.change):
         return None
-    until = min(env.now(), (card.incident.progress.quiet_since or env.now()) + _DEPLOY_REPORTED_WITHIN)
-    log = recorded_changes(env, change.service, until, until - change.at + HOUR)
-    return next(reversed(replacements(change, log)), None)
+    stopped_at = card.incident.progress.quiet_since or env.now()
+    until = min(env.now(), stopped_at + _DEPLOY_REPORTED_WITHIN)
+    later = replacements(change, recorded_changes(env, change.service, until, until - change.at + HOUR))
+    # One that came after the errors stopped counts only as the first, which may have been reported late.
+    in_time = [other for other in later if other.at <= stopped_at]
+    return in_time[-1] if in_time else next(iter(later), None)
 
 
 def _buttons(env: Env, card: Card, sections: Sequence[Section]) -> Buttons:

@@ -12,10 +12,8 @@ from bot.incidents.views.card_contents import Card
 from bot.render import markdown
 from bot.render.document import Document
 from bot.slack import outbox
-from core.common.model import MINUTE
 from core.incidents.incident import Incident
-
-_COUNTED_WITHIN = 2 * MINUTE
+from core.incidents.lifecycle import COUNTED_WITHIN
 
 
 def about_lead(env: Env, card: Card) -> None:
@@ -97,9 +95,11 @@ def _notify(env: Env, card: Card) -> None:
 
 def _is_surely_over(card: Card) -> bool:
     """A reply is never edited, so it waits for the count that shows the recovery, if one can come."""
+    if card.incident.progress.doubted_since:
+        return False  # there are new errors
     quiet_since = card.incident.progress.quiet_since
     is_counted = card.bundle and card.bundle.evidence.recovery
-    return bool(quiet_since and (is_counted or card.now - quiet_since >= _COUNTED_WITHIN))
+    return bool(quiet_since and (is_counted or card.now - quiet_since >= COUNTED_WITHIN))
 
 
 def _tell_ticket(env: Env, card: Card, key: str, news: Document) -> None:

@@ -153,6 +153,9 @@ def _open_next(env: Env, ended: Incident, firing_alerts: Sequence[Alert]) -> Non
         target = ended.service, ended.slo, ended.group
         following = incidents.open(env.db, *target, env.now(), progress={"follows_outage": True})
         alerts.release(env.db, ended.id, firing_alerts, starts_at=env.now(), to=following.id)
+        # Only its callers may show the trouble, and the first card is the one that notifies.
+        failing = [part.id for part in incidents.parts(env.db, ended.id) if part.progress.is_failing]
+        incidents.change(env.db, failing, part_of=following.id)
         enqueue(env, following.id)
 
 

@@ -15,6 +15,7 @@ from core.slo.slo import worst
 from core.triage.bundle import Bundle
 
 NEW_INCIDENT_AFTER = HOUR
+COUNTED_WITHIN = 2 * MINUTE  # by then, the requests since a recovery show it if they ever will
 _STALE_AFTER = 7 * DAY
 # Services are scraped at different moments, so a caller's counts can be this far behind or ahead.
 _CALLERS_LAG = timedelta(seconds=75)
@@ -204,7 +205,11 @@ def _is_next_outage(before: Progress, bundle: Bundle) -> bool:
     """Whether errors have begun anew, elsewhere or for another reason, after a clean spell or lost data."""
     was, now = before.finding, finding_of(bundle)
     if bundle.evidence.all_targets_down:
-        return bool(before.quiet_since and was and was.origin != bundle.subject.service)
+        if not (was and before.quiet_since):
+            return False
+        # A service that is crashing also stops counting errors, just before it is seen to be down.
+        was_well = bundle.evidence.at - before.quiet_since >= COUNTED_WITHIN
+        return was_well or was.origin != bundle.subject.service
     if not (was and now and now.onset and bundle.evidence.burning) or now.is_like(was):
         return False
     if before.quiet_since:
@@ -270,8 +275,13 @@ def _is_revised(before: Progress, after: Progress) -> bool:
 
 def _next_triage(incident: Incident) -> datetime | None:
     progress = incident.progress
-    if not progress.triaged_at or not incident.current or progress.phase == "recovered":
+    if not progress.triaged_at or not incident.current:
         return None
+    if progress.phase == "recovered":
+        # The watch's alert clears at a rollback, sooner than a count can show that it worked.
+        is_fresh = progress.quiet_since and progress.triaged_at - progress.quiet_since < COUNTED_WITHIN
+        if not (is_fresh and progress.finding and progress.finding.change):
+            return None
     age = progress.triaged_at - incident.opened_at
     if progress.phase == "unconfirmed" and (not incident.slo or age > _STALE_AFTER):
         return None

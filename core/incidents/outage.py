@@ -141,7 +141,8 @@ def _is_host(older: Incident, incident: Incident, current: Sequence[Incident]) -
     if older.service != incident.service or older.is_caller:
         return False
     has_callers = any(other.is_caller and other.origin == older.service for other in current)
-    both_fail = incident.progress.path and older.active and not older.progress.quiet_since
+    has_stopped = older.progress.quiet_since or older.progress.phase == "unconfirmed"
+    both_fail = incident.progress.path and older.active and not has_stopped
     return has_callers or bool(both_fail and older.group == incident.group)
 
 

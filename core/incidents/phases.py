@@ -47,8 +47,6 @@ def advance(
     no_traffic = bool(bundle and has_no_traffic(bundle))
     healthy = not no_data and not burning and bool(before.quiet_since or not no_traffic)
     quiet_since = _quiet_since(after, alerts, bundle, now) if bundle and healthy else None
-    if quiet_since and after.down_at:  # a dead service counts no errors, and was not well
-        quiet_since = max(quiet_since, after.down_at)
     after = after.replace(quiet_since=quiet_since, last_quiet_since=quiet_since or before.last_quiet_since)
     after = after.replace(phase=_phase(after, alerts, burning and not no_traffic, now))
     # Only new errors, a new alert or dead targets turn a card red again. A failed query does not.
@@ -92,7 +90,8 @@ def last_activity(progress: Progress, alerts: Sequence[Alert]) -> datetime | Non
 def _quiet_since(
     progress: Progress, alerts: Sequence[Alert], healthy: Bundle, now: datetime
 ) -> datetime | None:
-    firing_alerts, burning_at = firing(alerts, now), progress.burning_at
+    firing_alerts = firing(alerts, now)
+    burning_at = max(filter(None, (progress.burning_at, progress.down_at)), default=None)
     if not burning_at and (firing_alerts or not alerts):
         return None  # the metrics never showed the trouble, so they cannot show its end
     pages = [alert for alert in firing_alerts if alert.severity == "page"]
@@ -105,6 +104,8 @@ def _quiet_since(
     )
     if progress.quiet_since and is_unbroken:
         return progress.quiet_since
+    if progress.down_at and burning_at == progress.down_at:
+        return progress.down_at  # a dead service counts no errors, so its counts would give an earlier time
     fell_at = healthy.evidence.budget.pace_since if healthy.evidence.budget else None
     if burning_at and fell_at and fell_at > burning_at - STEADY_AFTER:
         return fell_at
@@ -143,7 +144,9 @@ def _with_cause(progress: Progress, finding: Finding | None) -> Progress:
 
 def _with_findings(incident: Incident, progress: Progress, bundle: Bundle) -> Progress:
     cause, computed, counts = bundle.evidence.cause, bundle.verdict.computed, bundle.readings.counts
-    if cause and (progress.is_failing or not progress.cause_bundle_id or not progress.finding):
+    # A cause that is not burning explains a short outage, unless it is that of the outage before this one.
+    lacks_cause = not (progress.follows_outage or (progress.cause_bundle_id and progress.finding))
+    if cause and (progress.is_failing or lacks_cause):
         onset = min(cause.onset or incident.opened_at, incident.opened_at)
         progress = _with_cause(progress.replace(began_at=progress.began_at or onset), finding_of(bundle))
     scored = progress.scored_severity

@@ -7,6 +7,7 @@ import pytest
 
 from bot.demo import tsdb
 from bot.demo.servers import free_port
+from bot.incidents import update
 from bot.incidents.store import incidents
 from tests.support.stage import on_two_replicas
 
@@ -204,3 +205,35 @@ def test_a_rollback_on_a_hunch_gets_no_credit_for_errors_that_stop_well_after_it
     stage.wait(4, step=0.5)
 
     assert stage.slack.thread(card)[-1].text.startswith("The errors have stopped, though not at once")
+
+
+def test_a_deploy_after_the_recovery_gets_no_credit_for_it(stage):
+    card = bad_deploy(stage, (-4, 1, 1))
+    roll_back(stage)
+    stage.wait(3)
+
+    deploy(stage, "v3", 4)
+    stage.wait(2)
+
+    assert "rolled back 02:01" in card.text
+    assert sum("That worked" in reply.text for reply in stage.slack.thread(card)) == 1
+
+
+def test_a_recovered_slo_does_not_take_over_its_services_page_when_prometheus_returns(stage):
+    stage.service(slo="search", errors=[(-4, 1, 1)], history=90, until=40, labels={"kind": "search"})
+    stage.service(slo="pay", errors=[(4, 40, 1)], history=90, until=40, labels={"kind": "pay"})
+    for service in stage.config["services"]:
+        service["sli"] = {k: v.replace("{", f'{{kind="{service["slo"]}",') for k, v in service["sli"].items()}
+    stage.fire(slo="search", severity="ticket")
+    stage.wait(6)
+    stage.fire(slo="pay", started=6)
+    move_prometheus(stage)
+    stage.wait(1)
+
+    move_prometheus(stage, stage.prometheus)
+    update.update(stage.env, 2, afresh=True)
+    stage.wait(1)
+
+    search, pay = stage.slack.notifications
+    assert search.text.startswith("🟡") and pay.text.startswith("🔴 PAGE checkout-api pay: ")
+    assert not any("↪️" in message.text for message in stage.slack.messages)

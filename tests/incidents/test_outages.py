@@ -353,10 +353,10 @@ def test_a_service_that_dies_after_it_recovered_is_not_explained_by_its_earlier_
     shop.open(stage)
     stage.now = stage.at(-19)
     shop.fire("pay", started=-20)
-    [card] = stage.slack.cards
 
     stage.wait(10)
-    assert "every target is down" in card.text and "Why:" not in card.text
+    earlier, card = stage.slack.cards
+    assert earlier.text.startswith("🟢") and "every target is down" in card.text and "Why:" not in card.text
     stage.config["prometheus"]["url"] = f"http://127.0.0.1:{free_port()}"
     stage.restart()
     stage.wait(2)
@@ -391,3 +391,18 @@ def test_a_caller_that_breaks_after_its_callees_outage_has_the_next_card(
     earlier, later = shop.texts(stage.slack.notifications)
     assert earlier.startswith(("🟡 pay", "🟢 pay")) and later.startswith("🔴 PAGE cart")
     assert shop.mentioned == ["pay", "cart"]
+
+
+@on_sqlite
+def test_the_first_card_of_an_outage_that_follows_another_shows_what_only_callers_count(stage, shop):
+    shop = shop("cart>pay")
+    shop["pay"].fails, shop["pay"].replicas_down = 0.3 * during(-22, -17), 1 * during(-22, -17)
+    shop["pay"].delay = 2 * during(-12)
+    shop.open(stage)
+    stage.now = stage.at(-19)
+    shop.fire("cart", "pay", started=-20)
+
+    stage.wait(10, step=0.5)
+
+    pushes = [shop.plain(message.first_body["text"]) for message in stage.slack.notifications]
+    assert len(pushes) == 2 and "pay is slow: in cart" in pushes[1]
