@@ -28,6 +28,10 @@ _TURN_SECONDS = 1  # an SLO that takes longer stops holding up the next
 _BACKFILL_TURN_SECONDS = 10
 
 
+class _BeingRead(set[str]):
+    """The SLOs whose latest minutes are being read. A large one's first read can outlast its round."""
+
+
 def keep_current(env: Env, timeout: float = _ROUND_SECONDS) -> None:
     """Read every SLO's latest minutes, then its older history, until the timeout.
 
@@ -39,16 +43,22 @@ def keep_current(env: Env, timeout: float = _ROUND_SECONDS) -> None:
     faults: dict[str, list[str]] = defaultdict(list)
     tried: list[History] = []
     backfills: list[partial[None]] = []
+    being_read = env.kept(_BeingRead)
 
     def read_present(index: int, latest_start: float) -> None:
         env.jobs.wait_for_cards(latest_start)
         history, group_count = histories[index], group_counts[index]
+        if (slo := history.slo.model_dump_json()) in being_read:
+            return  # asking again would only make a slow Prometheus slower
+        being_read.add(slo)
         try:
             budget_refresh.read_present(shared.pop(index), history)
             backfill = [partial(read_past, history, group_count)]
         except (Refused, Unavailable) as error:
             faults[str(error)].append(history.slo.service)
             history.gap, backfill = Gap(str(error)), []
+        finally:
+            being_read.remove(slo)
         save_status(history, group_count)
         tried.append(history)
         backfills.extend(backfill)

@@ -9,6 +9,7 @@ from datetime import timedelta
 
 import pytest
 
+from bot.budgets import refresh as budget_refresh
 from bot.clients.prometheus import Prometheus
 from bot.config.settings import Backend, Secrets
 from bot.triage import queries as triage_queries
@@ -55,6 +56,20 @@ def test_slos_that_a_round_does_not_reach_lead_the_next(stage, caplog):
         assert "burnbot is behind" in triage_queries.stored_evidence(stage.env)[-1][1].gap
 
         eventually(lambda: keep_current(stage.env, 1) or len(services_read(stage.env)) == 24)
+
+
+def test_a_read_that_outlasts_its_round_is_not_begun_again(stage, monkeypatch):
+    many_slos(stage, 1)
+    reads, answered = [], threading.Event()
+    monkeypatch.setattr(budget_refresh, "read_present", lambda *_: (reads.append(1), answered.wait(60)))
+
+    keep_current(stage.env, 0.5)
+    eventually(lambda: reads)
+    keep_current(stage.env, 0.5)
+    assert len(reads) == 1
+
+    answered.set()
+    eventually(lambda: keep_current(stage.env, 1) or len(reads) > 1)
 
 
 def test_300_slos_are_all_read_at_a_second_a_query(request, stage, tmp_path):
