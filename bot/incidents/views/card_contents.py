@@ -15,7 +15,7 @@ from bot.triage.views import evidence
 from core.cause.cause import Cause
 from core.changes.change import AnyChange
 from core.incidents.alert import Alert, firing
-from core.incidents.incident import Event, Incident
+from core.incidents.incident import Event, Incident, subject_key
 from core.incidents.outage import Member, nearest_first
 from core.triage.bundle import Bundle
 
@@ -73,7 +73,10 @@ class Card:
     def others(self) -> list[Bundle]:
         """The triage of each SLO in the outage but the origin's own that is shown, nearest caller first."""
         shown_id, own = self.incident.progress.shown_id, self.bundle
-        triages = [member.bundle for member in self.members if member.incident.id != shown_id]
+        # An SLO that failed twice in the outage has two incidents, and the later one is about now.
+        oldest_first = sorted(self.members, key=lambda member: member.incident.id)
+        latest = {subject_key(m.incident.service, m.incident.slo, m.incident.group): m for m in oldest_first}
+        triages = [member.bundle for member in latest.values() if member.incident.id != shown_id]
         triages += [own] if own and self.shows_a_caller else []
         rank = {service: hops for hops, service in enumerate(nearest_first(self.incident, self.parts))}
         return sorted(
