@@ -216,11 +216,10 @@ def _deploys(
                 source = source.narrowed(route)
             series = sum(count for _, count in env.prometheus.instant(source.scraped_within(LATELY), at))
     reach = max(LEAST_REACH, min(reach, series_hours * HOUR / max(series, 1)))
-    sightings, exact_since = _sightings(env, source, at - reach.total_seconds(), at)
+    sightings, running, exact_since = _sightings(env, source, at - reach.total_seconds(), at)
     if all(len({scraped.version for scraped in ranges}) < 2 for ranges in sightings.values()):
         return []
-    scrapes = env.prometheus.instant(source.scrapes_within(_SCRAPES_COUNTED_OVER), at)
-    interval = _SCRAPES_COUNTED_OVER / (scrapes[0].value if scrapes else 1)
+    grace = max(_LEAST_GRACE, _GRACE_SCRAPES * _scrape_interval(env, source, at))
     return [
         Deploy(
             service=service,
@@ -231,15 +230,22 @@ def _deploys(
             place=place(dict(where)),
         )
         for where, ranges in sightings.items()
-        for arrival in arrivals(ranges, max(_LEAST_GRACE, _GRACE_SCRAPES * interval))
+        for arrival in arrivals(ranges, grace, {scraped.version for scraped in ranges} - running[where])
         if arrival.at >= exact_since
     ]
 
 
+def _scrape_interval(env: Env, source: VersionSource, at: float) -> float:
+    """By the fullest of several windows: just after a rollout, no series has lasted through the latest."""
+    window = _SCRAPES_COUNTED_OVER
+    answers = env.prometheus.range(source.scrapes_within(window), at - LATELY, at, window)
+    return window / max((float(answer.values.max()) for answer in answers), default=1)
+
+
 def _sightings(
     env: Env, source: VersionSource, start: float, at: float
-) -> tuple[dict[Where, list[ScrapedRange]], float]:
-    """When each version was scraped, and since when its comings and goings are exact.
+) -> tuple[dict[Where, list[ScrapedRange]], dict[Where, set[Version]], float]:
+    """When each version was scraped, which still run, and since when their comings and goings are exact.
 
     Thanos moves a range to multiples of its step, so each begins there. An instant query adds the present.
     """
@@ -276,11 +282,15 @@ def _sightings(
             ScrapedRange(first, last, source.version(labels)) for first, last in bounds
         ]
     reads: list[Callable[[], Scrapes]] = [partial(read_closely, piece.tolist()) for piece in reread]
-    for answer in together([*reads, read_present]):
+    answers = together([*reads, read_present])
+    for answer in answers:
         for labels, times in answer:
             if any(version := source.version(labels)):
                 sightings[source.where(labels)] += [ScrapedRange(time, time, version) for time in times]
-    return sightings, start + reread[0][0] * _LONG_STEP
+    running: dict[Where, set[Version]] = defaultdict(set)
+    for labels, _ in answers[-1]:
+        running[source.where(labels)].add(source.version(labels))
+    return sightings, running, start + reread[0][0] * _LONG_STEP
 
 
 def _is_of_an_api(env: Env, now: Running, at: float) -> bool:

@@ -1,6 +1,6 @@
 """From when each version was scraped, to which versions were deployed."""
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
 from core.changes.version_sources import Version
@@ -23,10 +23,15 @@ class Arrival(NamedTuple):
     replaces: str
 
 
-def arrivals(sightings: Iterable[ScrapedRange], grace: float) -> list[Arrival]:
-    """`grace` is the longest time between two scrapes of a version that keeps running."""
+def arrivals(
+    sightings: Iterable[ScrapedRange], grace: float, gone: Collection[Version] = ()
+) -> list[Arrival]:
+    """`grace` is the longest time between two scrapes of a version that keeps running.
+
+    The versions in `gone` have no series left, as staleness markers show at the next scrape.
+    """
     deployed = []
-    for at, old, new in _successions(_joined(sorted(sightings), grace), grace):
+    for at, old, new in _successions(_joined(sorted(sightings), grace), grace, gone):
         # A label that comes or goes is a change of instrumentation; one that changes is a new build.
         changed = [
             (after, before) for before, after in zip(old, new, strict=True) if "" != before != after != ""
@@ -54,7 +59,9 @@ def _joined(sightings: Sequence[ScrapedRange], grace: float) -> list[ScrapedRang
     return ranges
 
 
-def _successions(ranges: Sequence[ScrapedRange], grace: float) -> Iterator[tuple[float, Version, Version]]:
+def _successions(
+    ranges: Sequence[ScrapedRange], grace: float, gone: Collection[Version]
+) -> Iterator[tuple[float, Version, Version]]:
     """Each time that another version becomes the newest: it arrives, comes back, or outlasts a canary."""
     if not ranges:
         return
@@ -81,7 +88,8 @@ def _successions(ranges: Sequence[ScrapedRange], grace: float) -> Iterator[tuple
         if newest is None or time - first <= grace:
             is_deploy = False
         else:
-            is_replacing = latest[newest].end < max(time, min(time + _REMOVED, last - grace))
+            gone_if_before = last if newest in gone else last - grace
+            is_replacing = latest[newest].end < min(time + _REMOVED, gone_if_before)
             if version in latest:
                 is_rollback = is_replacing and arrived[version] < arrived[newest]
                 is_deploy = is_rollback or version in withdrawn or time - latest[version].end >= _REMOVED

@@ -20,6 +20,7 @@ from core.common.model import DAY, MINUTE
 from core.slo.selectors import narrow
 from tests.support.backends import Proxy
 from tests.support.sqlite import migrated_sqlite
+from tests.support.stage import STALE
 
 NOW = datetime.now(UTC).replace(microsecond=0) - DAY
 OLDEST = -3 * 1440
@@ -309,3 +310,28 @@ def test_flags_and_reloads_are_noticed_once_and_a_start_is_no_reload(shop):
     )
 
     assert shop.changes() == [("config", "reload", -50), ("flag", "ranker", -10), ("flag", "ranker", -9)]
+
+
+@pytest.mark.parametrize(("is_marked_stale", "seconds_to_see"), [(True, 16), (False, 45)])
+def test_a_rollback_is_seen_as_soon_as_the_undone_version_has_gone(shop, is_marked_stale, seconds_to_see):
+    """Two replicas, scraped every 15 s, are rolled back in place. Second 0 is the last scrape of 1.1.0."""
+    shop.serves((-60, 3))
+    series = []
+    for replica, last in enumerate((-25, 0)):
+        seconds = np.arange(last - 1800, 180, 15)
+        is_new = (seconds > last - 180) & (seconds <= last)
+        for version, runs in (("1.0.0", ~is_new), ("1.1.0", is_new)):
+            labels = {
+                "__name__": "build_info",
+                "job": shop.name,
+                "instance": str(replica),
+                "version": version,
+            }
+            written = runs | (np.r_[False, runs[:-1]] & is_marked_stale)
+            series.append((labels, NOW.timestamp() + seconds[written], np.where(runs, 1, STALE)[written]))
+    tsdb.write(shop.url, series)
+
+    is_seen = {seconds: len(shop.deploys(at=seconds / 60)) == 2 for seconds in range(-9, 100, 5)}
+
+    assert all(seen for seconds, seen in is_seen.items() if seconds >= seconds_to_see)
+    assert [*is_seen.values()] == sorted(is_seen.values())  # once seen, it stays so
