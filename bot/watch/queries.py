@@ -26,7 +26,7 @@ from core.common.numbers import lasting
 from core.slo.slo import Slo
 from core.triage.evidence import Readings
 from core.watch import first_requests, warm_up
-from core.watch.judge import costly_seconds, given_up, judge, plan_minutes, watched_until
+from core.watch.judge import costly_seconds, excused, given_up, judge, plan_minutes, watched_until
 
 # An earlier deploy's `ok` must not pass for that of one which burnbot has yet to hear of.
 RECENT = 2 * HOUR
@@ -61,6 +61,7 @@ def judge_change(
     """`last` is the server's verdict so far. A `bad` stands unless the change goes on to serve well."""
     until = watched_until(change, log, now)
     earlier_bad = last if last and last.verdict == "bad" else None
+    explained_until = last.explained_until if last else None
     try:
         read = [
             (slo, _read(env, slo, plan_minutes(change, until), until)) for slo in slos_of(env, change.service)
@@ -69,28 +70,35 @@ def judge_change(
         unknown = Judgement(
             service=change.service, change=change, at=now, verdict="unknown", reason=str(error)
         )
-        return earlier_bad or unknown.replace(is_unread=isinstance(error, Unavailable))
+        return earlier_bad or unknown.replace(
+            is_unread=isinstance(error, Unavailable), explained_until=explained_until
+        )
     # The calls are read only if the verdict depends on them.
     judgement = judge(change, log, read, now, callees_are_well=True)
     if earlier_bad:
         return judgement if judgement.verdict == "ok" else earlier_bad
     slo, breakdown = next(pair for pair in read if pair[0].name == judgement.slo)
-    if judgement.verdict == "bad" and breakdown:
-        origin = None if judgement.by_versions else _origin(env, slo, breakdown, change, until)
+    callees_are_well = False
+    if judgement.verdict == "bad" and breakdown and not judgement.by_versions:
+        origin = _origin(env, slo, breakdown, change, until)
         if origin and origin.is_callee:
-            judgement = _excused(judgement, f"the trouble starts in {origin.service}")
-        elif not (judgement.by_versions or (origin and origin.calls_known)):
-            judgement = judge(change, log, read, now)
+            judgement, explained_until = excused(judgement, f"the trouble starts in {origin.service}"), until
+        elif explained_until and (not origin or origin.calls_unread):
+            judgement = excused(
+                judgement, "the trouble started in a callee when its calls could last be read"
+            )
+        else:
+            callees_are_well = bool(origin and origin.calls_known)
+            judgement = judge(change, log, read, now, callees_are_well, explained_until)
+    judgement = judgement.replace(explained_until=explained_until)
     if judgement.verdict == "bad" and isinstance(change, Deploy):
         slo, breakdown = next(pair for pair in read if pair[0].name == judgement.slo)
         judgement = _unless_warm_up(env, judgement, slo, breakdown, change, log)
-        judgement = _with_first_requests(env, judgement, slo, change, log, until)
+        if judgement.verdict == "bad" and not judgement.by_versions:
+            # First requests that failed in a callee say nothing of the deploy.
+            first = None if explained_until else _read_first_requests(env, slo, change, until)
+            judgement = first_requests.weigh(judgement, change, log, slo, first, callees_are_well)
     return given_up(judgement, log, now)
-
-
-def _excused(judgement: Judgement, excuse: str) -> Judgement:
-    reason = f"{judgement.reason.removesuffix('.')}, but {excuse}."
-    return judgement.replace(verdict="wait", reason=reason, slices=())
 
 
 def _read(env: Env, slo: Slo, edges: Floats, until: datetime) -> Breakdown | None:
@@ -126,25 +134,12 @@ def _unless_warm_up(
         if (its_start := if_readable(deploy.service, "its last deploy", read)) and its_start.labels:
             last = warm_up.find_warm_up(earlier, history, its_start)
             excuse = f"{earlier.name} began as badly and recovered by itself"
-            return _excused(bad, excuse) if last and warm_up.is_like(present, last) else bad
+            return excused(bad, excuse) if last and warm_up.is_like(present, last) else bad
     if present.seconds * present.error_ratio > costly_seconds(slo):
         return bad
     return bad.replace(reason=f"{bad.reason} With no earlier deploy to go by, it may be a warm-up.")
 
 
-def _with_first_requests(
-    env: Env, judgement: Judgement, slo: Slo, deploy: Deploy, log: Sequence[AnyChange], until: datetime
-) -> Judgement:
-    if judgement.verdict != "bad" or judgement.by_versions:
-        return judgement
+def _read_first_requests(env: Env, slo: Slo, deploy: Deploy, until: datetime) -> Breakdown | None:
     read = partial(read_spans, env, slo, [first_requests.plan_seconds(deploy, until)], until)
-    breakdown = None if slo.sli.formula else if_readable(deploy.service, "its first requests", read)
-    [where] = judgement.slices
-    if (
-        breakdown
-        and breakdown.labels
-        and first_requests.fails_from_first_requests(deploy, log, breakdown, where)
-    ):
-        reason = f"{judgement.reason} It failed from its first requests."
-        return judgement.replace(from_first_requests=True, reason=reason)
-    return judgement.replace(reason=f"{judgement.reason} Only the timing points at it.")
+    return None if slo.sli.formula else if_readable(deploy.service, "its first requests", read)

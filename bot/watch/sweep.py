@@ -64,7 +64,7 @@ def _judge_due(env: Env, service: str) -> None:
             last = known.get(change)
             judgement = judge_change(env, change, changes, now, last)
             if last and last.verdict == "ok" and judgement.verdict != "bad":
-                judgement = last.replace(at=now)
+                judgement = last.replace(at=now, explained_until=judgement.explained_until)
             verdicts.save(env.db, change, judgement)
 
 

@@ -24,6 +24,7 @@ class Judgement(Model):
     by_versions: bool = False  # the old version served the same traffic well, so it is not timing alone
     is_unread: bool = False  # Prometheus did not answer, so asking again may give a verdict
     from_first_requests: bool = False  # the failures began with the very first requests after the deploy
+    explained_until: Moment | None = None  # the last look at which the failures started in a callee
 
 
 def replacements(change: AnyChange, log: Sequence[AnyChange]) -> list[AnyChange]:

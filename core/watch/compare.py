@@ -194,6 +194,11 @@ class SliceComparison:
             if later.spared(earlier.rate, _SHOWN, _SPARED)
         )
 
+    @property
+    def has_just_stopped(self) -> bool:
+        """Whether the last minute was clean, which is too soon to say that the failures have `ended`."""
+        return self._new(self._ends == self._ends[-1]).spared(self.failing.rate, _SHOWN, _SPARED)
+
     @cached_property
     def failing(self) -> Events:
         return self._new(self._since_onset)
@@ -318,8 +323,14 @@ class SliceComparison:
     def _serving_ends(self) -> list[float]:
         return list(self._ends[(self.whole.traffic.total * (self.whole.new & self.rows)).any(axis=0)])
 
+    @cached_property
+    def _new_by_minute(self) -> Floats:
+        whole = self.whole
+        columns = whole.traffic.bad, whole.usual, whole.traffic.total
+        return np.array([column.sum(axis=0, where=whole.new & self.rows) for column in columns])
+
     def _new(self, minutes: Mask) -> Events:
-        return self.whole.events(self.whole.new & self.rows & minutes)
+        return Events(*map(float, self._new_by_minute @ minutes))
 
 
 def _beyond_chance(expected: float, burstiness: float) -> float:

@@ -7,10 +7,13 @@ import numpy as np
 
 from core.budgets.counts import Breakdown
 from core.budgets.likelihood import Floats
+from core.cause.deploy import span
 from core.cause.traffic import Traffic
 from core.changes.change import AnyChange
-from core.common.model import Labels
-from core.watch.compare import ChangeComparison
+from core.changes.judgement import Judgement
+from core.slo.slo import Slo
+from core.watch.compare import ChangeComparison, SliceComparison
+from core.watch.judge import describe_failures, excused, takes_effect
 from core.watch.sides import find_sides
 
 # In seconds.
@@ -28,16 +31,40 @@ def plan_seconds(change: AnyChange, until: datetime) -> Floats:
     return np.concatenate([np.arange(start - _BASELINE, start, 60.0), np.arange(start, end, _STEP), [end]])
 
 
-def fails_from_first_requests(
-    deploy: AnyChange, log: Sequence[AnyChange], breakdown: Breakdown, where: Labels
-) -> bool:
-    """`breakdown` has the steps of `plan_seconds`, and `where` is the slice that fails."""
-    traffic = next(Traffic.views(breakdown))
+def weigh(
+    bad: Judgement,
+    deploy: AnyChange,
+    log: Sequence[AnyChange],
+    slo: Slo,
+    breakdown: Breakdown | None,
+    callees_are_well: bool,
+) -> Judgement:
+    """Confirm or excuse a verdict that rests on timing. `breakdown` has the steps of `plan_seconds`."""
+    by_timing = bad.replace(reason=f"{bad.reason} Only the timing points at it.")
+    if not (breakdown and breakdown.labels):
+        return by_timing
+    traffic, [where] = next(Traffic.views(breakdown)), bad.slices
     sides = find_sides(traffic, deploy, log)
     if not sides or any(value not in traffic.table.values.get(name, ()) for name, value in where.items()):
-        return False
-    comparison = ChangeComparison(traffic, sides, allowance=0)
-    cells = comparison.new & traffic.table.rows(where)[:, None]
+        return by_timing
+    part = SliceComparison(ChangeComparison(traffic, sides, allowance=0), where)
+    if not part.onset:
+        if not _fails_at_once(part):
+            return by_timing
+        return bad.replace(
+            from_first_requests=True, reason=f"{bad.reason} It failed from its first requests."
+        )
+    # The first whole minute hid a clean start, and diluted the error ratio with it.
+    failures, clean_seconds = describe_failures(deploy, slo, part), part.onset - sides.start
+    ran_well = f"first ran well for about {span(clean_seconds)}"
+    if clean_seconds > max(_FIRST_SECONDS, takes_effect(deploy, sides, callees_are_well)):
+        return excused(bad.replace(reason=failures), f"it {ran_well}, and no old version is left to compare")
+    return bad.replace(reason=f"{failures}, though it {ran_well}. Only the timing points at it.")
+
+
+def _fails_at_once(part: SliceComparison) -> bool:
+    comparison, traffic = part.whole, part.whole.traffic
+    cells = comparison.new & part.rows
     served, rate = (traffic.total * cells).sum(axis=0), comparison.events(cells).rate
     are_enough = served.cumsum() * rate >= _SHOWN
     start, end = traffic.starts[(served > 0).argmax()], traffic.ends[are_enough.argmax()]

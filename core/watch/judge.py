@@ -13,10 +13,11 @@ from core.cause.traffic import Traffic
 from core.changes.change import AnyChange
 from core.changes.deploy import REPORTED, Deploy
 from core.changes.judgement import WATCH_FOR, Answer, Judgement, replacements
+from core.common.model import MINUTE
 from core.common.numbers import count, lasting, percent
 from core.slo.slo import Slo
 from core.watch.compare import ChangeComparison, SliceComparison
-from core.watch.sides import find_sides
+from core.watch.sides import Sides, find_sides
 
 _BASELINE_MINUTES = 60
 # Evidence, as a log-likelihood ratio.
@@ -57,10 +58,18 @@ def judge(
     breakdowns: Sequence[tuple[Slo, Breakdown | None]],
     now: datetime,
     callees_are_well: bool = False,
+    explained_until: datetime | None = None,
 ) -> Judgement:
-    """Bad for any SLO is bad. `log` holds the service's changes, this one among them."""
+    """Bad for any SLO is bad. `log` holds the service's changes, this one among them.
+
+    A minute that began before `explained_until` holds a callee's failures, and is no evidence.
+    """
+    since = (explained_until + MINUTE).timestamp() if explained_until else 0
     return min(
-        (_judge_slo(change, log, slo, breakdown, now, callees_are_well) for slo, breakdown in breakdowns),
+        (
+            _judge_slo(change, log, slo, breakdown, now, callees_are_well, since)
+            for slo, breakdown in breakdowns
+        ),
         key=lambda judgement: _WORST_FIRST.index(judgement.verdict),
     )
 
@@ -85,6 +94,19 @@ def costly_seconds(slo: Slo) -> float:
     return _COSTLY * slo.policy.fast_burn_share * slo.allowance * slo.window.total_seconds()
 
 
+def takes_effect(change: AnyChange, sides: Sides, callees_are_well: bool) -> float:
+    """The seconds after a change in which failures may begin and, by their timing alone, be its doing."""
+    if callees_are_well and isinstance(change, Deploy):
+        return WITH_THE_ROLLOUT
+    if sides.is_before_and_after:
+        return _REPORT_TAKES_EFFECT if change.source in REPORTED else _TAKES_EFFECT
+    return 0
+
+
+def excused(bad: Judgement, excuse: str) -> Judgement:
+    return bad.replace(verdict="wait", reason=f"{bad.reason.removesuffix('.')}, but {excuse}.", slices=())
+
+
 def _judge_slo(
     change: AnyChange,
     log: Sequence[AnyChange],
@@ -92,6 +114,7 @@ def _judge_slo(
     breakdown: Breakdown | None,
     now: datetime,
     callees_are_well: bool,
+    since: float,
 ) -> Judgement:
     blank = Judgement(service=change.service, change=change, at=now, slo=slo.name, verdict="wait", reason="")
     if not (breakdown and np.nansum(breakdown.total)):
@@ -102,7 +125,7 @@ def _judge_slo(
         return blank.replace(reason=f"{_called(change)} has served no requests yet.")
     traffic, sides = min(views, key=lambda view: bool(view[1] and view[1].is_before_and_after))
     assert sides
-    comparison = ChangeComparison(traffic, sides, slo.allowance)
+    comparison = ChangeComparison(traffic, sides, slo.allowance, since)
     worst = comparison.worst_slice()
     while worst.evidence > _DOUBTFUL and worst.ended:  # failures that are over say nothing of the change now
         comparison = ChangeComparison(traffic, sides, slo.allowance, since=worst.ended)
@@ -112,7 +135,7 @@ def _judge_slo(
         comparison = ChangeComparison(traffic, sides.without_warm_up(), slo.allowance, comparison.since)
         worst = comparison.worst_slice()
     if worst.evidence > _BAD:
-        failures = _failures(change, slo, worst)
+        failures = describe_failures(change, slo, worst)
         if excuse := _excuse(change, log, worst, is_costly, callees_are_well):
             return blank.replace(reason=f"{failures}, but {excuse}.")
         by_versions = worst.evidence_against_old > _WORSE_THAN_OLD
@@ -124,7 +147,12 @@ def _judge_slo(
         return blank.replace(reason=reason)
     is_ok = worst.evidence <= _DOUBTFUL and _has_shown_health(change, comparison)
     served = comparison.events(comparison.new)
-    span = lasting(timedelta(seconds=traffic.ends[-1] - change.at.timestamp()))
+    start = max(
+        change.at.timestamp(), traffic.starts[traffic.ends > comparison.since].min(initial=traffic.ends[-1])
+    )
+    span = lasting(timedelta(seconds=traffic.ends[-1] - start))
+    if comparison.since:
+        span = f"the last {span}"
     seen = f"{_called(change)} has served {count(served.total)} requests in {span}, and {count(served.bad)}"
     outcome = "were too slow" if slo.sli.is_latency else "failed"
     shown = "is no worse than what it replaced" if served.error_ratio > slo.allowance else "does no harm"
@@ -166,22 +194,17 @@ def _excuse(
         return "only on one replica"
     if part.evidence_against_old > (_WORSE_THAN_OLD_LATER if part.onset else _WORSE_THAN_OLD):
         return None
+    if part.has_just_stopped:
+        return "not in the last minute"
     if part.is_usual_burst:
         return "no more than in this service's usual bursts"
     if part.old_still_serves:
         return "the old version has had too little of that traffic to compare"
     began = part.onset or sides.start
-    is_reported = change.source in REPORTED
     # A change that was noticed is timed by its first scrape, which may already count its failures.
-    if part.was_failing_at(sides.start - (0 if is_reported else _TAKES_EFFECT)):
+    if part.was_failing_at(sides.start - (0 if change.source in REPORTED else _TAKES_EFFECT)):
         return "the failures began before it"
-    if callees_are_well and isinstance(change, Deploy):
-        takes_effect = WITH_THE_ROLLOUT
-    elif sides.is_before_and_after:
-        takes_effect = _REPORT_TAKES_EFFECT if is_reported else _TAKES_EFFECT
-    else:
-        takes_effect = 0
-    if part.onset and part.onset > sides.start + takes_effect:
+    if part.onset and part.onset > sides.start + takes_effect(change, sides, callees_are_well):
         return "it ran well at first, and no old version is left to compare"
     was_failing = part.failing.expected > _ALREADY_FAILING * part.failing.bad
     earliest = sides.start - (_ROLLING_OUT if was_failing else SAME_TIME)
@@ -190,7 +213,7 @@ def _excuse(
     return f"{_called(rival)} changed at about the same time" if rival else None
 
 
-def _failures(change: AnyChange, slo: Slo, part: SliceComparison) -> str:
+def describe_failures(change: AnyChange, slo: Slo, part: SliceComparison) -> str:
     verb = "is too slow for" if slo.sli.is_latency else "fails"
     where = ", ".join(
         value if value.startswith("/") else f"{name}={value}" for name, value in part.labels.items()

@@ -14,6 +14,7 @@ from bot.triage.views import cause as cause_view
 from bot.triage.views import verdict as verdict_view
 from bot.triage.views.report import report
 from bot.triage.why import find_why, parse_since
+from core.cause.origin import explain
 from core.changes.judgement import Judgement
 from core.common.errors import Refused
 from core.common.model import MINUTE
@@ -340,6 +341,15 @@ def test_why_traces_slowness_that_burns_no_budget(fleet):
     assert origin(shop, bundle) == ("web>cart>stock", ["slow"], "2.0")
     assert abs(bundle.evidence.cause.onset - (NOW + ONSET * MINUTE)) <= MINUTE
     assert "web: the trouble starts in stock" in shop.plain(terminal.render(verdict_view.why(bundle)))
+
+
+def test_why_finds_a_failing_callee_though_the_counts_show_no_onset(fleet):
+    shop = fleet()
+    shop["stock"].fails = 0.4 * during(ONSET, -2)
+    readings = find_why(shop.env, shop.slo, NOW + ONSET * MINUTE).readings
+    level = readings.counts.replace(bad=0 * readings.counts.bad)
+
+    assert shop.plain(explain(shop.slo, readings.replace(counts=level)).origin.service) == "stock"
 
 
 def test_why_invents_no_cause(fleet):

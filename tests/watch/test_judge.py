@@ -224,3 +224,23 @@ def test_the_evidence_stays_valid_when_looked_at_again_and_again():
     ]
 
     assert 0 < np.mean(np.array(peaks) > np.log(20)) <= 0.05
+
+
+@pytest.mark.parametrize(("last_minute", "verdict"), [(0, "wait"), (100, "bad")])
+def test_timing_alone_does_not_blame_a_deploy_for_failures_that_have_just_stopped(last_minute, verdict):
+    bad = np.r_[np.zeros(20), 60, 109, 107, 100, last_minute][None]
+    edges = 1_790_000_040 + 60.0 * np.arange(-20, 6)
+    deploy = Deploy(service=SLO.service, version="1.1.0", deployed_at=moment(edges[20]))
+    breakdown = Breakdown(edges=edges, labels=({},), total=np.full(bad.shape, 600.0), bad=bad)
+
+    assert judge(deploy, [deploy], [(SLO, breakdown)], moment(edges[-1])).verdict == verdict
+
+
+def test_a_count_that_leaves_out_failures_which_are_over_says_what_time_it_covers():
+    bad = np.r_[np.zeros(20), 100, 100, 100, 100, 0, 0, 0][None]
+    edges = START + 60.0 * np.arange(-20, 8)
+    breakdown = Breakdown(edges=edges, labels=({},), total=np.full(bad.shape, 600.0), bad=bad)
+
+    judgement = judge(DEPLOY, [DEPLOY], [(SLO, breakdown)], moment(edges[-1]))
+
+    assert "1,800 requests in the last 3 min, and 0 failed" in judgement.reason

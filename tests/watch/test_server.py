@@ -12,6 +12,7 @@ import yaml
 
 from bot.changes.verdicts import still_bad
 from bot.demo import tsdb
+from bot.triage import cause_readings
 from bot.watch import cli, queries
 from bot.watch.sweep import sweep
 from core.common.errors import Unavailable
@@ -144,6 +145,33 @@ def test_errors_two_minutes_after_a_deploy_are_its_own_if_the_callees_are_well(s
         stage.service("ledger", errors=callee_errors)
     stage.service("shop", errors=[(-23, 60, 0.4)], depends_on=[] if callee_errors is None else ["ledger"])
     deploy(stage, "v1.1.0", -25.5)
+
+    assert stage.http.get("/watch/shop").json()["verdict"] == verdict
+
+
+def test_failures_that_a_callee_explained_do_not_count_when_its_calls_cannot_be_read(stage, monkeypatch):
+    stage.service("ledger", errors=[(0, 9, 1.0)], history=90, until=20)
+    stage.service("shop", errors=[(0, 9, 1.0)], history=90, until=20, depends_on=["ledger"])
+    deploy(stage, "v1.1.0", 0)
+    stage.wait(4, sweep)
+    assert "the trouble starts in ledger" in stage.http.get("/watch/shop").json()["reason"]
+
+    def unavailable(*_):
+        raise Unavailable("Prometheus did not answer.")
+
+    monkeypatch.setattr(cause_readings, "read_service", unavailable)
+    stage.wait(9, sweep)
+
+    assert not cards(stage)
+
+
+@pytest.mark.parametrize(("own_failures_end", "verdict"), [(4, "wait"), (20, "bad")])
+def test_only_failures_that_outlast_a_callees_count_against_a_deploy(stage, own_failures_end, verdict):
+    stage.service("ledger", errors=[(0, 4, 1.0)], history=90, until=20)
+    stage.service("shop", errors=[(0, own_failures_end, 1.0)], history=90, until=20, depends_on=["ledger"])
+    deploy(stage, "v1.1.0", 0)
+
+    stage.wait(9, sweep)
 
     assert stage.http.get("/watch/shop").json()["verdict"] == verdict
 
@@ -315,6 +343,18 @@ def test_with_no_old_version_left_an_order_is_firm_only_if_the_first_requests_fa
     [card] = cards(stage)
     assert f"Do now: {verb} shop from v1.1.0" in card.text
     assert ("may be a dependency" in card.text) == bool(clean_seconds)
+
+
+def test_a_deploy_that_served_cleanly_for_most_of_a_minute_is_not_blamed_for_what_failed_then(stage):
+    replaced_at_once(stage, clean_seconds=45)
+
+    stage.wait(3, sweep)
+
+    assert not cards(stage)
+    assert (
+        "fails 15% of requests, but it first ran well for about"
+        in stage.http.get("/watch/shop").json()["reason"]
+    )
 
 
 def test_a_bad_verdict_says_when_no_earlier_deploy_shows_how_the_service_warms_up(stage):

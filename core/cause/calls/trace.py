@@ -91,7 +91,8 @@ class Trace:
         """Whether the service is slower, or something that it calls is in a clearly bad way."""
         origin = self.candidates[0].service
         is_slow = self.excess(self.root).waiting or self.excess(origin).slowdown > MARKED_SLOWDOWN
-        return bool(is_slow or self.signs.get(origin))
+        fails_in_callee = origin != self.root and self.excess(self.root).failures
+        return bool(is_slow or fails_in_callee or self.signs.get(origin))
 
     def counts_errors(self, service: str) -> bool:
         """Whether a service's own SLI shows it failing."""
