@@ -28,7 +28,7 @@ _SOON_IN_ONE_PLACE = 120  # a deploy goes everywhere, so for a fault in one plac
 _QUICKEST_LEAK = 15 * 60  # how long a gradual rise may have gone unseen, at least and at most
 _SLOWEST_LEAK = 90 * 60
 _LASTED = 3600  # a version that was replaced sooner may have been rolled back
-_CLEAN_AFTER_ROLLBACK = 60
+_CLEAN_AFTER_ROLLBACK = 30  # up to the onset, which is on average half a minute before the first errors
 _LONG_BEFORE = 6 * 3600  # of the deploys longer before the onset, only the last is judged
 
 _UNSEEN_SHARE = 0.25  # of the length of a gradual rise
@@ -128,7 +128,7 @@ def _choose(findings: Mapping[Deploy, DeployFinding], began: float, deploys: Seq
     if not guilty:
         return None, ruled_out
     finding = findings[guilty]
-    is_undone = back and same_version(deploys[-1].version, back) and not finding.still_serves
+    rollback = _rollback_of(guilty, back, deploys) if back and not finding.still_serves else None
     suspect = Suspect(
         service=guilty.service,
         change=guilty,
@@ -138,10 +138,20 @@ def _choose(findings: Mapping[Deploy, DeployFinding], began: float, deploys: Seq
         ran_cleanly=finding.ran_cleanly,
         beside_old=finding.firm and finding.old_still_serves,
         roll_back_to=back,
-        replaced_by=back if is_undone else None,
-        replaced_at=deploys[-1].at if is_undone else None,
+        replaced_by=back if rollback else None,
+        replaced_at=rollback.at if rollback else None,
     )
     return suspect, ruled_out
+
+
+def _rollback_of(guilty: Deploy, back: str, deploys: Sequence[Deploy]) -> Deploy | None:
+    """The last deploy of the version `back`, unless the guilty one has gone out again since."""
+    for deploy in reversed(deploys):
+        if same_version(deploy.version, guilty.version):
+            break
+        if same_version(deploy.version, back):
+            return deploy
+    return None
 
 
 def _unless_replaced(

@@ -1,6 +1,7 @@
 """Tell the same trouble coming and going from a new outage that follows an old one."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from datetime import datetime
 from itertools import pairwise
 from typing import NamedTuple, TypeVar
 
@@ -18,12 +19,11 @@ Events = TypeVar("Events", Counts, Breakdown)
 _QUIET = 0.15  # of the error ratio in a burst
 _COMPARABLE = 0.3  # of the same
 _TELLING_FAILURES = 10
-_TELLING_IN_ONE_BUCKET = 40  # among many minutes, one is quiet by chance
+_TELLING_IN_ONE_BUCKET = 40  # among many minutes, one is quiet by chance, but hardly the one beside a change
 _OUTAGE = 3  # times the error ratio in a lull
 _RECENT_OUTAGES = 3 * 3600  # seconds
 _SHARED = 0.5  # two bursts are alike if this share of their failures falls on the same traffic
 _BEYOND_CHANCE = 5  # a log-likelihood ratio, to which each value of a label adds 1
-_FLAPPING = 3  # bursts; by then a change between two of them is a coincidence
 _CHANGE_SLACK = 120  # seconds around a lull in which a change may have ended one burst or begun the next
 
 
@@ -34,12 +34,13 @@ class Burst(NamedTuple):
     end: float
 
 
-def find_bursts(counts: Counts, onset: Onset) -> list[Burst]:
+def find_bursts(counts: Counts, onset: Onset, change_times: Sequence[datetime] = ()) -> list[Burst]:
     """The trouble since an onset, cut at each lull. Levels are too coarse for this when history is short."""
     buckets = Buckets.of(counts)
     first = int(np.searchsorted(buckets.ends, onset.at, "right"))
     bad, total = buckets.bad[first:], buckets.total[first:]
-    raised = buckets.ends[first:] <= onset.raised[-1].end
+    starts, ends = buckets.starts[first:], buckets.ends[first:]
+    raised = ends <= onset.raised[-1].end
     is_high = bad > total * _QUIET * ratio(bad @ raised, total @ raised)
 
     def is_lull(earlier: slice, later: slice) -> bool:
@@ -47,7 +48,10 @@ def find_bursts(counts: Counts, onset: Onset) -> list[Burst]:
         expected = (
             min(ratio(bad[run].sum(), total[run].sum()) for run in (earlier, later)) * total[between].sum()
         )
-        least = _TELLING_FAILURES if between.stop - between.start > 1 else _TELLING_IN_ONE_BUCKET
+        may_be_chance = between.stop - between.start == 1 and not any(
+            starts[earlier.stop - 1] < at.timestamp() < ends[later.start] for at in change_times
+        )
+        least = _TELLING_IN_ONE_BUCKET if may_be_chance else _TELLING_FAILURES
         return bool(expected >= least and bad[between].sum() < _QUIET * expected)
 
     runs: list[slice] = []
@@ -60,7 +64,6 @@ def find_bursts(counts: Counts, onset: Onset) -> list[Burst]:
         ):
             continue
         runs.append(slice(runs.pop().start, stop) if runs and not is_lull(runs[-1], run) else run)
-    starts, ends = buckets.starts[first:], buckets.ends[first:]
     bursts = [Burst(float(starts[run.start]), float(ends[run.stop - 1])) for run in runs]
     return bursts if len(bursts) > 1 else [Burst(onset.at, onset.raised[-1].end)]
 
@@ -77,11 +80,12 @@ def lull_after_other_outage(
     """The lull after the latest burst that would pass for the start of the present trouble, and is not."""
     if not (readings.counts and (onset := find_onset(readings.counts))):
         return None
-    bursts = find_bursts(readings.counts, onset)
+    bursts = find_bursts(readings.counts, onset, readings.change_times)
     present = bursts[-1]
+    # If errors also come and go with no change, a change between two bursts is a coincidence.
+    follows_changes = all(_changed_between(readings, *pair) for pair in pairwise(bursts))
     for burst, following in reversed([*pairwise(bursts)]):
-        changed = len(bursts) < _FLAPPING and _changed_between(readings, burst, present)
-        if changed or _fail_apart(readings.breakdown, burst, present) or starts_elsewhere(burst):
+        if follows_changes or _fail_apart(readings.breakdown, burst, present) or starts_elsewhere(burst):
             return Burst(burst.end, following.start)
     return None
 
@@ -93,8 +97,13 @@ def without_outages_before(readings: CauseReadings, lull: Burst) -> CauseReading
         bad, total = (np.nansum(np.atleast_2d(side), axis=0) for side in (events.bad, events.total))
         starts, ends = events.edges[:-1], events.edges[1:]
         in_lull = (ends > lull.start) & (starts < lull.end)
-        normal = np.median(ratio(bad, total)[in_lull]) * total if in_lull.any() else 0
-        outage = (ends > lull.start - _RECENT_OUTAGES) & (ends <= lull.end) & (bad > _OUTAGE * normal)
+        recent = (ends > lull.start - _RECENT_OUTAGES) & (ends <= lull.end)
+        ratios = ratio(bad, total)
+        quiet = np.median(ratios[in_lull]) if in_lull.any() else 0
+        if in_lull.sum() == 1:  # a lone bucket may hold the tail of the outage
+            quiet = min(quiet, np.quantile(ratios[recent | in_lull], 0.25))
+        normal = quiet * total
+        outage = recent & (bad > _OUTAGE * normal)
         return events.replace(bad=events.bad * np.where(outage, ratio(normal, bad), 1))
 
     counts, breakdown = readings.counts, readings.breakdown

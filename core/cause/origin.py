@@ -18,6 +18,7 @@ from core.cause.suspect import RuledOut, Sign, Suspect
 from core.cause.suspects import ServiceFacts, find_suspects
 from core.changes.deploy import Deploy
 from core.common.model import moment
+from core.slo.labels import REPLICA_LABELS, is_one_of
 from core.slo.slo import Slo
 
 _SAME_ONSET = 180  # seconds; a callee's own errors that began further from ours are another matter
@@ -58,6 +59,8 @@ def explain(slo: Slo, readings: CauseReadings) -> Cause | None:
             found_bad=history.found_bad,
             was_bad=history.was_bad,
             counts=readings.counts,
+            is_on_one_replica=len(judged.slices) == 1
+            and any(is_one_of(label, REPLICA_LABELS) for label in judged.slices[0].labels),
             surge=find_surge(trace, service) if trace else "",
         )
 

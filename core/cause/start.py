@@ -26,7 +26,7 @@ def find_start(service: str, readings: CauseReadings) -> Start:
     now = readings.at.timestamp()
     since = readings.since.timestamp() if readings.since else None
     onset = readings.counts and find_onset(readings.counts)
-    bursts = find_bursts(readings.counts, onset) if readings.counts and onset else []
+    bursts = find_bursts(readings.counts, onset, readings.change_times) if readings.counts and onset else []
     if onset and (since is None or bursts[-1].end > since):
         *earlier, burst = bursts
         start = burst.start if earlier else onset.at - onset.blur

@@ -7,7 +7,7 @@ from core.budgets.counts import Counts
 from core.cause.deploy import ONSET_SLACK, SOON, before, span
 from core.cause.rollout import WITH_THE_ROLLOUT
 from core.cause.suspect import RuledOut, Sign, Suspect
-from core.cause.undone import is_outlived
+from core.cause.undone import is_outlived, is_remedy
 from core.changes.change import AnyChange, Change
 from core.changes.deploy import Deploy
 from core.changes.judgement import Judgement, replacements
@@ -33,6 +33,7 @@ class ServiceFacts:
     found_bad: Sequence[Judgement] = ()
     was_bad: Sequence[Judgement] = ()
     counts: Counts | None = None  # of the service that was asked about, which may be a caller
+    is_on_one_replica: bool = False  # its errors are, while a flag or a config reaches them all
     surge: str = ""  # a sentence, if it has far more traffic than before
 
 
@@ -57,7 +58,9 @@ def _other_changes(facts: ServiceFacts) -> Iterator[Suspect]:
             service=facts.service,
             change=change,
             basis="timing",
-            firm=_came_within(_AT_ONCE, change, onset) and change.kind != "restart",
+            firm=_came_within(_AT_ONCE, change, onset)
+            and change.kind != "restart"
+            and not facts.is_on_one_replica,
             why=f"It came {before(lag)} the trouble.",
             replaced_by=change.name if again else None,
             replaced_at=again[0].at if again else None,
@@ -101,7 +104,7 @@ FINDERS: list[Callable[[ServiceFacts], Iterator[Suspect]]] = [_deploy, _other_ch
 
 def find_suspects(facts: ServiceFacts) -> tuple[list[Suspect], list[RuledOut]]:
     """The likeliest first: a version that fails alone, the last change before the onset, then the state."""
-    suspects = [suspect for find in FINDERS for suspect in find(facts)]
+    suspects = [suspect for find in FINDERS for suspect in find(facts) if not _is_spared(suspect, facts)]
     states = [suspect for suspect in suspects if not suspect.change]
     onset, ruled_out = facts.onset or 0, list(facts.ruled_out)
     cleared = [
@@ -132,6 +135,13 @@ def find_suspects(facts: ServiceFacts) -> tuple[list[Suspect], list[RuledOut]]:
             why = f"It ran cleanly for {span(_time(best) - _time(change))} before {best.name} changed."
             ruled_out.insert(0, RuledOut(deploy=change, why=why))
     return [changes[best].replace(firm=changes[best].firm and not rivals), *rivals, *states], ruled_out
+
+
+def _is_spared(suspect: Suspect, facts: ServiceFacts) -> bool:
+    """Timing alone never blames the undoing of a harmful change."""
+    if not suspect.change or suspect.basis != "timing":
+        return False
+    return is_remedy(suspect.change, facts.changes, facts.was_bad, facts.counts)
 
 
 def _is_certain(change: AnyChange | None) -> bool:

@@ -1,16 +1,23 @@
 """A rollback is an experiment: errors that outlive it clear the change that was undone."""
 
+from collections.abc import Sequence
+
 import numpy as np
 
 from core.budgets.counts import Counts
+from core.budgets.likelihood import Mask
 from core.cause.suspect import Suspect
+from core.changes.change import AnyChange, Change
 from core.changes.deploy import Deploy
+from core.changes.judgement import Judgement, replacements
+from core.changes.merge import same_version
 
 # The seconds that undoing a change may take to reach every replica.
 _ROLLBACK_TIME = 150
 _REVERSAL_TIME = 45
 _TELLING_FAILURES = 10
 _UNCHANGED = 0.5  # of the error ratio before it was undone
+_CLEAN = 0.2  # of the same
 _NOW = 90  # seconds
 
 
@@ -19,13 +26,48 @@ def is_outlived(suspect: Suspect, onset: float, counts: Counts) -> bool:
     if not suspect.replaced_at:
         return False
     undone_at, starts, ends = suspect.replaced_at.timestamp(), counts.edges[:-1], counts.edges[1:]
-    after = starts >= undone_at + (_ROLLBACK_TIME if isinstance(suspect.change, Deploy) else _REVERSAL_TIME)
-
-    def error_ratio(buckets: np.ndarray) -> float:
-        return float(np.nansum(counts.bad[buckets]) / max(np.nansum(counts.total[buckets]), 1))
-
+    after = starts >= undone_at + _time_to_undo(suspect.change)
     if np.nansum(counts.bad[after]) < _TELLING_FAILURES:
         return False
-    before = error_ratio((ends > onset) & (starts < undone_at))
     # Errors that come back after a clean spell are another outage.
-    return min(error_ratio(after), error_ratio(after & (ends > ends[-1] - _NOW))) > _UNCHANGED * before
+    if _stopped_them(undone_at, onset, suspect.change, counts):
+        return False
+    before = _error_ratio(counts, (ends > onset) & (starts < undone_at))
+    lately = after & (ends > ends[-1] - _NOW)
+    return min(_error_ratio(counts, after), _error_ratio(counts, lately)) > _UNCHANGED * before
+
+
+def is_remedy(
+    change: AnyChange, log: Sequence[Change], was_bad: Sequence[Judgement], counts: Counts | None
+) -> bool:
+    """Whether it undid a harmful change, so that undoing it in turn would bring the harm back."""
+    harmful = [bad.change for bad in was_bad if bad.change and bad.change.at < change.at]
+    if isinstance(change, Deploy):
+        return any(
+            isinstance(bad, Deploy)
+            and same_version(bad.version, change.replaces or "")
+            and same_version(change.version, bad.replaces or "")
+            for bad in harmful
+        )
+    undone = next((earlier for earlier in log if replacements(earlier, log)[:1] == [change]), None)
+    if not undone:
+        return False
+    return undone in harmful or bool(
+        counts and _stopped_them(change.at.timestamp(), undone.at.timestamp(), undone, counts)
+    )
+
+
+def _stopped_them(undone_at: float, onset: float, change: AnyChange | None, counts: Counts) -> bool:
+    """Whether the errors since the onset gave way to a clean bucket once the change had been undone."""
+    starts, ends = counts.edges[:-1], counts.edges[1:]
+    expected = counts.total * _error_ratio(counts, (ends > onset) & (starts < undone_at))
+    is_clean = (expected >= _TELLING_FAILURES) & (counts.bad < _CLEAN * expected)
+    return bool(is_clean[(ends > undone_at) & (starts < undone_at + _time_to_undo(change))].any())
+
+
+def _time_to_undo(change: AnyChange | None) -> float:
+    return _ROLLBACK_TIME if isinstance(change, Deploy) else _REVERSAL_TIME
+
+
+def _error_ratio(counts: Counts, buckets: Mask) -> float:
+    return float(np.nansum(counts.bad[buckets]) / max(np.nansum(counts.total[buckets]), 1))

@@ -103,5 +103,7 @@ def _freeze(slo: Slo, evidence: Evidence) -> str | None:
     # A pace that was held before the errors began is not the deploy's.
     young = cause.onset and evidence.at - cause.onset < slo.policy.pace_held
     if burning_fast(slo, budget) or (budget.days_at_held_pace is not None and not young):
-        return "a deploy will spend the whole budget at this pace"
+        if cause.suspect and cause.suspect.firm:
+            return "a deploy will spend the whole budget at this pace"
+        return "a deploy may be the cause, and this pace will spend the whole budget"
     return None
