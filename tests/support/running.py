@@ -64,7 +64,8 @@ class Running:
         command = [BURNBOT, *words]
         with NamedTemporaryFile("r") as out, NamedTemporaryFile("r") as err:
             code = self.popen(command, cwd=self.home, env=self.environment, stdout=out, stderr=err).wait()
-            return subprocess.CompletedProcess(command, code, out.read(), err.read())
+            printed, errors = (Path(file.name).read_text() for file in (out, err))
+            return subprocess.CompletedProcess(command, code, printed, errors)
 
     def _ready(self):
         assert self.process.poll() is None, self.log.read_text()
