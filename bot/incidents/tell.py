@@ -13,7 +13,7 @@ from bot.render import markdown
 from bot.render.document import Document
 from bot.slack import outbox
 from core.incidents.incident import Incident
-from core.incidents.lifecycle import COUNTED_WITHIN
+from core.incidents.schedule import COUNTED_WITHIN
 
 
 def about_lead(env: Env, card: Card) -> None:

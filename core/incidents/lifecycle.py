@@ -1,22 +1,22 @@
-"""An incident's life: which alerts belong to it, when it is read again, and when to notify again."""
+"""An incident's life: which alerts belong to it, whether it is over, and when to notify again."""
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from typing import NamedTuple
 
-from core.common.model import DAY, HOUR, MINUTE
+from core.common.model import HOUR, MINUTE
 from core.incidents import outage, phases
 from core.incidents.alert import Alert, firing
 from core.incidents.finding import finding_of
-from core.incidents.incident import PHASE_NAMES, Event, Incident, Notice, Progress
+from core.incidents.incident import Event, Incident, Notice, Progress
 from core.incidents.outage import Member
 from core.incidents.phases import STEADY_AFTER
+from core.incidents.schedule import COUNTED_WITHIN, next_triage
+from core.incidents.timeline import new_events
 from core.slo.slo import worst
 from core.triage.bundle import Bundle
 
 NEW_INCIDENT_AFTER = HOUR
-COUNTED_WITHIN = 2 * MINUTE  # by then, the requests since a recovery show it if they ever will
-_STALE_AFTER = 7 * DAY
 # Services are scraped at different moments, so a caller's counts can be this far behind or ahead.
 _CALLERS_LAG = timedelta(seconds=75)
 _CALLEES_LAG = timedelta(seconds=30)
@@ -45,7 +45,7 @@ class Effects(NamedTuple):
 def needs_triage(incident: Incident, alerts: Sequence[Alert], now: datetime, afresh: bool = False) -> bool:
     if incident.closed_at or _is_over(incident, alerts, now):
         return False
-    due_at = _next_triage(incident)
+    due_at = next_triage(incident)
     return afresh or incident.progress.heard != phases.digest(alerts, now) or bool(due_at and due_at <= now)
 
 
@@ -80,11 +80,11 @@ def step(
     ended = incident.closed_at or is_followed or (not incident.current and after.phase == "recovered")
     outlasting = firing(alerts, now) if ended else []
     return incident, Effects(
-        events=_events(before, after, alerts, shown and shown.bundle) if after != before else {},
+        events=new_events(before, after, alerts, shown and shown.bundle) if after != before else {},
         late=[] if incident.current else _newly_firing(before, alerts, now),
         outlasting=outlasting,
         next_outage=outlasting if is_followed else [],
-        due_at=now + MINUTE if outlasting else _next_triage(incident),
+        due_at=now + MINUTE if outlasting else next_triage(incident),
     )
 
 
@@ -271,50 +271,3 @@ def _is_revised(before: Progress, after: Progress) -> bool:
     """A suspect that has been undone already gives nobody anything new to do."""
     was, now = before.announced, after.finding
     return bool(was and now and not now.undone and (was.origin, was.change) != (now.origin, now.change))
-
-
-def _next_triage(incident: Incident) -> datetime | None:
-    progress = incident.progress
-    if not progress.triaged_at or not incident.current:
-        return None
-    if progress.phase == "recovered":
-        # The watch's alert clears at a rollback, sooner than a count can show that it worked.
-        is_fresh = progress.quiet_since and progress.triaged_at - progress.quiet_since < COUNTED_WITHIN
-        if not (is_fresh and progress.finding and progress.finding.change):
-            return None
-    age = progress.triaged_at - incident.opened_at
-    if progress.phase == "unconfirmed" and (not incident.slo or age > _STALE_AFTER):
-        return None
-    return progress.triaged_at + _interval(incident, age)
-
-
-def _interval(incident: Incident, age: timedelta) -> timedelta:
-    progress, finding = incident.progress, incident.progress.finding
-    # Someone may be undoing the change right now, and the order has to go when they have.
-    has_order = progress.is_failing and finding and finding.change and not finding.undone
-    if age < HOUR and (has_order or not incident.in_storm):
-        lacks_origin = progress.is_failing and finding and finding.calls_unread
-        is_urgent = progress.doubted_since or lacks_origin or (has_order and not incident.part_of)
-        return MINUTE / 4 if is_urgent else MINUTE / 2
-    if progress.severity == "page" or progress.phase in ("flapping", "easing") or age < HOUR:
-        return MINUTE
-    return HOUR if age > _STALE_AFTER else 5 * MINUTE
-
-
-def _events(
-    before: Progress, after: Progress, alerts: Sequence[Alert], bundle: Bundle | None
-) -> dict[str, Event]:
-    events = {}
-    for alert in alerts:
-        fired = f"{alert.name} fired ({alert.severity})"
-        events[alert.key] = Event(at=alert.starts_at, kind="alert", text=fired)
-        if alert.ended_at:
-            events[f"{alert.key}/ended"] = Event(
-                at=alert.ended_at, kind="alert", text=f"{alert.name} cleared"
-            )
-    new_verdict = after.phase == "firing" and after.severity != before.severity
-    if after.triaged_at and (new_verdict or after.phase != before.phase):
-        verdict = f"Verdict: {after.severity}" + (f", {bundle.verdict.reason}" if bundle else "")
-        text = verdict if after.phase == "firing" else PHASE_NAMES[after.phase].capitalize()
-        events[f"after/{before.triaged_at}"] = Event(at=after.triaged_at, kind="phase", text=text)
-    return events
