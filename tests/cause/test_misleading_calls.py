@@ -150,6 +150,13 @@ def test_a_surge_of_traffic_is_named_and_makes_timing_no_proof(fleet, watch_says
     assert "5x its usual traffic" in terminal.render([cause_view.why(shop.triage().evidence.cause, NOW)])
 
 
+def test_traffic_with_no_normal_to_compare_with_is_no_surge(fleet):
+    shop = fleet()
+    shop["web"].fails, shop["web"].visitors = 0.3 * during(), np.where(during(ONSET - 4), 20, 0)
+
+    assert "usual traffic" not in terminal.render([cause_view.why(shop.triage().evidence.cause, NOW)])
+
+
 @pytest.mark.parametrize("kind", ["deploy", "flag"])
 def test_a_change_after_the_first_minute_of_errors_gets_no_firm_order(fleet, kind):
     shop = fleet()

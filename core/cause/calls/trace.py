@@ -45,7 +45,7 @@ class Excess(NamedTuple):
     failures: float
     waiting: float
     slowdown: float
-    load: float  # times its normal traffic
+    load: float  # times its normal traffic; 1 if it had none
 
 
 class Trace:
@@ -134,11 +134,12 @@ class Trace:
         own = [self.served[service]] if service in self.served else []
         views = [own] if service == self.root else [own, self.inbound(service)]
         counted = self._requests(service)
+        normal_rate = sum(rise.normal_rate for rise in counted)
         return Excess(
             failures=max(sum(rise.excess_failures for rise in view) for view in views),
             waiting=max(sum(rise.excess_waiting for rise in view) for view in views),
             slowdown=max((rise.slowdown for view in views for rise in view), default=1),
-            load=ratio(sum(rise.rate for rise in counted), sum(rise.normal_rate for rise in counted)),
+            load=sum(rise.rate for rise in counted) / normal_rate if normal_rate else 1,
         )
 
     def may_be_the_callers_doing(self, caller: str, callee: str, failing_ratio: float | None = None) -> bool:
