@@ -152,7 +152,7 @@ def test_a_surge_of_traffic_is_named_and_makes_timing_no_proof(fleet, watch_says
 
 def test_traffic_with_no_normal_to_compare_with_is_no_surge(fleet):
     shop = fleet()
-    shop["web"].fails, shop["web"].visitors = 0.3 * during(), np.where(during(ONSET - 4), 20, 0)
+    shop["web"].fails, shop["web"].visitors = 0.3 * during(), np.where(during(ONSET - 1), 20, 0)
 
     assert "usual traffic" not in terminal.render([cause_view.why(shop.triage().evidence.cause, NOW)])
 
