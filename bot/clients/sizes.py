@@ -14,8 +14,8 @@ _CHECKED_SERIES = 2000  # more may be counted by their rates, which must miss no
 class Size(NamedTuple):
     series: int
     samples_a_second: float
-    scrape_seconds: int = 0  # of most of the series; 0 if there are none
-    is_steady: bool = False  # none has more samples, as older ones do when most are new
+    scrape_seconds: int = 0  # of the series that hold most of the samples; 0 if there are none
+    is_steady: bool = False  # most series have that many samples, and none has more
 
     @property
     def steady_scrape_seconds(self) -> int:
@@ -48,12 +48,15 @@ class Sizes:
         return self._latest.get(selector, _Count()).size.series
 
     def _measure(self, selector: str, at: float) -> Size:
-        series_count = self._instant(promql.series_count(selector, _SECONDS), at)
-        samples = sum(float(labels["samples"]) * series for labels, series in series_count)
-        usual, _ = max(series_count, key=lambda sample: sample[1], default=({}, 0))
-        scrape_seconds = round(_SECONDS / float(usual["samples"])) if usual else 0
-        is_steady = all(int(labels["samples"]) <= int(usual["samples"]) + 1 for labels, _ in series_count)
-        series = int(sum(count for _, count in series_count))
+        answer = self._instant(promql.series_count(selector, _SECONDS), at)
+        series_with = {int(labels["samples"]): int(series) for labels, series in answer}
+        series, samples = sum(series_with.values()), sum(each * count for each, count in series_with.items())
+        # Series that have just begun or ended may be the majority, but they hold few of the samples.
+        usual = max(series_with, key=lambda each: each * series_with[each], default=0)
+        scrape_seconds = round(_SECONDS / usual) if usual else 0
+        is_steady = all(
+            each <= usual + 1 and count <= series_with[usual] for each, count in series_with.items()
+        )
         if is_steady and series > _CHECKED_SERIES:
             is_steady = not self._instant(promql.scraped_less_often(selector, scrape_seconds), at)
         return Size(series, samples / _SECONDS, scrape_seconds, is_steady)
