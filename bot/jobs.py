@@ -9,13 +9,15 @@ import time
 import uuid
 from collections import deque
 from collections.abc import Callable, Collection, Mapping
-from contextlib import nullcontext
+from concurrent.futures import Future, wait
+from contextlib import nullcontext, suppress
 from datetime import datetime, timedelta
 from functools import partial
 from math import inf
 from typing import Any, Concatenate
 
 from dbos import DBOS, DBOSPortableJSONSerializer, SetEnqueueOptions, SetWorkflowID, WorkflowStatus
+from dbos import error as dbos_errors
 
 from bot import metrics
 from bot.concurrency import begin
@@ -31,7 +33,6 @@ STUCK_AFTER = timedelta(minutes=2)
 _DEAD_AFTER = timedelta(seconds=15)
 _LONGEST_JOB = timedelta(minutes=30)
 _RETENTION = timedelta(hours=2)  # longer than any schedule's interval, so that a tick's id stays taken
-_STOP_SECONDS = 10  # for running jobs to finish
 _ATTEMPTS = 3
 _ATTEMPTS_WHILE_UNAVAILABLE = 120  # about two hours
 _FLOOD_WEBHOOKS = 10  # this many within _FLOOD_SECONDS are a flood
@@ -63,6 +64,7 @@ class Queue(Jobs):
         # With one id for SQLite's one server, a restart takes up its own jobs at once.
         self._replica = "only" if is_sqlite else uuid.uuid4().hex
         self._swept = swept if is_sqlite else ()
+        self._unstored: set[Future[None]] = set()  # the swept jobs that are running
         self._workers = _Workers()
         self._poll_seconds = 1.0 if is_sqlite else 0.25
         self._enqueued_at: dict[str, float] = {}  # calls that have not started yet
@@ -107,7 +109,7 @@ class Queue(Jobs):
             finally:
                 self._running.discard(job_id)
                 # The queue key is free only once this job's end is recorded, a moment from now.
-                threading.Timer(0.01, DBOS.wake_queue, [_queue(queue_key)]).start()
+                threading.Timer(0.01, _wake, [queue_key]).start()
 
         self._job = job
 
@@ -126,10 +128,13 @@ class Queue(Jobs):
             )
         self._launched.set()
 
-    def stop(self) -> None:
-        deadline = time.monotonic() + _STOP_SECONDS
-        DBOS.destroy(workflow_completion_timeout_sec=_STOP_SECONDS, destroy_registry=True)
-        self._workers.wait_until_idle(deadline - time.monotonic())
+    def stop(self, timeout: timedelta) -> None:
+        deadline = time.monotonic() + timeout.total_seconds()
+        # DBOS waits only for the jobs that it stored, and the others need it for as long as they run.
+        self._swept = ()
+        wait(self._unstored.copy(), timeout.total_seconds())
+        seconds_left = round(deadline - time.monotonic())
+        DBOS.destroy(workflow_completion_timeout_sec=seconds_left, destroy_registry=True)
 
     def enqueue(
         self,
@@ -146,7 +151,8 @@ class Queue(Jobs):
         needs_no_record = function in self._swept and not kwargs  # the sweep knows nothing of options
         try:
             if needs_no_record and self._workers.take_if_free(queue_key):
-                begin(partial(self._run, queue_key, call, attempt=1))
+                self._unstored.add(job := begin(partial(self._run, queue_key, call, attempt=1)))
+                job.add_done_callback(self._unstored.discard)
             else:
                 self._push(queue_key, call)
         except BaseException:
@@ -247,7 +253,7 @@ class Queue(Jobs):
         options = SetEnqueueOptions(queue_partition_key=queue_key[:200], delay_seconds=delay)
         with options, SetWorkflowID(job_id) if job_id else nullcontext():
             DBOS.enqueue_workflow(_queue(queue_key), self._job, queue_key, call, attempt)
-        DBOS.wake_queue(_queue(queue_key))
+        _wake(queue_key)
 
     def _run(self, queue_key: str, call: str, attempt: int) -> None:
         """Call it with a worker taken for the queue key."""
@@ -315,10 +321,6 @@ class _Workers:
             self._taken.remove(queue_key)
             self._changed.notify_all()
 
-    def wait_until_idle(self, timeout: float) -> None:
-        with self._changed:
-            self._changed.wait_for(lambda: not self._taken, timeout)
-
     def _is_free(self, queue_key: str) -> bool:
         queue = _queue(queue_key)
         return (
@@ -333,6 +335,11 @@ def _describe(call: str) -> str:
 
 def _jobs(**filters: Any) -> list[WorkflowStatus]:
     return DBOS.list_workflows(load_input=False, load_output=False, **filters)
+
+
+def _wake(queue_key: str) -> None:
+    with suppress(dbos_errors.DBOSException):  # the queue has just stopped
+        DBOS.wake_queue(_queue(queue_key))
 
 
 def _queue(queue_key: str) -> str:

@@ -5,6 +5,7 @@ import logging
 import os
 import signal
 import socket
+from datetime import timedelta
 
 import uvicorn
 
@@ -14,6 +15,7 @@ from bot.http import is_loopback
 from core.common.errors import Refused
 
 log = logging.getLogger(__name__)
+_STOP_TIMEOUT = timedelta(seconds=10)  # for running jobs to finish
 
 
 def serve(*, host: str = "127.0.0.1", port: int = 8080, config: ConfigPath = DEFAULT_CONFIG) -> None:
@@ -44,7 +46,7 @@ def serve(*, host: str = "127.0.0.1", port: int = 8080, config: ConfigPath = DEF
         (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET, backlog=2048
     )
     listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)  # or each answer waits 40 ms for an ACK
-    with listener, server.working(env) as app:
+    with listener, server.working(env, _STOP_TIMEOUT) as app:
         # uvicorn stops on a signal and then raises it again, which would cut short the jobs' own stop.
         for stop in (signal.SIGTERM, signal.SIGINT):
             signal.signal(stop, lambda *_: None)

@@ -3,7 +3,8 @@
 import logging
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager
-from datetime import UTC
+from datetime import UTC, timedelta
+from threading import Thread
 
 from apscheduler.schedulers.background import BackgroundScheduler
 from sqlalchemy.exc import SQLAlchemyError
@@ -51,8 +52,11 @@ def http_app(env: Env) -> Starlette:
 
 
 @contextmanager
-def working(env: Env) -> Iterator[Starlette]:
-    """The whole bot. Jobs, schedules and Slack's socket run until the block ends."""
+def working(env: Env, stop_timeout: timedelta) -> Iterator[Starlette]:
+    """The whole bot. Jobs, schedules and Slack's socket run until the block ends.
+
+    A job that outlasts `stop_timeout` runs on without its queue, so the caller must then end the process.
+    """
     with ExitStack() as running:
         running.enter_context(database.one_server_only(env.db))
         env.jobs = queue = Queue(env, app.JOBS, upkeep.SWEPT, upkeep.give_up)
@@ -60,8 +64,9 @@ def working(env: Env) -> Iterator[Starlette]:
         http.router.routes += Health(env, queue).routes()
         upkeep.resume(env)
         queue.start()
-        running.callback(queue.stop)
+        running.callback(queue.stop, stop_timeout)
         running.callback(_schedule(env, queue).shutdown, wait=False)
+        Thread(target=dashboard_routes.warm, args=[env], daemon=True).start()
         if env.slack and (token := env.secrets.slack_app_token):
             running.enter_context(connect.socket(app.SLACK.build(env), token.get_secret_value()))
         yield http
@@ -93,7 +98,6 @@ def _schedule(env: Env, queue: Queue) -> BackgroundScheduler:
     scheduler.add_job(upkeep.sweep, args=[env], seconds=1, **at_once)
     scheduler.add_job(queue.beat, seconds=HEARTBEAT.total_seconds(), **at_once)
     scheduler.add_job(queue.prune, "interval", minutes=5)
-    scheduler.add_job(dashboard_routes.warm, args=[env])
     scheduler.add_job(tuning.return_freed_memory, "interval", seconds=10)
     scheduler.start()
     return scheduler

@@ -21,7 +21,7 @@ from bot.demo.agent import AGENT
 from bot.demo.sample import SampleMonth
 from bot.env import Env
 from core.common.errors import Unavailable
-from core.common.model import MINUTE
+from core.common.model import HOUR, MINUTE
 from core.slo.rules import rule_groups
 
 T = TypeVar("T")
@@ -66,7 +66,8 @@ class Stack:
         return self.sample.write(self._prometheus, self.now() + _WRITTEN_AHEAD)
 
     def serve(self) -> None:
-        app = self._running.enter_context(server.working(self.env))
+        # However slow the machine, the jobs end before their Prometheus and their folder are taken away.
+        app = self._running.enter_context(server.working(self.env, stop_timeout=HOUR))
         self._running.enter_context(
             _in_a_thread(uvicorn.Config(app, log_config=None, lifespan="off"), self._listener)
         )

@@ -11,7 +11,7 @@ import pytest
 from dbos import DBOS
 from starlette.testclient import TestClient
 
-from bot import server
+from bot import app, server, upkeep
 from core.common.model import HOUR, MINUTE
 from tests.support.running import eventually
 from tests.support.stage import webhook
@@ -26,7 +26,10 @@ def test_health_fails_while_workers_are_stuck_and_metrics_say_how_things_go(stag
     env.now, env.sleep = lambda: datetime.now(UTC) + ahead[0], lambda _: released.wait()
     stage.slack.fail(429, on="chat.postMessage")  # the worker then sleeps, and is not let wake
 
-    with server.working(env) as app, TestClient(app, base_url="http://localhost") as http:
+    with (
+        server.working(env, stop_timeout=MINUTE) as served,
+        TestClient(served, base_url="http://localhost") as http,
+    ):
         try:
             http.post("/alerts", json=webhook([{"service": "billing-api"}], stage.now))
             eventually(lambda: stage.slack.requests)
@@ -46,6 +49,31 @@ def test_health_fails_while_workers_are_stuck_and_metrics_say_how_things_go(stag
     assert re.search(r"burnbot_alert_to_card_seconds_count [1-9]", exposed)
     assert 'burnbot_queue_depth{queue="triage"}' in exposed
     assert all(f"\n{name} " in exposed for name in re.findall(r"burnbot_\w+", RULES.read_text()))
+
+
+@pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
+@pytest.mark.parametrize("is_stored", [True, False])
+def test_a_stop_waits_for_a_running_job_which_can_still_enqueue(stage, monkeypatch, is_stored):
+    started, released, ended = (threading.Event() for _ in range(3))
+
+    def slow(env):
+        started.set()
+        released.wait()
+        env.jobs.enqueue("other", upkeep.prune)
+        ended.set()
+
+    stage.use_real_time()
+    stage.service(history=60, until=0)
+    monkeypatch.setitem(app.JOBS, "slow", slow)
+    monkeypatch.setattr(app, "SCHEDULES", {})
+    monkeypatch.setattr(upkeep, "SWEPT", [] if is_stored else [slow])
+
+    with server.working(stage.env, stop_timeout=HOUR):
+        stage.env.jobs.enqueue("slow", slow)
+        assert started.wait(60)
+        threading.Timer(2, released.set).start()  # an idle DBOS stops after one second
+
+    assert ended.is_set()
 
 
 @pytest.mark.parametrize(
