@@ -9,6 +9,7 @@ from core.budgets.counts import Counts
 from core.budgets.likelihood import Floats, dispersion, log_likelihood_ratio, lower_quartile
 
 LEAST_CHANGE = 1.2  # heavy traffic makes any change significant; a smaller factor than this is none
+_BUCKETS_TO_SHOW_BURSTS = 3  # for each multiple of the binomial variance
 _CUT_EVIDENCE = 2
 _CUT_PER_PLACE = 1.5  # times the logarithm of the number of places to cut
 
@@ -51,7 +52,15 @@ class Buckets:
             first = np.flatnonzero(np.r_[True, ~spread])
             starts, ends = starts[first], ends[np.r_[~spread, True]]
             bad, total = np.add.reduceat(bad, first), np.add.reduceat(total, first)
-        return cls(starts, ends, bad, total, dispersion(bad, total))
+        burstiness = dispersion(bad, total)
+        # Clean buckets show no variance, so in a short history only the steps of outages would pass for it.
+        if (bad < 1).any():
+            burstiness = min(burstiness, max(1, len(total) / _BUCKETS_TO_SHOW_BURSTS))
+        return cls(starts, ends, bad, total, burstiness)
+
+    def since(self, start: float) -> "Buckets":
+        kept = self.ends > start
+        return Buckets(self.starts[kept], self.ends[kept], self.bad[kept], self.total[kept], self.dispersion)
 
     @property
     def threshold(self) -> float:

@@ -41,6 +41,7 @@ class Origin(Model):
     is_all_down: bool = False  # the sign `down` is about every replica, not only some
     has_surge: bool = False  # it has far more traffic than before
     calls_known: bool = False  # what the origin calls was checked and is well; if not, it may be further down
+    has_calls: bool = False  # some metric shows what the origin calls
     calls_unread: bool = False  # the search stopped here only because reading the calls failed
     doubt: str = ""  # a sentence, if a caller on the path may be failing for a reason of its own
     failing_calls: str = ""  # a sentence, if one of its own callees fails enough to be the cause instead

@@ -33,6 +33,7 @@ _LONG_BEFORE = 6 * 3600  # of the deploys longer before the onset, only the last
 
 _UNSEEN_SHARE = 0.25  # of the length of a gradual rise
 _FEW_FAILURES = 4  # chance spares so many 1 time in 50
+_FAILURES_OF_A_FEW_REPLICAS = 30  # enough to show a fault, though it may have reached only some replicas
 _LAST_BUCKETS = 2
 _MOST_JUDGED = 12
 _MOST_LISTED = 4
@@ -59,8 +60,9 @@ def blame_deploy(anomaly: Anomaly, deploys: Sequence[Deploy]) -> Judged:
         rollout = find_rollout(anomaly.traffic, deploy, deploys)
         comparison = VersionComparison(anomaly, rollout) if rollout else None
         finding = _judge(anomaly, deploy, comparison, deploys)
-        if finding.basis and not finding.firm and comparison and comparison.ran_cleanly:
-            clean = span(began - comparison.rollout.start)
+        ran_cleanly = comparison.ran_cleanly if comparison else _ran_cleanly(anomaly, deploy)
+        if finding.basis and not finding.firm and ran_cleanly:
+            clean = span(began - (rollout.start if rollout else _deploy_time(deploy)))
             why = f"{finding.why} It first served this traffic cleanly for {clean}."
             finding = replace(finding, why=why, ran_cleanly=True)
         findings[deploy] = replace(
@@ -70,6 +72,16 @@ def blame_deploy(anomaly: Anomaly, deploys: Sequence[Deploy]) -> Judged:
             old_still_serves=bool(rollout and rollout.old @ lately),
         )
     return _choose(findings, began, deploys)
+
+
+def _ran_cleanly(anomaly: Anomaly, deploy: Deploy) -> bool:
+    """Where requests carry no version. Only the process's own word shows that a version was running."""
+    if deploy.source != "build info" or not anomaly.onset or anomaly.onset.gradual:
+        return False
+    traffic = anomaly.traffic
+    rows, since = traffic.table.rows(*anomaly.slices), traffic.ends > anomaly.onset.at
+    between = anomaly.events(rows, (traffic.starts >= _deploy_time(deploy)) & ~since)
+    return between.spared(anomaly.events(rows, since).rate, _FAILURES_OF_A_FEW_REPLICAS)
 
 
 def blame_by_time(began: float, deploys: Sequence[Deploy]) -> Judged:

@@ -9,8 +9,9 @@ import numpy as np
 
 from core.budgets.counts import Breakdown, Counts
 from core.budgets.levels import Buckets
-from core.budgets.likelihood import Floats, log_likelihood_ratio, ratio, true_runs
-from core.cause.onset import Onset, find_onset
+from core.budgets.likelihood import Floats, Mask, log_likelihood_ratio, ratio, true_runs
+from core.cause.deploy import ONSET_SLACK, SOON
+from core.cause.onset import RECENT, Onset, find_onset
 from core.cause.readings import CauseReadings
 from core.cause.traffic import Traffic, summed
 
@@ -18,9 +19,13 @@ Events = TypeVar("Events", Counts, Breakdown)
 
 _QUIET = 0.15  # of the error ratio in a burst
 _COMPARABLE = 0.3  # of the same
+_NEGLIGIBLE = 0.01  # of the same
+_FEWEST_FAILURES = 5  # in a burst
 _TELLING_FAILURES = 10
-_TELLING_IN_ONE_BUCKET = 40  # among many minutes, one is quiet by chance, but hardly the one beside a change
+_TELLING_IN_ONE_BUCKET = 25  # among many minutes, one is quiet by chance, but hardly the one beside a change
+_OUTAGE_FAILURES = 25
 _OUTAGE = 3  # times the error ratio in a lull
+_LATELY = 300  # seconds
 _RECENT_OUTAGES = 3 * 3600  # seconds
 _SHARED = 0.5  # two bursts are alike if this share of their failures falls on the same traffic
 _BEYOND_CHANCE = 5  # a log-likelihood ratio, to which each value of a label adds 1
@@ -33,21 +38,46 @@ class Burst(NamedTuple):
     start: float
     end: float
 
+    def holds(self, events: Counts | Breakdown) -> Mask:
+        """Which buckets lie in it."""
+        return (events.edges[1:] > self.start) & (events.edges[:-1] < self.end)
 
-def find_bursts(counts: Counts, onset: Onset, change_times: Sequence[datetime] = ()) -> list[Burst]:
-    """The trouble since an onset, cut at each lull. Levels are too coarse for this when history is short."""
-    buckets = Buckets.of(counts)
-    first = int(np.searchsorted(buckets.ends, onset.at, "right"))
-    bad, total = buckets.bad[first:], buckets.total[first:]
-    starts, ends = buckets.starts[first:], buckets.ends[first:]
-    raised = ends <= onset.raised[-1].end
-    is_high = bad > total * _QUIET * ratio(bad @ raised, total @ raised)
+
+def find_bursts(counts: Counts, onset: Onset | None, change_times: Sequence[datetime] = ()) -> list[Burst]:
+    """The trouble since an onset, cut at each lull. Levels are too coarse for this when history is short.
+
+    With no onset, outages may have filled so much of the history that they passed for noise.
+    """
+    buckets = Buckets.of(counts).since(onset.at if onset else counts.edges[-1] - RECENT)
+    whole = [Burst(onset.at, onset.raised[-1].end)] if onset else []
+    raised = buckets.ends <= (whole[0].end if whole else np.inf)
+    mean_ratio = ratio(buckets.bad @ raised, buckets.total @ raised)
+    latest_ratio = _latest_ratio(buckets)
+    # A small outage is lost in the mean of a large one before it, so its own error ratio is tried first.
+    if latest_ratio > _NEGLIGIBLE * mean_ratio:
+        bursts = _cut(buckets, latest_ratio, raised, change_times)
+        if len(bursts) > 1 and bursts[-1].end > buckets.ends[-1] - _LATELY:
+            return bursts
+    bursts = _cut(buckets, mean_ratio, raised, change_times)
+    return bursts if len(bursts) > 1 else whole
+
+
+def _latest_ratio(buckets: Buckets) -> float:
+    """The error ratio in as few of the last buckets as hold enough failures to tell."""
+    bad, total = (np.cumsum(events[::-1]) for events in (buckets.bad, buckets.total))
+    return float(next(iter(ratio(bad, total)[bad >= _FEWEST_FAILURES]), 0))
+
+
+def _cut(buckets: Buckets, error_ratio: float, raised: Mask, change_times: Sequence[datetime]) -> list[Burst]:
+    """The bursts that fail at about this error ratio, or more."""
+    bad, total, starts, ends = buckets.bad, buckets.total, buckets.starts, buckets.ends
+
+    def ratio_in(run: slice) -> float:
+        return float(ratio(bad[run].sum(), total[run].sum()))
 
     def is_lull(earlier: slice, later: slice) -> bool:
         between = slice(earlier.stop, later.start)
-        expected = (
-            min(ratio(bad[run].sum(), total[run].sum()) for run in (earlier, later)) * total[between].sum()
-        )
+        expected = min(ratio_in(earlier), ratio_in(later)) * total[between].sum()
         may_be_chance = between.stop - between.start == 1 and not any(
             starts[earlier.stop - 1] < at.timestamp() < ends[later.start] for at in change_times
         )
@@ -55,39 +85,50 @@ def find_bursts(counts: Counts, onset: Onset, change_times: Sequence[datetime] =
         return bool(expected >= least and bad[between].sum() < _QUIET * expected)
 
     runs: list[slice] = []
-    for start, stop in true_runs(is_high):
+    for start, stop in true_runs(bad > total * _QUIET * error_ratio):
         run = slice(start, stop)
-        if (
-            runs
-            and not raised[start]
-            and not _is_a_burst(bad[run], total[run], bad[runs[-1]], total[runs[-1]])
-        ):
+        is_rising = stop == len(bad) and raised[start]
+        if bad[run].sum() < _FEWEST_FAILURES and not is_rising:
+            continue
+        if runs and not raised[start] and ratio_in(run) < _COMPARABLE * error_ratio:
             continue
         runs.append(slice(runs.pop().start, stop) if runs and not is_lull(runs[-1], run) else run)
-    bursts = [Burst(float(starts[run.start]), float(ends[run.stop - 1])) for run in runs]
-    return bursts if len(bursts) > 1 else [Burst(onset.at, onset.raised[-1].end)]
-
-
-def _is_a_burst(bad: Floats, total: Floats, earlier_bad: Floats, earlier_total: Floats) -> bool:
-    """Whether errors that came after the last raised level are enough to be a burst."""
-    earlier = ratio(earlier_bad.sum(), earlier_total.sum())
-    return bool(bad.sum() >= _TELLING_FAILURES and ratio(bad.sum(), total.sum()) > earlier * _COMPARABLE)
+    return [Burst(float(starts[run.start]), float(ends[run.stop - 1])) for run in runs]
 
 
 def lull_after_other_outage(
     readings: CauseReadings, starts_elsewhere: Callable[[Burst], bool]
 ) -> Burst | None:
     """The lull after the latest burst that would pass for the start of the present trouble, and is not."""
-    if not (readings.counts and (onset := find_onset(readings.counts))):
+    if not readings.counts:
         return None
-    bursts = find_bursts(readings.counts, onset, readings.change_times)
-    present = bursts[-1]
+    bursts = find_bursts(readings.counts, find_onset(readings.counts), readings.change_times)
+    if len(bursts) == 1:  # the onset of one slice can reach further back than the whole service's
+        bursts = [*_outages_before(readings.counts, bursts[0].start), *bursts]
+    alike = bursts[-1:]
+    for burst in reversed(bursts[:-1]):
+        if _fail_apart(readings.breakdown, burst, bursts[-1]) or starts_elsewhere(burst):
+            break
+        alike.insert(0, burst)
+    first = len(bursts) - (len(alike) if _comes_and_goes(readings, readings.counts, alike) else 1)
+    return Burst(bursts[first - 1].end, bursts[first].start) if first > 0 else None
+
+
+def _outages_before(counts: Counts, onset: float) -> list[Burst]:
+    earlier = (burst for burst in find_bursts(counts, None) if burst.end < onset)
+    return [burst for burst in earlier if np.nansum(counts.bad[burst.holds(counts)]) >= _OUTAGE_FAILURES]
+
+
+def _comes_and_goes(readings: CauseReadings, counts: Counts, bursts: Sequence[Burst]) -> bool:
+    """Whether bursts that fail in the same place are one trouble."""
     # If errors also come and go with no change, a change between two bursts is a coincidence.
-    follows_changes = all(_changed_between(readings, *pair) for pair in pairwise(bursts))
-    for burst, following in reversed([*pairwise(bursts)]):
-        if follows_changes or _fail_apart(readings.breakdown, burst, present) or starts_elsewhere(burst):
-            return Burst(burst.end, following.start)
-    return None
+    if all(_changed_between(readings, *pair) for pair in pairwise(bursts)):
+        return False
+    if any(-SOON < at.timestamp() - bursts[0].start < ONSET_SLACK for at in readings.change_times):
+        return True
+    # A new burst has too few errors to show that it differs, so with no change it takes a pattern to link it.
+    peaks = [np.nanmax(ratio(counts.bad, counts.total)[burst.holds(counts)]) for burst in bursts]
+    return len(bursts) > 2 and bool(peaks[-1] > _COMPARABLE * np.median(peaks[:-1]))
 
 
 def without_outages_before(readings: CauseReadings, lull: Burst) -> CauseReadings:
@@ -95,8 +136,7 @@ def without_outages_before(readings: CauseReadings, lull: Burst) -> CauseReading
 
     def without_outages(events: Events) -> Events:
         bad, total = (np.nansum(np.atleast_2d(side), axis=0) for side in (events.bad, events.total))
-        starts, ends = events.edges[:-1], events.edges[1:]
-        in_lull = (ends > lull.start) & (starts < lull.end)
+        in_lull, ends = lull.holds(events), events.edges[1:]
         recent = (ends > lull.start - _RECENT_OUTAGES) & (ends <= lull.end)
         ratios = ratio(bad, total)
         quiet = np.median(ratios[in_lull]) if in_lull.any() else 0
@@ -122,8 +162,7 @@ def _fail_apart(breakdown: Breakdown | None, earlier: Burst, later: Burst) -> bo
     """Whether their failures differ in some label, or in their status."""
     if not (breakdown and breakdown.labels):
         return False
-    starts, ends = breakdown.edges[:-1], breakdown.edges[1:]
-    periods = np.array([(ends > burst.start) & (starts < burst.end) for burst in (earlier, later)]).T
+    periods = np.array([earlier.holds(breakdown), later.holds(breakdown)]).T
     for traffic in Traffic.views(breakdown):
         for label in traffic.table.telling:
             # Pods come and go, so only the values that served in both can be compared.

@@ -10,7 +10,7 @@ from core.budgets.levels import LEAST_CHANGE, Buckets, Level, usual
 from core.budgets.likelihood import fit, ratio
 
 # In seconds.
-_RECENT = 3600  # trouble that ended longer ago than this is not the present trouble
+RECENT = 3600  # trouble that ended longer ago than this is not the present trouble
 _LULL = 20 * 60  # errors that come back within this may be flapping, and then keep their onset
 _GRADUAL = 12 * 60  # a quicker rise is a rollout or a step
 _FINEST_BUCKET = 60
@@ -63,7 +63,7 @@ def find_onset(counts: Counts, normal: float | None = None) -> Onset | None:
 
 def _latest_rise(levels: list[Level], known: float | None) -> int | None:
     """The last recent level that is above normal, and no mere ripple after a far higher one."""
-    recent = [i for i in range(1, len(levels)) if levels[i].end > levels[-1].end - _RECENT]
+    recent = [i for i in range(1, len(levels)) if levels[i].end > levels[-1].end - RECENT]
     for i in reversed(recent):
         normal = usual(levels[:i]) if known is None else known
         peak = max(levels[j].ratio for j in recent)

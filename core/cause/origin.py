@@ -87,6 +87,7 @@ def explain(slo: Slo, readings: CauseReadings) -> Cause | None:
             ),
             has_surge=bool(facts.surge),
             calls_known=facts.calls_known,
+            has_calls=bool(trace and trace.calls.get(facts.service)),
             calls_unread=facts.service in readings.calls_unread and not suspects[0].firm,
             doubt=doubt,
             failing_calls=find_failing_calls(trace, facts.service) if trace else "",

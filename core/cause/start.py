@@ -25,14 +25,15 @@ class Start(NamedTuple):
 def find_start(service: str, readings: CauseReadings) -> Start:
     now = readings.at.timestamp()
     since = readings.since.timestamp() if readings.since else None
-    onset = readings.counts and find_onset(readings.counts)
-    bursts = find_bursts(readings.counts, onset, readings.change_times) if readings.counts and onset else []
-    if onset and (since is None or bursts[-1].end > since):
+    onset = find_onset(readings.counts) if readings.counts else None
+    bursts = find_bursts(readings.counts, onset, readings.change_times) if readings.counts else []
+    if bursts and (since is None or bursts[-1].end > since):
         *earlier, burst = bursts
-        start = burst.start if earlier else onset.at - onset.blur
+        began = onset.at - onset.blur if onset else bursts[0].start
+        start = burst.start if earlier else began
         baseline_until = since if since is not None and 0 < start - since <= _ABOUT_THEN else start
         end = burst.end if now - burst.end > RATE_SECONDS else now
-        return Start(min(baseline_until, onset.at - onset.blur), AnomalyTimes(baseline_until, start, end))
+        return Start(min(baseline_until, began), AnomalyTimes(baseline_until, start, end, earlier))
     if since is None:
         return Start(None, AnomalyTimes(-inf, now - _LATELY, now))
     slowed = _slowed_at(service, readings.calls, since) if readings.calls else None

@@ -11,6 +11,8 @@ from core.cause.undone import is_outlived
 from core.changes.change import Change
 from core.changes.deploy import Deploy
 from core.changes.judgement import Judgement
+from core.common.model import MINUTE
+from core.incidents.finding import Finding
 from tests.cause.test_special_cases import START, at
 from tests.watch.test_judge import SLO
 
@@ -26,14 +28,14 @@ def flag(minute):
     return Change(service=SLO.service, kind="flag", name="new_slots", at=at(minute))
 
 
-def counts_of(failures):
-    edges = START + 60.0 * np.arange(-CALM, len(failures) + 1)
-    bad = np.r_[np.zeros(CALM), failures]
+def counts_of(failures, calm=CALM):
+    edges = START + 60.0 * np.arange(-calm, len(failures) + 1)
+    bad = np.r_[np.zeros(calm), failures]
     return Counts(edges=edges, total=np.full(len(bad), REQUESTS), bad=bad)
 
 
-def cause_of(failures, *log, was_bad=(), on_one_replica=False):
-    counts, shares = counts_of(failures), (1, 0) if on_one_replica else (0.5, 0.5)
+def cause_of(failures, *log, was_bad=(), on_one_replica=False, calm=CALM):
+    counts, shares = counts_of(failures, calm), (1, 0) if on_one_replica else (0.5, 0.5)
     breakdown = Breakdown(
         edges=counts.edges,
         labels=({"instance": "a"}, {"instance": "b"}),
@@ -112,3 +114,67 @@ def test_a_version_that_was_rolled_back_stays_so_after_the_next_deploy():
     cause = cause_of([79, 265, 256, 155, 0, 0, 6], BAD_DEPLOY, ROLLBACK, deploy("1.3.0", 6.5, "1.1.0"))
 
     assert ("roll back", "1.2.0") not in orders(cause)
+
+
+@pytest.mark.parametrize(
+    ("failures", "onset"),
+    [
+        pytest.param([9, 44, 43, 16, 0, 0, 26], 6, id="outages fill a short history"),
+        pytest.param([61, 287, 189, 0, 0, 5, 17], 5, id="far smaller than the first"),
+        pytest.param([392, 378, 0, 0, 85, 121, 85, 1, 12, 60], 8, id="each smaller than the last"),
+        pytest.param([52, 49, 11, 0, 49], 4, id="one clean minute"),
+        pytest.param([13, 108, 62, *[0] * 14, 90, 122], 17, id="alike, with no change to link them"),
+    ],
+)
+def test_errors_after_a_clean_spell_have_their_own_onset(failures, onset):
+    assert abs(cause_of(failures, calm=2).onset - at(onset)) <= MINUTE
+
+
+def test_a_small_second_outage_blames_its_own_deploy():
+    cause = cause_of([61, 287, 189, 0, 0, 5, 17], BAD_DEPLOY, deploy("1.3.0", 5.5, "1.2.0"), calm=3)
+
+    assert orders(cause) == [("roll back", "1.3.0")]
+
+
+def test_errors_that_come_back_under_the_same_deploy_are_still_its_own():
+    cause = cause_of([50, 59, 58, 0, 0, 0, 55, 60], BAD_DEPLOY)
+
+    assert (cause.onset, orders(cause)) == (at(0), [("roll back", "1.2.0")])
+
+
+@pytest.mark.parametrize(
+    ("source", "minute", "ran_cleanly"),
+    [("build info", -1.3, True), ("build info", -0.3, False), ("reported", -1.3, False)],
+)
+def test_a_version_that_was_seen_running_through_a_clean_minute_ran_cleanly(source, minute, ran_cleanly):
+    cause = cause_of([61, 287], deploy("1.2.0", minute, "1.1.0").replace(source=source))
+
+    assert cause.suspect.ran_cleanly == ran_cleanly
+
+
+@pytest.mark.parametrize(("onset", "stands"), [(1, True), (5, False)])
+def test_an_order_does_not_stand_over_a_later_outage(onset, stands):
+    ordered = Finding(origin="shop", onset=at(0), change="1.2.0", firm=True)
+
+    assert Finding(origin="shop", onset=at(onset)).says_less_than(ordered) == stands
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_the_cause_is_that_of_the_last_outage_whatever_came_before(seed):
+    random = np.random.default_rng(seed)
+    routes, bad = ({"route": "/a"}, {"route": "/b"}, {"route": "/c"}), []
+    for route in np.eye(len(routes)):
+        bad += [*random.poisson(0.03, (random.integers(2, 6), len(routes)))]
+        onset = len(bad)
+        bad += [*np.outer(random.binomial(REQUESTS, random.uniform(0.04, 1), random.integers(1, 5)), route)]
+    edges, bad = START + 60.0 * np.arange(len(bad) + 1), np.transpose(bad)
+    total = np.full(bad.shape, REQUESTS)
+    readings = CauseReadings(
+        at=at(len(edges) - 1),
+        counts=Counts(edges=edges, total=total.sum(axis=0), bad=bad.sum(axis=0)),
+        breakdown=Breakdown(edges=edges, labels=routes, total=total, bad=bad),
+    )
+
+    cause = explain(SLO, readings)
+
+    assert (cause.onset, cause.culprit.slices) == (at(onset), routes[-1:])

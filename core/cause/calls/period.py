@@ -1,5 +1,6 @@
 """Which times to read along the calls, and which of them to compare."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -33,6 +34,7 @@ class AnomalyTimes(NamedTuple):
     baseline_until: float
     start: float
     end: float
+    earlier: Sequence[tuple[float, float]] = ()  # the start and end of each burst of errors before it
 
 
 @dataclass(frozen=True)
@@ -51,6 +53,8 @@ class Period:
         # A rate is wholly of the trouble only once its whole minute is.
         during = ended & (times >= min(anomaly.start + RATE_SECONDS, times[ended][-1]))
         before = times <= anomaly.baseline_until - _SCRAPE_SKEW
+        for start, end in anomaly.earlier:
+            before &= (times <= start) | (times >= end + RATE_SECONDS)
         if served:
             before &= ~_failing(served, before, during)
         just_before = before & (times > anomaly.baseline_until - _JUST_BEFORE)
