@@ -24,7 +24,7 @@ from bot.freezes import record as freeze_record
 from bot.freezes import slack as freeze_slack
 from bot.freezes import sync as freeze_sync
 from bot.freezes.store import freezes, proposals
-from bot.http import json_endpoint
+from bot.http import batching_endpoint, json_endpoint
 from bot.incidents import actions as incident_actions
 from bot.incidents import agent_alerts, intake, links, opinions, storms, tickets
 from bot.incidents import receive as incident_receive
@@ -57,7 +57,7 @@ from core.common.model import HOUR, MINUTE
 
 def routes(env: Env) -> list[Route]:
     return [
-        Route("/alerts", json_endpoint(env, incident_receive.receive), methods=["POST"]),
+        Route("/alerts", batching_endpoint(env, incident_receive.receive), methods=["POST"]),
         Route("/deploys", json_endpoint(env, change_record.receive_deploys), methods=["POST"]),
         Route("/changes", json_endpoint(env, change_record.receive_changes), methods=["POST"]),
         Route("/github", change_routes.github_webhook(env), methods=["POST"]),

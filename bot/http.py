@@ -1,12 +1,13 @@
 """Who may use burnbot's own HTTP endpoints, and how much they may send."""
 
+import asyncio
 import gzip
 import hmac
 import io
 import ipaddress
 import zlib
 from base64 import b64decode
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
 from pydantic import SecretStr
@@ -102,5 +103,36 @@ def json_endpoint(
     async def endpoint(request: Request) -> Response:
         receipt = await run_in_threadpool(receive, env, await read_authorized(env, request, most_values))
         return MaskedJson(receipt)
+
+    return endpoint
+
+
+def batching_endpoint(env: Env, receive: Callable[[Env, Sequence[bytes]], Sequence[object]]) -> Endpoint:
+    """Bodies that arrive while `receive` is busy go to it together next, and so share one commit.
+
+    It returns a receipt for each body, or the error to answer with.
+    """
+    waiting: list[tuple[bytes, asyncio.Future[object]]] = []
+    turn = asyncio.Lock()
+
+    async def receive_waiting() -> None:
+        bodies, receipts = zip(*waiting, strict=True)
+        waiting.clear()
+        try:
+            results = await run_in_threadpool(receive, env, bodies)
+        except Exception as error:
+            results = [error] * len(bodies)
+        for receipt, result in zip(receipts, results, strict=True):
+            receipt.set_result(result)
+
+    async def endpoint(request: Request) -> Response:
+        body, receipt = await read_authorized(env, request), asyncio.Future[object]()
+        waiting.append((body, receipt))
+        async with turn:
+            if not receipt.done():
+                await receive_waiting()
+        if isinstance(result := receipt.result(), Exception):
+            raise result
+        return MaskedJson(result)
 
     return endpoint

@@ -22,27 +22,45 @@ _MISSING_MEANS_RESOLVED_AFTER = 2 * MINUTE
 _REFILLED_AFTER = 6 * MINUTE
 
 
-def receive(env: Env, body: bytes) -> dict[str, object]:
-    """Store a webhook's alerts. It is refused only if none of them can be read."""
-    env.jobs.note_webhook()
-    webhook = Webhook.parse(body)
-    arrived, faults = webhook.alerts(env.now())
-    named = faults[:_FAULTS_NAMED]
-    if faults:
-        log.warning("Left %d of a webhook's alerts out: %s", len(faults), "; ".join(named))
-    if faults and not arrived:
-        raise Refused(f"No alert could be read: {'; '.join(named)}")
-    intake.accept(env, arrived)
-    if webhook.truncated and env.config.alertmanager:
+def receive(env: Env, bodies: Sequence[bytes]) -> list[object]:
+    """Store the alerts of several webhooks. Each webhook gets its own receipt or refusal."""
+    receipts: list[object] = []
+    arrived: list[Alert] = []
+    truncated = 0
+    for body in bodies:
+        env.jobs.note_webhook()
+        try:
+            webhook = Webhook.parse(body)
+            readable, faults = _read(webhook, env.now())
+        except Refused as refusal:
+            receipts.append(refusal)
+        else:
+            receipts.append({"stored": len(readable)} | ({"refused": faults} if faults else {}))
+            arrived += readable
+            truncated += webhook.truncated or 0
+    if arrived:
+        intake.accept(env, arrived)
+    if truncated and env.config.alertmanager:
         env.jobs.enqueue("alertmanager", catch_up)
-    elif webhook.truncated:
+    elif truncated:
         notice = Line(
-            f"⚠️ Alertmanager left {webhook.truncated} alerts out of a webhook, so they have no card. Set ",
+            f"⚠️ Alertmanager left {truncated} alerts out of a webhook, so they have no card. Set ",
             Code("alertmanager.url"),
             " so that I can fetch them.",
         )
         outbox.announce(env, None, f"truncated/{env.now():%F %H}", [notice])
-    return {"stored": len(arrived)} | ({"refused": named} if faults else {})
+    return receipts
+
+
+def _read(webhook: Webhook, now: datetime) -> tuple[list[Alert], list[str]]:
+    """Its alerts, and the first faults of the others. It is refused only if none can be read."""
+    readable, faults = webhook.alerts(now)
+    named = faults[:_FAULTS_NAMED]
+    if faults:
+        log.warning("Left %d of a webhook's alerts out: %s", len(faults), "; ".join(named))
+    if faults and not readable:
+        raise Refused(f"No alert could be read: {'; '.join(named)}")
+    return readable, named
 
 
 def catch_up(env: Env) -> None:

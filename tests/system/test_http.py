@@ -5,6 +5,7 @@ import json
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
+from sqlalchemy import text
 
 from bot.http import MAX_BODY, MAX_VALUES
 from bot.incidents.store import alerts
@@ -90,3 +91,17 @@ def test_a_bad_webhook_does_not_spoil_those_that_are_stored_with_it(stage):
     with stage.http as http, ThreadPoolExecutor(8) as senders:
         assert list(senders.map(post, range(40))) == [400, 200] * 20
     assert len(alerts.unread(stage.env.db, 100)) == 20
+
+
+def test_no_webhook_is_acknowledged_when_its_commit_fails(stage):
+    def post(number):
+        return http.post("/alerts", json=webhook([{"service": f"svc-{number}"}], START)).status_code
+
+    with stage.env.db.begin() as connection:
+        connection.execute(text("ALTER TABLE alerts RENAME TO away"))
+    with stage.http as http, ThreadPoolExecutor(8) as senders:
+        assert list(senders.map(post, range(40))) == [503] * 40
+        with stage.env.db.begin() as connection:
+            connection.execute(text("ALTER TABLE away RENAME TO alerts"))
+        assert list(senders.map(post, range(40))) == [200] * 40
+    assert len(alerts.unread(stage.env.db, 100)) == 40
