@@ -4,7 +4,7 @@ from collections.abc import Collection, Sequence
 from datetime import datetime
 from typing import NamedTuple
 
-from sqlalchemy import Boolean, Column, Engine, String, Table, Text, func, literal, select
+from sqlalchemy import Boolean, Column, Engine, String, Table, Text, bindparam, func, select
 
 from bot.db.schema import Utc, metadata, upsert
 from core.changes.change import AnyChange, Change
@@ -45,6 +45,31 @@ looks = Table(
     Column("saw", String(32), nullable=False),
 )
 
+# A page runs these for each service, and building them takes longer than running them.
+_SERVICE = bindparam("service", type_=String)
+_START = bindparam("start", type_=Utc)
+_END = bindparam("end", type_=Utc)
+_CHANGES_BETWEEN = (
+    select(changes)
+    .where(changes.c.service == _SERVICE, changes.c.at.between(_START, _END))
+    .order_by(changes.c.at.desc())
+    .limit(MOST)
+)
+_LAST_BEFORE = (
+    select(func.max(deploys.c.deployed_at))
+    .where(deploys.c.service == _SERVICE, deploys.c.deployed_at < _START, deploys.c.source != UNCONFIRMED)
+    .scalar_subquery()
+)
+_DEPLOYS_BETWEEN = (
+    select(deploys)
+    .where(
+        deploys.c.service == _SERVICE,
+        deploys.c.deployed_at.between(func.coalesce(_LAST_BEFORE, _START), _END),
+    )
+    .order_by(deploys.c.deployed_at.desc())
+    .limit(MOST)
+)
+
 
 class Look(NamedTuple):
     at: datetime
@@ -68,22 +93,16 @@ def save(db: Engine, log: Sequence[AnyChange]) -> None:
 
 
 def log_between(db: Engine, service: str, start: datetime, end: datetime) -> list[AnyChange]:
-    query = select(changes).where(changes.c.service == service, changes.c.at.between(start, end))
     with db.connect() as connection:
-        rows = connection.execute(query.order_by(changes.c.at.desc()).limit(MOST)).mappings().all()
-    return [*between(db, service, start, end), *(Change(**row) for row in rows)]
+        rows = connection.execute(_CHANGES_BETWEEN, {"service": service, "start": start, "end": end}).all()
+    return [*between(db, service, start, end), *(Change(**row._asdict()) for row in rows)]
 
 
 def between(db: Engine, service: str, start: datetime, end: datetime) -> list[Deploy]:
     """Deploys, the latest first. The last before `start` gives the first a version to roll back to."""
-    is_its = deploys.c.service == service
-    is_earlier = (deploys.c.deployed_at < start) & (deploys.c.source != UNCONFIRMED)
-    before = select(func.max(deploys.c.deployed_at)).where(is_its, is_earlier)
-    since = func.coalesce(before.scalar_subquery(), literal(start, Utc))
-    query = select(deploys).where(is_its, deploys.c.deployed_at.between(since, end))
     with db.connect() as connection:
-        rows = connection.execute(query.order_by(deploys.c.deployed_at.desc()).limit(MOST))
-        return [Deploy(**row) for row in rows.mappings()]
+        rows = connection.execute(_DEPLOYS_BETWEEN, {"service": service, "start": start, "end": end}).all()
+    return [Deploy(**row._asdict()) for row in rows]
 
 
 def changed_services(db: Engine, start: datetime, end: datetime) -> set[str]:

@@ -131,6 +131,8 @@ def _without_repeats(deploys: Iterable[Deploy]) -> list[Deploy]:
 
 def _joined(trusted: list[Deploy], others: list[Deploy]) -> list[Deploy]:
     """Pair them off, by name and then by time. Each trusted deploy stands for at most one other."""
+    if not (trusted and others):
+        return trusted or others
     joined, paired = list(trusted), set()
 
     def during(start: datetime, end: datetime) -> range:
