@@ -67,6 +67,8 @@ def latest_with(
     connection: Connection, links: Collection[str], but: Collection[str]
 ) -> dict[str, StoredTrace]:
     """The latest trace of each kind that has each link."""
+    if not links:
+        return {}
     latest = select(c.link, func.max(c.started_at)).where(c.link.in_(links), c.id.not_in(but))
     return _where(
         connection, tuple_(c.link, c.started_at).in_(latest.group_by(c.link, c.kind).correlate(None))
