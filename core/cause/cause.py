@@ -39,6 +39,7 @@ class Origin(Model):
     seen: str = ""  # the signs as a sentence: "payments answers in 2.5 s, up from 40 ms."
     slices: tuple[Slice, ...] = ()  # of a callee's own errors; the cause has those of the service itself
     is_all_down: bool = False  # the sign `down` is about every replica, not only some
+    targets_down: tuple[str, ...] = ()  # the addresses of the first few
     has_surge: bool = False  # it has far more traffic than before
     calls_known: bool = False  # what the origin calls was checked and is well; if not, it may be further down
     has_calls: bool = False  # some metric shows what the origin calls

@@ -85,6 +85,9 @@ def explain(slo: Slo, readings: CauseReadings) -> Cause | None:
                 and "down" in facts.signs
                 and not replicas_up(trace.services[facts.service], trace.period)
             ),
+            targets_down=trace.services[facts.service].targets_down
+            if trace and "down" in facts.signs
+            else (),
             has_surge=bool(facts.surge),
             calls_known=facts.calls_known,
             has_calls=bool(trace and trace.calls.get(facts.service)),
