@@ -39,7 +39,7 @@ def record(
     event = Event(at=env.now(), kind=kind, text=text, who=who, url=url, detail=detail)
     home = incident_id or queries.home_incident(env, service)
     for id in filter(None, {home, *queries.recent_incidents(env, service)}):
-        actions.record(env, id, key, kind, text, who, url, detail)
+        actions.add_event(env, id, key, event)
     if news and home:
         threads.reply(env, incidents.get(env.db, home), key, messages.news(service, event))
     elif news:

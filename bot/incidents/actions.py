@@ -28,9 +28,13 @@ def record(
     url: str | None = None,
     detail: str = "",
 ) -> None:
+    event = Event(at=env.now(), kind=kind, text=text, who=who, url=url, detail=detail)
+    add_event(env, incident_id, key, event)
+
+
+def add_event(env: Env, incident_id: int, key: str, event: Event) -> None:
     """Add to the timeline, once for each key, and redraw the card."""
     incident_id = incidents.lead(env.db, incident_id).id
-    event = Event(at=env.now(), kind=kind, text=text, who=who, url=url, detail=detail)
     timeline.add(env.db, incident_id, {key: event})
     update.redraw(env, incident_id)
 
