@@ -33,7 +33,7 @@ COMMANDS = {
     "runs.cli:runs": "Import and check the runs of AI agents.",
     "setup.rules:rules": "Print Prometheus recording and alerting rules.",
     "closing.rulebook_cli:rulebook": "The rules that closed incidents left behind.",
-    "jobs_cli:jobs": "List and retry the jobs that burnbot has given up on.",
+    "jobs.cli:jobs": "List and retry the jobs that burnbot has given up on.",
     "scorecard.cli:score": "Compare verdicts with what people did.",
     "scorecard.replay_cli:replay": "Decide recorded bundles again.",
     "status.mcp:mcp": "Serve read-only tools to other agents.",

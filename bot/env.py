@@ -39,7 +39,7 @@ class Jobs:
     ) -> None:
         """Run `function` soon, at least once, with JSON arguments. Jobs with one queue key never overlap.
 
-        The key's prefix picks its workers from `jobs.WORKERS`, so that a stuck service holds up no other.
+        The key's prefix picks its workers from `WORKERS`, so that a stuck service holds up no other.
         """
 
     def note_webhook(self) -> None:

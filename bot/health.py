@@ -17,7 +17,7 @@ from bot.db import dead_letters, replicas
 from bot.env import Env
 from bot.http import require_token
 from bot.incidents.store import alerts
-from bot.jobs import STUCK_AFTER, Queue
+from bot.jobs.store import STUCK_AFTER, StoredJobs
 from bot.slack import store as messages
 from core.common.model import DAY
 
@@ -27,9 +27,9 @@ _TIMEOUT_SECONDS = 4
 class Health:
     """Checks run on their own thread, since webhooks that wait for a locked database fill the pool."""
 
-    def __init__(self, env: Env, queue: Queue) -> None:
+    def __init__(self, env: Env, jobs: StoredJobs) -> None:
         self._env = env
-        self._queue = queue
+        self._jobs = jobs
         self._check: Future[list[str] | None] | None = None
 
     def routes(self) -> list[Route]:
@@ -62,7 +62,7 @@ class Health:
         db, now = self._env.db, self._env.now()
         try:
             replicas.try_a_write(db, now)
-            stuck = self._queue.stuck()
+            stuck = self._jobs.stuck()
             if now - (alerts.unread_since(db) or now) > STUCK_AFTER:
                 stuck.add("intake")
         except SQLAlchemyError:
@@ -71,7 +71,7 @@ class Health:
 
     def _measure_backlogs(self) -> None:
         db, now = self._env.db, self._env.now()
-        for name, depth in self._queue.depths().items():
+        for name, depth in self._jobs.depths().items():
             metrics.QUEUE_DEPTH.labels(name).set(depth)
         metrics.UNSENT.set(messages.waiting(db))
         metrics.UNPOSTED_FOR.set((now - (messages.unposted_since(db) or now)).total_seconds())

@@ -19,7 +19,7 @@ from bot.dashboard import routes as dashboard_routes
 from bot.db import database
 from bot.env import Env
 from bot.health import Health
-from bot.jobs import HEARTBEAT, Queue
+from bot.jobs.queue import HEARTBEAT, Queue
 from bot.slack import connect, outbox
 from core.common.errors import Refused, Unavailable
 
@@ -61,7 +61,7 @@ def working(env: Env, stop_timeout: timedelta) -> Iterator[Starlette]:
         running.enter_context(database.one_server_only(env.db))
         env.jobs = queue = Queue(env, app.JOBS, upkeep.SWEPT, upkeep.give_up)
         http = http_app(env)
-        http.router.routes += Health(env, queue).routes()
+        http.router.routes += Health(env, queue.stored).routes()
         upkeep.resume(env)
         queue.start()
         running.callback(queue.stop, stop_timeout)
@@ -97,7 +97,7 @@ def _schedule(env: Env, queue: Queue) -> BackgroundScheduler:
     # These only read and enqueue, so each replica does its own.
     scheduler.add_job(upkeep.sweep, args=[env], seconds=1, **at_once)
     scheduler.add_job(queue.beat, seconds=HEARTBEAT.total_seconds(), **at_once)
-    scheduler.add_job(queue.prune, "interval", minutes=5)
+    scheduler.add_job(queue.stored.prune, "interval", minutes=5)
     scheduler.add_job(tuning.return_freed_memory, "interval", seconds=10)
     scheduler.start()
     return scheduler

@@ -43,7 +43,7 @@ def test_health_fails_while_workers_are_stuck_and_metrics_say_how_things_go(stag
 
         finished = {job.workflow_id for job in DBOS.list_workflows(status="SUCCESS")}
         ahead[0] = 3 * HOUR
-        env.jobs.prune()
+        env.jobs.stored.prune()
         assert finished and not finished & {job.workflow_id for job in DBOS.list_workflows()}
 
     assert re.search(r"burnbot_alert_to_card_seconds_count [1-9]", exposed)

@@ -1,0 +1,1 @@
+"""Work for later. A job is a name from `app.JOBS` and JSON arguments."""
