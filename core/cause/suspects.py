@@ -7,7 +7,7 @@ from core.budgets.counts import Counts
 from core.cause.deploy import ONSET_SLACK, SOON, before, span
 from core.cause.rollout import WITH_THE_ROLLOUT
 from core.cause.suspect import RuledOut, Sign, Suspect
-from core.cause.undone import is_outlived, is_remedy
+from core.cause.undone import is_outlived, is_remedy, last_good_version
 from core.changes.change import AnyChange, Change
 from core.changes.deploy import Deploy
 from core.changes.judgement import Judgement, replacements
@@ -104,7 +104,12 @@ FINDERS: list[Callable[[ServiceFacts], Iterator[Suspect]]] = [_deploy, _other_ch
 
 def find_suspects(facts: ServiceFacts) -> tuple[list[Suspect], list[RuledOut]]:
     """The likeliest first: a version that fails alone, the last change before the onset, then the state."""
-    suspects = [suspect for find in FINDERS for suspect in find(facts) if not _is_spared(suspect, facts)]
+    suspects = [
+        suspect.replace(roll_back_to=last_good_version(suspect.roll_back_to, facts.was_bad))
+        for find in FINDERS
+        for suspect in find(facts)
+        if not _is_spared(suspect, facts)
+    ]
     states = [suspect for suspect in suspects if not suspect.change]
     onset, ruled_out = facts.onset or 0, list(facts.ruled_out)
     cleared = [
@@ -141,7 +146,7 @@ def _is_spared(suspect: Suspect, facts: ServiceFacts) -> bool:
     """Timing alone never blames the undoing of a harmful change."""
     if not suspect.change or suspect.basis != "timing":
         return False
-    return is_remedy(suspect.change, facts.changes, facts.was_bad, facts.counts)
+    return is_remedy(suspect.change, facts.onset or 0, facts.changes, facts.was_bad, facts.counts)
 
 
 def _is_certain(change: AnyChange | None) -> bool:

@@ -38,12 +38,19 @@ def is_outlived(suspect: Suspect, onset: float, counts: Counts) -> bool:
 
 
 def is_remedy(
-    change: AnyChange, log: Sequence[Change], was_bad: Sequence[Judgement], counts: Counts | None
+    change: AnyChange,
+    onset: float,
+    log: Sequence[Change],
+    was_bad: Sequence[Judgement],
+    counts: Counts | None,
 ) -> bool:
     """Whether it undid a harmful change, so that undoing it in turn would bring the harm back."""
+    at = change.at.timestamp()
     harmful = [bad.change for bad in was_bad if bad.change and bad.change.at < change.at]
     if isinstance(change, Deploy):
-        return any(
+        # What ran before the first deploy in the log is not known, so only the errors show its rollback.
+        until_onset = counts and counts.replace(total=counts.total * (counts.edges[1:] <= onset))
+        return bool(until_onset and _stopped_them(at, at - _NOW, change, until_onset)) or any(
             isinstance(bad, Deploy)
             and same_version(bad.version, change.replaces or "")
             and same_version(change.version, bad.replaces or "")
@@ -52,9 +59,16 @@ def is_remedy(
     undone = next((earlier for earlier in log if replacements(earlier, log)[:1] == [change]), None)
     if not undone:
         return False
-    return undone in harmful or bool(
-        counts and _stopped_them(change.at.timestamp(), undone.at.timestamp(), undone, counts)
-    )
+    return undone in harmful or bool(counts and _stopped_them(at, undone.at.timestamp(), undone, counts))
+
+
+def last_good_version(version: str | None, was_bad: Sequence[Judgement]) -> str | None:
+    """This version or, if it was shown to be bad, the one before it. None if that is not known."""
+    for bad in sorted(was_bad, key=lambda bad: bad.at, reverse=True):
+        is_shown = bad.by_versions or bad.from_first_requests
+        if is_shown and isinstance(bad.change, Deploy) and same_version(bad.change.version, version or ""):
+            version = bad.change.replaces
+    return version
 
 
 def _stopped_them(undone_at: float, onset: float, change: AnyChange | None, counts: Counts) -> bool:

@@ -150,9 +150,11 @@ def test_a_surge_of_traffic_is_named_and_makes_timing_no_proof(fleet, watch_says
     assert "5x its usual traffic" in terminal.render([cause_view.why(shop.triage().evidence.cause, NOW)])
 
 
-def test_traffic_with_no_normal_to_compare_with_is_no_surge(fleet):
+@pytest.mark.parametrize("first_visitors", [0, 4])
+def test_traffic_with_no_normal_to_compare_with_is_no_surge(fleet, first_visitors):
     shop = fleet()
-    shop["web"].fails, shop["web"].visitors = 0.3 * during(), np.where(during(ONSET - 1), 20, 0)
+    visitors = np.where(during(ONSET - 0.5), 20, first_visitors * during(ONSET - 3))
+    shop["web"].fails, shop["web"].visitors = 0.3 * during(), visitors
 
     assert "usual traffic" not in terminal.render([cause_view.why(shop.triage().evidence.cause, NOW)])
 

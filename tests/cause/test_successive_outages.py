@@ -49,7 +49,9 @@ def cause_of(failures, *log, was_bad=(), on_one_replica=False, calm=CALM):
         deploys=tuple(change for change in log if isinstance(change, Deploy)),
         changes=tuple(change for change in log if isinstance(change, Change)),
         was_bad=tuple(
-            Judgement(service=SLO.service, change=change, at=change.at, verdict="bad", reason="")
+            Judgement(
+                service=SLO.service, change=change, at=change.at, verdict="bad", reason="", by_versions=True
+            )
             for change in was_bad
         ),
     )
@@ -108,6 +110,21 @@ def test_timing_does_not_order_a_rollback_undone(minute, was_bad):
     log = BAD_DEPLOY, deploy("1.1.0", minute, "1.2.0")
 
     assert not orders(cause_of([50, 59, 58, 2, 79, 80], *log, was_bad=was_bad))
+
+
+def test_nor_is_a_deploy_that_ended_an_outage_when_the_log_lacks_what_ran_before():
+    log = deploy("2.0.0", 0.2, None), deploy("1.0.0", 2.5, "2.0.0")
+
+    assert not orders(cause_of([32, 76, 70, 1, 0, 27], *log, on_one_replica=True))
+
+
+@pytest.mark.parametrize(("first", "target"), [("1.1.0", "1.1.0"), (None, None)])
+def test_a_rollback_does_not_go_to_a_version_that_was_shown_to_be_bad(first, target):
+    bad = deploy("1.2.0", -30, first)
+
+    cause = cause_of([60, 126], bad, deploy("1.3.0", 0.3, "1.2.0"), was_bad=[bad])
+
+    assert (cause.change.name, cause.suspect.roll_back_to) == ("1.3.0", target)
 
 
 def test_a_version_that_was_rolled_back_stays_so_after_the_next_deploy():

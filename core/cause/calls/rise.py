@@ -25,7 +25,7 @@ class Rise:
 
     rate: float  # requests a second
     normal_rate: float
-    is_new: bool  # there were none before
+    baseline_seconds: float  # in which there were any before
     error_ratio: float
     latest_error_ratio: float  # over the later half of its failures, as the first minute may be partly well
     latency: float  # the mean, in seconds; NaN if unknown
@@ -35,6 +35,10 @@ class Rise:
     failures: Floats  # in excess of normal, a second, at each time of the period
     earlier_failures: Floats  # the same, at each time of the baseline
     has_recovered: bool  # its failures stopped well before the period did
+
+    @property
+    def is_new(self) -> bool:
+        return not self.baseline_seconds
 
     @property
     def slowdown(self) -> float:
@@ -77,7 +81,7 @@ def measure_rise(requests: Requests, period: Period) -> Rise:
     return Rise(
         rate=rate,
         normal_rate=median(requests.total[period.before], 0),
-        is_new=not total[period.before].any(),
+        baseline_seconds=np.count_nonzero(total[period.before]) * period.step,
         error_ratio=error_ratio,
         latest_error_ratio=latest_error_ratio,
         latency=latency,

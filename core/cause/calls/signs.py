@@ -6,6 +6,7 @@ from core.cause.suspect import Sign
 from core.common.numbers import percent, times
 
 _SURGE = 2.5  # times the normal traffic
+_USUAL_TRAFFIC_SECONDS = 300  # a rate is too low in the first minute of its series
 # A request that times out takes at least this much longer than normal:
 _TIMEOUT_SECONDS = 0.25
 _TIMEOUT_FACTOR = 4  # or, for a quick service, this many times its normal latency
@@ -73,7 +74,8 @@ def find_failing_calls(trace: Trace, service: str) -> str:
 def find_surge(trace: Trace, service: str) -> str:
     """A sentence if the service has far more traffic than before, which can break it with no change."""
     load = trace.excess(service).load
-    return f"{service} gets {times(load)} its usual traffic." if load >= _SURGE else ""
+    is_surge = load >= _SURGE and trace.seconds_of_baseline(service) >= _USUAL_TRAFFIC_SECONDS
+    return f"{service} gets {times(load)} its usual traffic." if is_surge else ""
 
 
 def _could_be_timeouts(slow: Rise, failing: Rise) -> bool:

@@ -142,6 +142,10 @@ class Trace:
             load=sum(rise.rate for rise in counted) / normal_rate if normal_rate else 1,
         )
 
+    def seconds_of_baseline(self, service: str) -> float:
+        """For how long it had traffic before the trouble."""
+        return max((rise.baseline_seconds for rise in self._requests(service)), default=0)
+
     def may_be_the_callers_doing(self, caller: str, callee: str, failing_ratio: float | None = None) -> bool:
         """Whether a change in the caller would explain its trouble at least as well as this callee does.
 
