@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from bot.changes.queries import recorded_changes
 from bot.env import Env
-from bot.incidents import outages
+from bot.incidents import outages, threads
 from bot.incidents.store import alerts, incidents, timeline
 from bot.incidents.views import card as card_views
 from bot.incidents.views import lists
@@ -14,6 +14,7 @@ from bot.triage.store import bundles
 from core.changes.change import AnyChange
 from core.changes.judgement import replacements
 from core.common.model import HOUR, MINUTE
+from core.incidents import outage
 from core.incidents.incident import Incident
 from core.slo import queries as slo_queries
 from core.slo.slo import Slo
@@ -41,6 +42,10 @@ def card(env: Env, incident: Incident) -> Card:
     if card.bundle and card.bundle.evidence.cause and card.cause and progress.doubted_since:
         card.bundle = card.bundle.replace(evidence=card.bundle.evidence.replace(cause=card.cause))
     card.undone_by = _undone_by(env, card)
+    is_calm = progress.quiet_since and not incident.closed_at
+    if is_calm and (next_id := outage.next_card(incident, incidents.unclosed_of(env.db, incident.origin))):
+        card.followed_by = incidents.get(env.db, next_id)
+        card.followed_at = threads.address(env, card.followed_by)
     # A freeze is advised only for the origin, and not for a deploy that a person has cleared.
     if card.bundle and (card.shows_a_caller or (card.correction and card.cause and card.cause.deploy)):
         card.bundle = card.bundle.replace(verdict=card.bundle.verdict.replace(freeze_recommended=False))

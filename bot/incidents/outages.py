@@ -7,10 +7,11 @@ from bot.incidents.store import alerts, incidents, timeline
 from bot.slack import outbox
 from bot.triage.calls import call_graph, kept_graph
 from bot.triage.store import bundles
+from core.cause.calls.queries import group_in, place_of
 from core.incidents import outage
 from core.incidents.incident import Event, Incident
 from core.incidents.outage import Member
-from core.slo import selectors
+from core.slo.slo import Slo
 from core.triage.bundle import Bundle
 
 
@@ -68,6 +69,15 @@ def likely_path(env: Env, incident: Incident, bundle: Bundle) -> tuple[str, ...]
     return (*origin.path[:-1], *path) if path else ()
 
 
+def origin_namespace(env: Env, bundle: Bundle) -> str | None:
+    origin, slo = bundle.evidence.cause and bundle.evidence.cause.origin, bundle.subject
+    if not (origin and origin.is_callee and isinstance(slo, Slo) and slo.group):
+        return None
+    graph = kept_graph(env)
+    called = place_of(origin.service, slo, graph).get("namespace")
+    return called or (graph.only_namespace(origin.service) if graph else None)
+
+
 def _lead(env: Env, incident: Incident, current: Sequence[Incident]) -> Incident | None:
     """The incident whose card should show this one. Shadow and live services never share a card."""
     mode = env.config.team(incident.service).mode
@@ -80,12 +90,12 @@ def _lead(env: Env, incident: Incident, current: Sequence[Incident]) -> Incident
 
 def _open_for_origin(env: Env, caller: Incident) -> None:
     """Open an incident for the origin, under its SLO if it has one, so that its own alert joins it."""
+    place = outage.place_of_origin(caller)
     slos = [slo for slo in env.config.slos if slo.service == caller.origin]
     if not (slo := min(slos, key=lambda slo: slo.sli.is_latency, default=None)):
-        incidents.open(env.db, caller.origin, None, outage.place_of(caller), caller.opened_at, due_at=None)
+        incidents.open(env.db, caller.origin, None, place, caller.opened_at, due_at=None)
         return
-    place = {name: value for name, value in outage.place_of(caller).items() if name in slo.group_by}
-    group = selectors.narrow(slo, place).group
+    group = group_in(place, slo).group
     incidents.open(env.db, slo.service, slo.name, group, caller.opened_at, due_at=None)
 
 
@@ -98,10 +108,15 @@ def _note_the_move(env: Env, before: Incident, after: Incident) -> None:
         timeline.add(env.db, after.part_of, {f"part/{after.id}": joined} | on_it)
     if not before.part_of:
         return
-    left = Event(at=now, kind="part", text=f"{after.service} has moved to INC-{after.lead_id}")
+    left = Event(at=now, kind="left", text=f"{after.service} has moved to INC-{after.lead_id}")
     timeline.add(env.db, before.part_of, {f"left/{after.id}/{after.lead_id}": left})
     old = incidents.get(env.db, before.part_of)
-    shows_own_trouble = old.progress.shown_id == old.id
-    if old.active and not (old.opened_by or shows_own_trouble or alerts.of_incident(env.db, old.id)):
-        # It was opened only for callers, and the last of them has turned out to have another origin.
+    if not (old.active and outage.is_only_for_callers(old)) or old.id == after.lead_id:
+        return
+    if any(part.active for part in incidents.parts(env.db, old.id)):
+        return
+    # It was opened only for callers, and the last of them has turned out to have another origin.
+    if not any(alerts.by_incident(env.db, [old.id]).values()):
         incidents.change(env.db, [old.id], part_of=after.lead_id, current=None)
+    elif old.progress.follows_outage:  # its alerts are left from that outage, and it goes on watching them
+        incidents.change(env.db, [old.id], part_of=after.lead_id)

@@ -35,7 +35,8 @@ def about_lead(env: Env, card: Card) -> None:
     if card.undone_by and _is_surely_over(card) and not incident.closed_at:
         threads.reply(env, incident, f"fixed/{card.undone_by.name}", thread_views.fixed(card))
     if card.bundle and threads.card(env, incident) and progress.scored_bundle_id == progress.bundle_id:
-        sources = thread_views.sources(card.bundle, cards.queries(env, card.bundle))
+        queries = cards.queries(env, card.bundle)
+        sources = thread_views.sources(card.bundle, queries, thread_views.not_on_the_card(card))
         threads.reply(env, incident, "sources", sources)
 
 
@@ -55,9 +56,15 @@ def about_part(env: Env, part: Incident) -> None:
 
 
 def awaits_link(env: Env, card: Card) -> bool:
-    """A line can link to the card only once Slack has taken the card."""
-    posted = threads.card(env, card.incident)
-    return bool(posted and not posted.ts and not posted.failures and _other_channels(env, card))
+    """A line can link to a card only once Slack has taken that card."""
+
+    def is_on_its_way(incident: Incident) -> bool:
+        posted = threads.card(env, incident)
+        return bool(posted and not posted.ts and not posted.failures)
+
+    if card.followed_by and not card.followed_at and is_on_its_way(card.followed_by):
+        return True
+    return is_on_its_way(card.incident) and bool(_other_channels(env, card))
 
 
 def _show(env: Env, card: Card) -> None:
@@ -95,8 +102,8 @@ def _notify(env: Env, card: Card) -> None:
 
 def _is_surely_over(card: Card) -> bool:
     """A reply is never edited, so it waits for the count that shows the recovery, if one can come."""
-    if card.incident.progress.doubted_since:
-        return False  # there are new errors
+    if card.incident.progress.errors_are_back or card.followed_by:
+        return False
     quiet_since = card.incident.progress.quiet_since
     is_counted = card.bundle and card.bundle.evidence.recovery
     return bool(quiet_since and (is_counted or card.now - quiet_since >= COUNTED_WITHIN))

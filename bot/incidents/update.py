@@ -69,6 +69,10 @@ def update(env: Env, incident_id: int, afresh: bool = False) -> Incident:
     _release_alerts(env, incident, its_alerts, effects)
     incident = _group(env, before, incident, is_first=not before.progress.triaged_at)
     wanted_at = _tell(env, incident)
+    if incident.closed_at or (before.is_unmended, before.part_of) != (incident.is_unmended, incident.part_of):
+        _redraw_earlier_cards(env, incident)
+    if before.part_of and before.part_of != incident.part_of:  # its old lead may have moved with it
+        _redraw_earlier_cards(env, incidents.get(env.db, before.part_of))
     if incident.storm_id and storm.needs_redraw(before, incident):
         storms.enqueue(env, incident.storm_id)
     due_at = min(filter(None, (effects.due_at, wanted_at)), default=None)
@@ -112,13 +116,25 @@ def _triage(env: Env, incident: Incident, its_alerts: Sequence[Alert], filled_in
         parts,
         in_call_graph=outages.is_in_call_graph(env, bundle),
         likely_path=outages.likely_path(env, incident, bundle),
+        origin_namespace=outages.origin_namespace(env, bundle),
     )
+
+
+def _redraw_earlier_cards(env: Env, incident: Incident) -> None:
+    """They point to this one for as long as their service is failing again."""
+    for other in incidents.unclosed_of(env.db, incident.service):
+        if other.id != incident.id and not other.part_of and outage.is_soon_after(incident, other):
+            redraw(env, other.id)
 
 
 def _drop_repeats(env: Env, incident: Incident) -> None:
     """A page is triaged every minute. Of its older bundles, only those that said something new are kept."""
     progress = incident.progress
-    in_use = progress.bundle_id, progress.cause_bundle_id, progress.scored_bundle_id
+    in_use = [
+        bundle_id
+        for state in (progress, progress.when_quiet or progress)
+        for bundle_id in (state.bundle_id, state.cause_bundle_id, state.scored_bundle_id)
+    ]
     kept = {*in_use, *turns.of_incident(env.db, incident.id)}
     bundles.drop_repeats(env.db, incident.id, env.now() - _EVERY_BUNDLE_KEPT, kept)
 

@@ -1,5 +1,7 @@
 """Tell that an outage has ended from the counts since its last errors, minutes before a burn rate does."""
 
+from datetime import datetime
+
 import numpy as np
 
 from core.budgets.counts import Counts
@@ -33,8 +35,25 @@ def find_recovery(counts: Counts, allowance: float, rounds: Counts | None = None
     if not rounds:
         return _find(counts, allowance)
     recovery = _find(_ending_with(counts, rounds), allowance) or _find(counts, allowance)
-    lasted = counts.edges[-1] - recovery.since.timestamp() if recovery else 0
-    return recovery if lasted > _PAUSES * _longest_pause(rounds, allowance) else None
+    return recovery if recovery and _has_held(recovery.since.timestamp(), counts, rounds, allowance) else None
+
+
+def find_pause(counts: Counts, allowance: float, rounds: Counts | None) -> datetime | None:
+    """When the last error was, if several were to be expected in the rounds since."""
+    if not rounds or not len(failing := np.flatnonzero(rounds.bad > 0)):
+        return None
+    burst, since = slice(failing[0], failing[-1] + 1), float(rounds.edges[failing[-1] + 1])
+    error_ratio = np.nansum(rounds.bad[burst]) / max(np.nansum(rounds.total[burst]), 1)
+    expected = error_ratio * np.nansum(rounds.total[burst.stop :])
+    is_telling = expected >= _FEWEST_FAILURES and _has_held(since, counts, rounds, allowance)
+    return moment(since) if is_telling else None
+
+
+def _has_held(since: float, counts: Counts, rounds: Counts, allowance: float) -> bool:
+    """Whether errors have stayed away for longer than they pause, and are not back since the last round."""
+    last_bucket = _is_over_budget(counts.bad[-1:], counts.total[-1:], allowance)
+    are_back = counts.edges[-2] >= since and last_bucket.any()
+    return not are_back and bool(counts.edges[-1] - since > _PAUSES * _longest_pause(rounds, allowance))
 
 
 def _ending_with(counts: Counts, rounds: Counts) -> Counts:

@@ -2,12 +2,13 @@
 
 import json
 import re
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import Literal
 
 from core.common.errors import Refused
 from core.common.model import Labels, Model, Moment
 from core.incidents.finding import Finding
+from core.incidents.spell import Spell
 from core.slo.slo import Severity
 
 Phase = Literal[
@@ -47,6 +48,10 @@ class Progress(Model):
     active_at: Moment | None = None  # when it was last known to be active
     quiet_since: Moment | None = None
     last_quiet_since: Moment | None = None  # the same, and kept when errors return
+    # How it stood when it was last quiet. What has happened since may turn out to be the next outage.
+    when_quiet: "Progress | None" = None
+    spell: Spell | None = None  # the latest
+    is_paused: bool = False  # errors have stopped, too briefly to be a recovery yet
     down_at: Moment | None = None  # when every target was last seen to be down
     paged_at: Moment | None = None  # when it was last a page that was not silenced
     spells: int = 0  # how many times its alerts have fired
@@ -63,6 +68,7 @@ class Progress(Model):
     scored_severity: Severity | None = None
     explained_bundle_id: int | None = None  # the one that Claude was last asked about
     path: tuple[str, ...] = ()  # from its service to the origin, by its own latest triage that found one
+    origin_namespace: str | None = None  # where the calls along that path end
     origin_in_sight: bool = False
     in_call_graph: bool = False  # its service is known to call another, or to be called
     shown_id: int | None = None  # the incident whose triage its card shows: itself, or one of its parts
@@ -79,6 +85,11 @@ class Progress(Model):
     def is_failing(self) -> bool:
         """Whether errors were up at the latest triage."""
         return bool(self.burning_at and self.burning_at == self.triaged_at)
+
+    @property
+    def errors_are_back(self) -> bool:
+        """After a recovery, while burnbot waits to learn whether they are another outage."""
+        return bool(self.quiet_since and self.doubted_since)
 
 
 class Incident(Model):
@@ -104,6 +115,13 @@ class Incident(Model):
     @property
     def began_at(self) -> datetime:
         return self.progress.began_at or self.opened_at
+
+    @property
+    def lasted(self) -> timedelta | None:
+        """Until it recovered or was closed, without the time between its spells."""
+        spell, ended_at = self.progress.spell, self.progress.quiet_since or self.closed_at
+        clean = timedelta(seconds=spell.clean_seconds if spell else 0)
+        return ended_at - self.began_at - clean if ended_at else None
 
     @property
     def is_catch_all(self) -> bool:
@@ -138,6 +156,12 @@ class Incident(Model):
     @property
     def active(self) -> bool:
         return not self.closed_at and self.progress.phase not in ("recovered", "superseded")
+
+    @property
+    def is_unmended(self) -> bool:
+        """Whether it was seen to fail, and has not been seen to stop."""
+        progress = self.progress
+        return self.active and bool(progress.burning_at or progress.down_at) and not progress.quiet_since
 
 
 class Event(Model):

@@ -12,6 +12,7 @@ from core.incidents.incident import Event, Incident, Notice, Progress
 from core.incidents.outage import Member
 from core.incidents.phases import STEADY_AFTER
 from core.incidents.schedule import COUNTED_WITHIN, next_triage
+from core.incidents.spell import SAME_ONSET
 from core.incidents.timeline import new_events
 from core.slo.slo import worst
 from core.triage.bundle import Bundle
@@ -30,6 +31,7 @@ class Triage(NamedTuple):
     parts: Sequence[Member] = ()
     in_call_graph: bool = False
     likely_path: tuple[str, ...] = ()  # to an open outage, when the calls could not be read
+    origin_namespace: str | None = None
 
 
 class Effects(NamedTuple):
@@ -59,8 +61,8 @@ def step(
     is_followed = bool(shown and not is_too_early and _is_next_outage(before, shown.bundle))
     if is_too_early:
         after = before.replace(doubted_since=before.doubted_since or now, triaged_at=now)
-    elif is_followed:
-        after = before.replace(phase="recovered" if before.quiet_since else "superseded")
+    elif shown and is_followed:
+        after = _ended(before, shown.bundle.evidence.began_at)
         incident = incident.replace(current=False)
     elif triage:
         at = now
@@ -73,8 +75,7 @@ def step(
         if notice or not after.announced:
             after = after.replace(announced=after.finding)
     elif not incident.closed_at and _is_over(incident, alerts, now):
-        phase = "recovered" if before.quiet_since else "superseded"
-        after = before.replace(phase=phase, triaged_at=before.triaged_at or now)
+        after = _ended(before).replace(triaged_at=before.triaged_at or now)
         incident = incident.replace(current=False)
     incident = incident.replace(progress=after)
     ended = incident.closed_at or is_followed or (not incident.current and after.phase == "recovered")
@@ -111,6 +112,18 @@ def has_lapsed(incident: Incident, alerts: Sequence[Alert], new: Alert) -> bool:
     else:
         last = phases.last_activity(progress, alerts) or incident.opened_at
     return new.starts_at - last >= NEW_INCIDENT_AFTER
+
+
+def _ended(progress: Progress, next_began_at: datetime | None = None) -> Progress:
+    """It is left as it stood when it recovered, if whatever was seen after that is the next outage's."""
+    if not (quiet := phases.last_quiet(progress)):
+        return progress.replace(phase="superseded")
+    if (quiet.burning_at, quiet.down_at) != (progress.burning_at, progress.down_at):
+        back_at = progress.spell and progress.spell != quiet.spell and progress.spell.began_at
+        if not (back_at and next_began_at and next_began_at <= back_at + SAME_ONSET):
+            return progress.replace(phase="superseded")  # it had a relapse of its own
+    latest = {"triaged_at": progress.triaged_at, "heard": progress.heard, "live": progress.live}
+    return quiet.replace(phase="recovered", doubted_since=None, **latest)
 
 
 def _shown(incident: Incident, alerts: Sequence[Alert], triage: Triage, now: datetime) -> Member | None:
@@ -150,7 +163,12 @@ def _advance(
     before = incident.progress
     after = phases.advance(incident, alerts, shown and shown.bundle, shown and shown.bundle_id, now)
     if shown and shown.incident.id != incident.id:  # a part's bundle comes without its counts
-        after = after.replace(failed=shown.incident.progress.failed)
+        counted = shown.incident.progress
+        after = after.replace(failed=counted.failed)
+        if after.spell:
+            is_same = counted.spell and counted.spell.began_at == after.spell.began_at
+            failed = counted.spell.failed if counted.spell and is_same else None
+            after = after.replace(spell=after.spell.replace(failed=failed))
     has_callers = any(part.incident.is_caller for part in triage.parts)
     after = after.replace(
         shown_id=shown and shown.incident.id, origin_in_sight=before.origin_in_sight or has_callers
@@ -175,8 +193,10 @@ def _advance(
         )
     if before.path and (after.doubted_since or not bundle.evidence.burning):
         return after
-    if has_callers and not bundle.evidence.burning:
-        return after  # its callers are failing now, and its own last errors were an earlier outage
+    is_for_other_trouble = has_callers or before.follows_outage or before.burning_at or before.down_at
+    if is_for_other_trouble and not bundle.evidence.burning:
+        return after  # its own last errors were an earlier outage
+    after = after.replace(origin_namespace=triage.origin_namespace)
     if triage.likely_path:
         return after.replace(path=triage.likely_path, origin_in_sight=True, in_call_graph=True)
     is_telling = set(cause.origin.signs) - {"errors", "slow"} or (cause.suspect and cause.suspect.firm)
@@ -192,7 +212,7 @@ def _is_too_early(before: Progress, alerts: Sequence[Alert], bundle: Bundle, now
     cause = bundle.evidence.cause
     # Unless its version fails alone, a deploy is firmly blamed only because the callees look well.
     rests_on_callees = bool(cause and cause.deploy and cause.suspect and not cause.suspect.is_proven)
-    is_unsure = (rests_on_callees or not finding.firm) and len(finding.path) == 1
+    is_unsure = rests_on_callees or not finding.firm
     may_be_a_callees = is_unsure and before.in_call_graph  # one that has not been scraped yet
     # A few new errors are taken for the tail of the earlier outage, and would bring back its order.
     is_about_the_earlier = bool(finding.onset and finding.onset < before.quiet_since)
@@ -205,10 +225,14 @@ def _is_next_outage(before: Progress, bundle: Bundle) -> bool:
     """Whether errors have begun anew, elsewhere or for another reason, after a clean spell or lost data."""
     was, now = before.finding, finding_of(bundle)
     if bundle.evidence.all_targets_down:
-        if not (was and before.quiet_since):
+        # Data may have been lost since, but nothing else has been seen.
+        quiet = phases.last_quiet(before)
+        if not (was and quiet and quiet.quiet_since) or before.burning_at != quiet.burning_at:
             return False
+        if before.down_at != quiet.down_at:
+            return False  # this incident has shown the death already
         # A service that is crashing also stops counting errors, just before it is seen to be down.
-        was_well = bundle.evidence.at - before.quiet_since >= COUNTED_WITHIN
+        was_well = bundle.evidence.at - quiet.quiet_since >= COUNTED_WITHIN
         return was_well or was.origin != bundle.subject.service
     if not (was and now and now.onset and bundle.evidence.burning) or now.is_like(was):
         return False

@@ -8,9 +8,9 @@ and the close.
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from core.common.model import Labels
+from core.common.model import HOUR, Labels
 from core.incidents.incident import Incident
-from core.slo.labels import PLACE_LABELS
+from core.slo.labels import NAMESPACE_LABELS, PLACE_LABELS
 from core.triage.bundle import Bundle
 
 _TELLING_SHARE = 0.1  # of the highest error ratio in the outage; a slow origin may hardly fail itself
@@ -26,8 +26,31 @@ class Member(NamedTuple):
 
 def stays(incident: Incident) -> bool:
     """Whether it keeps its place, whatever other incidents there are."""
-    is_over = not incident.current or bool(incident.progress.quiet_since)
-    return is_over or bool(incident.opened_by) or not incident.may_be_grouped
+    progress = incident.progress
+    is_over = not incident.current or bool(progress.quiet_since)
+    has_followed_callers = bool(incident.part_of and progress.burning_at) and is_only_for_callers(incident)
+    return is_over or has_followed_callers or bool(incident.opened_by) or not incident.may_be_grouped
+
+
+def is_only_for_callers(incident: Incident) -> bool:
+    """Whether its own SLO has shown no trouble."""
+    return not (incident.progress.failed_itself or incident.progress.down_at or incident.opened_by)
+
+
+def next_card(ended: Incident, of_its_origin: Sequence[Incident]) -> int | None:
+    """The lead of a later outage that is still going on, in the service that a quiet card calls well."""
+    names_no_slo = ended.is_caller or ended.progress.shown_id not in (None, ended.id)
+    for other in of_its_origin:
+        is_same_slo = (other.slo, other.group) == (ended.slo, ended.group)
+        is_about_it = is_same_slo or (names_no_slo and _agree(place_of_origin(ended), _place_of(other)))
+        if is_about_it and is_soon_after(other, ended) and other.is_unmended and other.lead_id != ended.id:
+            return other.lead_id
+    return None
+
+
+def is_soon_after(incident: Incident, ended: Incident) -> bool:
+    """An older card has left the screen."""
+    return bool(ended.progress.quiet_since and incident.began_at - ended.progress.quiet_since < HOUR)
 
 
 def lead_for(incident: Incident, current: Sequence[Incident]) -> Incident | None:
@@ -95,8 +118,17 @@ def path_to_outage(
     return ()
 
 
-def place_of(incident: Incident) -> Labels:
-    return {name: value for name, value in incident.group.items() if name in PLACE_LABELS}
+def place_of_origin(incident: Incident) -> Labels:
+    """Calls stay in their cluster and the like, and may go to another namespace."""
+    place, namespace = _place_of(incident), incident.is_caller and incident.progress.origin_namespace
+    return place | {"namespace": namespace} if namespace and "namespace" in place else place
+
+
+def _place_of(incident: Incident) -> Labels:
+    group = incident.group
+    namespace = next((group[name] for name in NAMESPACE_LABELS if name in group), None)
+    place = {name: value for name, value in group.items() if name in PLACE_LABELS}
+    return place | {"namespace": namespace} if namespace else place
 
 
 def most_telling(lead: Incident, members: Sequence[Member]) -> Member | None:
@@ -148,4 +180,9 @@ def _is_host(older: Incident, incident: Incident, current: Sequence[Incident]) -
 
 def _in_one_place(incident: Incident, other: Incident) -> bool:
     """A service that fails in two clusters has two outages."""
-    return all(other.group.get(name, value) == value for name, value in place_of(incident).items())
+    is_the_origin = incident.is_caller and other.service == incident.origin
+    return _agree(place_of_origin(incident), _place_of(other) if is_the_origin else place_of_origin(other))
+
+
+def _agree(place: Labels, other: Labels) -> bool:
+    return all(other.get(name, value) == value for name, value in place.items())

@@ -8,6 +8,7 @@ from datetime import datetime
 import numpy as np
 
 from core.common.model import MINUTE
+from core.incidents import spell
 from core.incidents.alert import Alert, firing
 from core.incidents.finding import Finding, finding_of
 from core.incidents.incident import Incident, Phase, Progress
@@ -41,13 +42,18 @@ def advance(
         bundle_id=bundle_id,
         all_targets_down=bool(bundle and bundle.evidence.all_targets_down),
         down_at=now if bundle and bundle.evidence.all_targets_down else before.down_at,
+        is_paused=bool(bundle and bundle.evidence.paused_since),
         doubted_since=before.doubted_since if burning and not before.quiet_since else None,
     )
     # Traffic that has stopped proves no recovery, but neither does it undo one that was seen.
     no_traffic = bool(bundle and has_no_traffic(bundle))
     healthy = not no_data and not burning and bool(before.quiet_since or not no_traffic)
     quiet_since = _quiet_since(after, alerts, bundle, now) if bundle and healthy else None
-    after = after.replace(quiet_since=quiet_since, last_quiet_since=quiet_since or before.last_quiet_since)
+    after = after.replace(
+        quiet_since=quiet_since,
+        last_quiet_since=quiet_since or before.last_quiet_since,
+        when_quiet=None if quiet_since else last_quiet(before),
+    )
     after = after.replace(phase=_phase(after, alerts, burning and not no_traffic, now))
     # Only new errors, a new alert or dead targets turn a card red again. A failed query does not.
     had_eased = before.phase == "easing" or (before.phase == "unconfirmed" and before.live)
@@ -56,6 +62,10 @@ def advance(
     notifies = after.phase in ("firing", "burning") or any_pages(firing_alerts, now)
     after = after.replace(paged_at=now if severity == "page" and notifies else before.paged_at)
     return _with_findings(incident, after, bundle) if bundle else after
+
+
+def last_quiet(progress: Progress) -> Progress | None:
+    return progress if progress.quiet_since else progress.when_quiet
 
 
 def floor(alerts: Sequence[Alert], now: datetime) -> Severity | None:
@@ -107,7 +117,9 @@ def _quiet_since(
     if progress.down_at and burning_at == progress.down_at:
         return progress.down_at  # a dead service counts no errors, so its counts would give an earlier time
     fell_at = healthy.evidence.budget.pace_since if healthy.evidence.budget else None
-    if burning_at and fell_at and fell_at > burning_at - STEADY_AFTER:
+    # When only a caller showed the trouble, the origin's own errors fell at the end of an earlier outage.
+    is_earlier = fell_at and progress.spell and fell_at <= progress.spell.began_at
+    if burning_at and fell_at and fell_at > burning_at - STEADY_AFTER and not is_earlier:
         return fell_at
     return now if firing_alerts else min(now, last_activity(progress, alerts) or now)
 
@@ -142,13 +154,25 @@ def _with_cause(progress: Progress, finding: Finding | None) -> Progress:
     )
 
 
+def _with_spell(incident: Incident, progress: Progress, bundle: Bundle) -> Progress:
+    latest = progress.spell
+    # The onset of a cause that is doubted is in doubt too, unless errors have only now come back.
+    if not (latest and progress.doubted_since and not incident.progress.quiet_since):
+        latest = spell.follow(latest, progress.last_quiet_since, bundle.evidence)
+    began_at = progress.began_at or incident.opened_at
+    # An onset after the first alert is that of further trouble, and corrects nothing.
+    if latest and latest.number == 1 and latest.began_at <= incident.opened_at:
+        began_at = latest.began_at
+    return progress.replace(began_at=began_at, spell=latest and latest.counted(bundle.readings.counts))
+
+
 def _with_findings(incident: Incident, progress: Progress, bundle: Bundle) -> Progress:
     cause, computed, counts = bundle.evidence.cause, bundle.verdict.computed, bundle.readings.counts
     # A cause that is not burning explains a short outage, unless it is that of the outage before this one.
     lacks_cause = not (progress.follows_outage or (progress.cause_bundle_id and progress.finding))
     if cause and (progress.is_failing or lacks_cause):
-        onset = min(cause.onset or incident.opened_at, incident.opened_at)
-        progress = _with_cause(progress.replace(began_at=progress.began_at or onset), finding_of(bundle))
+        progress = _with_cause(progress, finding_of(bundle))
+        progress = _with_spell(incident, progress, bundle)
     scored = progress.scored_severity
     worse = not scored or worst(computed, scored) != scored
     if worse and not bundle.readings.partial and not bundle.evidence.gap:

@@ -31,7 +31,9 @@ def _interval(incident: Incident, age: timedelta) -> timedelta:
     has_order = progress.is_failing and finding and finding.change and not finding.undone
     if age < HOUR and (has_order or not incident.in_storm):
         lacks_origin = progress.is_failing and finding and finding.calls_unread
-        is_urgent = progress.doubted_since or lacks_origin or (has_order and not incident.part_of)
+        # Or they have, and are waiting to see whether it worked.
+        may_end = progress.is_failing and (progress.is_paused or (finding and finding.change))
+        is_urgent = progress.doubted_since or lacks_origin or (may_end and not incident.part_of)
         return MINUTE / 4 if is_urgent else MINUTE / 2
     if progress.severity == "page" or progress.phase in ("flapping", "easing") or age < HOUR:
         return MINUTE

@@ -13,7 +13,7 @@ from core.budgets.pace import (
     rate_after_first_minute,
     surely,
 )
-from core.budgets.recovery import find_recovery
+from core.budgets.recovery import find_pause, find_recovery
 from core.cause.onset import find_onset
 from core.cause.origin import explain
 from core.common.model import format_span, moment
@@ -60,11 +60,13 @@ def measure(slo: Slo, readings: Readings) -> Evidence:
         pace = Pace(rate, recovery.since.timestamp(), recovery.failed, rate * surely(recovery.failed))
     # Between two scrapes, the present is the last of them.
     budget = _budget(burn, at if stale else burn.end, pace, readings.partial)
+    burning = bool(pace and not recovery and _burning(burn, pace))
     return Evidence(
         at=readings.at,
         budget=budget,
-        burning=bool(pace and not recovery and _burning(burn, pace)),
+        burning=burning,
         recovery=recovery,
+        paused_since=find_pause(burn.counts, slo.allowance, readings.rounds) if burning else None,
         gap=gap or (None if budget else "The SLI counted no events in the window."),
         last_data_at=moment(burn.end),
         no_traffic_since=moment(quiet_since) if quiet_since else None,

@@ -2,13 +2,20 @@
 
 from datetime import UTC, datetime
 
+import numpy as np
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from bot.incidents.views import card as card_views
+from bot.incidents.views.card_contents import Card
+from bot.incidents.views.headline import headline
+from bot.render import markdown
 from core.budgets.budget import Budget
+from core.budgets.counts import Counts
 from core.budgets.history import ALL_DOWN
 from core.budgets.recovery import Recovery
+from core.cause.cause import Cause, Origin
 from core.common.model import MINUTE
 from core.incidents import lifecycle
 from core.incidents.alert import Alert, firing
@@ -107,6 +114,7 @@ class Night:
                 allowed=10,
                 burn_rates={"5m": rate},
                 pace_since=self.pace_since,
+                error_ratio=rate and rate / 1000,
             ),
             burning=(rate or 0) > 1,
             gap={"blind": "No data.", "dead": ALL_DOWN}.get(self.numbers),
@@ -319,3 +327,59 @@ def test_trouble_in_other_traffic_is_another_outage(slice, is_like):
     earlier = Finding(origin="checkout-api", slice={"route": "/a"})
 
     assert earlier.replace(slice=slice).is_like(earlier) == is_like
+
+
+def failing_since(night, minute, onset):
+    """One triage of a service that has failed ten requests a minute since minute -3."""
+    night.minute, night.numbers = minute, "fast"
+    bundle, edges = night._bundle(at(minute)), np.arange(-30, minute + 1)
+    bad = 10.0 * (edges[:-1] >= -3)
+    counts = Counts(edges=START.timestamp() + 60 * edges, total=100 + 0 * bad, bad=bad)
+    cause = Cause(onset=at(onset), failed=10 * (minute - onset), origin=Origin(path=(SLO.service,)))
+    bundle = bundle.replace(
+        readings=bundle.readings.replace(counts=counts), evidence=bundle.evidence.replace(cause=cause)
+    )
+    alerts = [*night.alerts.values()]
+    night.incident, _ = lifecycle.step(night.incident, alerts, lifecycle.Triage(bundle, 1), at(minute))
+    return Card(night.incident, alerts, bundle, bundle)
+
+
+def test_the_age_and_the_count_do_not_shrink_when_the_onset_is_put_a_minute_later():
+    night = Night()
+    night.hear("page")
+    failing_since(night, 0, onset=-3)
+
+    card = failing_since(night, 1, onset=-2)
+
+    text = markdown.render(card_views.card(card))
+    assert "failing, 4 min" in text and "40 failed so far" in text and "began 01:57" in text
+
+
+def test_a_first_onset_that_was_far_too_early_does_not_stay_in_the_closing_figures():
+    night = Night()
+    night.hear("page")
+    failing_since(night, 0, onset=-20)
+
+    assert failing_since(night, 1, onset=-3).incident.began_at == at(-3)
+
+
+def test_a_recovery_is_never_dated_before_the_trouble_began():
+    night = Night()
+    night.hear("page")
+    failing_since(night, 0, onset=-3)
+    night.pace_since = at(-8)
+
+    night.play("1 calm -page")
+
+    assert night.incident.progress.quiet_since > night.incident.began_at
+
+
+def test_a_card_says_that_errors_are_back_while_it_waits_to_learn_why():
+    night = Night()
+    night.hear("page")
+    failing_since(night, 0, onset=-3)
+    night.play("2 calm")
+
+    card = failing_since(night, 5, onset=-3)
+
+    assert headline(card)[0] == "🟠 checkout-api: errors are back. I am finding out why."

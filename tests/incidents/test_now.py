@@ -118,7 +118,7 @@ def test_errors_that_outlive_a_rollback_clear_the_deploy(stage):
 
     _, notice = stage.slack.notifications
     assert "so it was not v2" in notice.text and "Do now: look at /api/v1/payment" in notice.text
-    assert "Do now: look at" in card.text and "Freeze: recommended" not in card.text
+    assert "Do now: look at" in card.text and "Freeze: " not in card.text
 
 
 def test_a_second_outage_under_the_same_alert_has_its_own_card_and_figures(stage):
@@ -132,7 +132,7 @@ def test_a_second_outage_under_the_same_alert_has_its_own_card_and_figures(stage
     stage.wait(1.5, step=0.5)
 
     _, second = stage.slack.notifications
-    assert first.text.startswith("🟢") and len(incidents.unclosed(stage.env.db)) == 2
+    assert first.text.startswith("⚪") and len(incidents.unclosed(stage.env.db)) == 2
     failing = re.search(r"([\d.]+)% of requests failing", second.text)[1]
     assert float(failing) == pytest.approx(10, abs=0.7)  # one of the 150 requests since
     assert "turn fast_pay back" in second.text
@@ -237,3 +237,141 @@ def test_a_recovered_slo_does_not_take_over_its_services_page_when_prometheus_re
     search, pay = stage.slack.notifications
     assert search.text.startswith("🟡") and pay.text.startswith("🔴 PAGE checkout-api pay: ")
     assert not any("↪️" in message.text for message in stage.slack.messages)
+
+
+def test_a_card_is_not_calm_about_a_service_that_fails_again_and_is_green_afterwards(stage):
+    first = bad_deploy(stage, (-4, 1, 1), (10, 14, 1))
+    roll_back(stage)
+    stage.wait(9)
+    flag = {"service": "checkout-api", "kind": "flag", "name": "fast_pay", "at": stage.at(10).isoformat()}
+    stage.post("/changes", json=flag)
+
+    stage.wait(2, step=0.5)
+    _, second = stage.slack.cards
+    assert first.body["text"].startswith("⚪ checkout-api is failing again: follow INC-2")
+    assert second.ts.replace(".", "") in first.text and "after 5 min. 50 failed" in first.text
+    stage.wait(5)
+    assert first.text.startswith("🟢 checkout-api: recovered 02:01 UTC after 5 min. 50 failed")
+
+
+def test_closing_figures_leave_out_the_clean_spell_between_two_bursts(stage):
+    stage.service(errors=[(-4, 1, 1), (10, 13, 1)], history=90, until=40)
+    stage.fire()
+    stage.wait(18, step=0.5)
+
+    stage.fire(ended=18)
+
+    [card] = stage.slack.cards
+    assert "recovered 02:13 UTC after 8 min of trouble in 2 spells since 01:56 UTC. 80 failed" in card.text
+
+
+def test_a_card_that_was_seen_clean_keeps_its_recovery_when_the_next_outage_begins_unseen(stage):
+    first = bad_deploy(stage, (-4, 1, 1), (10, 14, 1))
+    roll_back(stage)
+    stage.wait(4)
+    move_prometheus(stage)
+    stage.wait(7)
+    flag = {"service": "checkout-api", "kind": "flag", "name": "fast_pay", "at": stage.at(10).isoformat()}
+    stage.post("/changes", json=flag)
+
+    move_prometheus(stage, stage.prometheus)
+    stage.wait(6)
+
+    assert first.text.startswith("🟢 checkout-api: recovered 02:01 UTC after 5 min. 50 failed")
+
+
+def test_a_service_with_no_deploy_has_none_ruled_out(stage):
+    stage.service(errors=[(-4, 40, 1)], history=90, until=5, labels={"version": "v1"})
+
+    stage.fire()
+
+    assert "No deploy lines up" in stage.slack.cards[0].text and "Ruled out" not in stage.slack.cards[0].text
+
+
+def test_a_deploy_is_ruled_out_once(stage):
+    stage.service(errors=[(-4, 40, 1)], history=90, until=5)
+    for version, minute in (("v1", -80), ("v2", -40), ("v2", -30)):
+        deploy(stage, version, minute)
+
+    stage.fire()
+
+    said = "\n".join(message.text for message in stage.slack.messages)
+    assert (said.count("Ruled out: v2"), said.count("Ruled out: v1")) == (1, 1)
+
+
+def test_a_rollback_to_a_version_never_seen_is_not_called_a_deploy(stage):
+    stage.service(errors=[(-4, 1, 1)], history=90, until=40)
+    deploy(stage, "v2", -4)
+    stage.fire()
+    roll_back(stage)
+
+    stage.wait(3)
+
+    assert stage.slack.cards[0].text.startswith("🟡 checkout-api: v2 replaced by v1 02:01 UTC, no errors")
+
+
+def test_a_latency_card_speaks_of_slow_requests(stage):
+    stage.service(errors=[(-4, 1, 1)], history=90, until=40)
+    seconds = stage.at(0).timestamp() + np.arange(-3600, 900, 15)
+    total, slow = 5 * (seconds - seconds[0]), (seconds - stage.at(-4).timestamp()).clip(0, 300)
+    labels = {"stage": stage.id, "route": "/pay"}
+    count, bucket = {"__name__": "seconds_count"}, {"__name__": "seconds_bucket", "le": "0.5"}
+    tsdb.write(stage.prometheus, [(labels | count, seconds, total), (labels | bucket, seconds, total - slow)])
+    own = f'stage="{stage.id}"'
+    sli = {"total": f"seconds_count{{{own}}}", "good": f'seconds_bucket{{{own},le="0.5"}}'}
+    stage.config["services"][0]["sli"] = sli
+    stage.fire()
+    [card] = stage.slack.cards
+    texts = [card.text]
+
+    stage.wait(4)
+    texts.append(card.text)
+    stage.fire(ended=4)
+
+    assert [text[0] for text in (*texts, card.text)] == ["🔴", "🟡", "🟢"]
+    assert not re.findall(r".*(?:[Ee]rror|failed).*", "\n".join([*texts, card.text]))
+
+
+def busy_service(stage, *outages):
+    """Nine requests a second, of which 8% fail in each outage. Those are in seconds from the start."""
+    since_start = np.arange(-3600, 600)
+    failed = np.floor(sum(0.72 * (since_start - start).clip(0, end - start) for start, end in outages))
+    seconds, selector = stage.at(0).timestamp() + since_start, {"__name__": "calls_total", "stage": stage.id}
+    for status, counter in {"200": 9 * (since_start + 3600) - failed, "500": failed}.items():
+        labels = selector | {"status": status}
+        tsdb.write(stage.prometheus, [*on_two_replicas(labels, seconds, counter, stage.at(0).timestamp())])
+    total = f'calls_total{{stage="{stage.id}"}}'
+    sli = {"total": total, "bad": total.replace("}", ',status="500"}')}
+    stage.config["services"].append({"name": "checkout-api", "objective": 99.9, "sli": sli})
+
+
+def headlines(stage, until):
+    """The newest card's first line every five seconds, by the second."""
+    seen = {}
+    while (second := round((stage.now - stage.start).total_seconds())) < until:
+        seen[second] = stage.slack.cards[-1].text.partition("\n")[0]
+        stage.wait(1 / 12, step=1 / 12)
+    return seen
+
+
+@pytest.mark.parametrize("fixed_at", [61, 80, 100])
+def test_the_headline_drops_its_rate_within_a_minute_of_the_last_error(stage, fixed_at):
+    busy_service(stage, (-180, fixed_at))
+    stage.fire()
+
+    seen = headlines(stage, until=fixed_at + 90)
+
+    assert all("% of requests failing" in line for second, line in seen.items() if second <= fixed_at)
+    assert not [line for second, line in seen.items() if second >= fixed_at + 60 and "failing, " in line]
+    assert [*seen.values()][-1].startswith("🟡")
+
+
+@pytest.mark.parametrize("back_at", [245, 265, 285])
+def test_a_card_is_not_yellow_a_minute_after_errors_return(stage, back_at):
+    busy_service(stage, (-180, 30), (back_at, 600))
+    stage.fire()
+    stage.wait(3.5, step=0.5)
+
+    seen = headlines(stage, until=back_at + 90)
+
+    assert not [line for second, line in seen.items() if second >= back_at + 60 and line.startswith("🟡")]

@@ -13,6 +13,8 @@ from bot.demo.servers import free_port
 from bot.incidents import intake, update
 from bot.incidents.store import incidents
 from bot.triage import cause_readings
+from core.incidents import outage
+from core.incidents.incident import Incident, Progress
 from core.incidents.webhook import Webhook
 from tests.cause.fleet import ONSET, Fleet, during
 from tests.support.person import CHANNEL
@@ -161,7 +163,7 @@ def test_a_freeze_is_advised_only_for_the_origin(stage, shop, fault, size, urged
 
     shop.open(stage).fire("web", "cart")
 
-    assert ("Freeze: recommended" in stage.slack.cards[0].text) == urged
+    assert ("Freeze: " in stage.slack.cards[0].text) == urged
 
 
 @on_sqlite
@@ -356,7 +358,7 @@ def test_a_service_that_dies_after_it_recovered_is_not_explained_by_its_earlier_
 
     stage.wait(10)
     earlier, card = stage.slack.cards
-    assert earlier.text.startswith("🟢") and "every target is down" in card.text and "Why:" not in card.text
+    assert "failing again" in earlier.text and "every target is down" in card.text and "Why:" not in card.text
     stage.config["prometheus"]["url"] = f"http://127.0.0.1:{free_port()}"
     stage.restart()
     stage.wait(2)
@@ -406,3 +408,96 @@ def test_the_first_card_of_an_outage_that_follows_another_shows_what_only_caller
 
     pushes = [shop.plain(message.first_body["text"]) for message in stage.slack.notifications]
     assert len(pushes) == 2 and "pay is slow: in cart" in pushes[1]
+
+
+@on_sqlite
+def test_a_card_whose_callers_have_moved_to_another_origin_points_there(stage, shop, timing_out):
+    shop = shop("web>cart>pay")
+    shop["pay"].fails, shop["cart"].replicas_down = 0.3 * during(-30, -26), 2 * during(-22, -18)
+    shop["web", "cart"].dropped, shop["pay"].replicas_down = 0.3 * during(-12, -9), 2 * during(-9)
+    shop.open(stage)
+    stage.now = stage.at(-28)
+    shop.fire("web", "cart", "pay", started=-29)
+
+    stage.wait(22, step=0.5)
+
+    *earlier, last = shop.texts(stage.slack.cards)
+    assert last.startswith("🔴 PAGE pay is down")
+    assert not [card for card in earlier if card.startswith(("🟡 pay", "🟢 pay", "🟡 cart", "🟢 cart"))]
+    assert all(stage.slack.cards[-1].ts.replace(".", "") in card for card in earlier)
+
+
+@on_sqlite
+def test_a_card_that_only_callers_needed_follows_them_though_it_inherited_an_alert(stage, shop, timing_out):
+    shop = shop("web>cart>pay")
+    shop["cart"].replicas_down, shop["pay"].delay = 2 * during(-22, -18), 2 * during(-12)
+    shop["cart", "pay"].vital = False  # so cart counts no errors, and web times out
+    shop.open(stage)
+    stage.now = stage.at(-20)
+    shop.fire("web", "cart", started=-21)
+    stage.wait(7, step=0.5)
+    timing_out.add("cart")
+    stage.wait(3, step=0.5)
+    [_, paged] = stage.slack.cards
+
+    timing_out.clear()
+    stage.wait(3, step=0.5)
+
+    assert shop.plain(paged.text).startswith("↪️ cart: the trouble starts in pay")
+    assert shop.texts(stage.slack.cards)[-1].startswith("🔴 PAGE pay is slow")
+
+
+@on_sqlite
+def test_a_card_that_has_eased_tells_the_state_of_its_origin_in_the_past(stage, shop):
+    shop = shop("web>cart")
+    shop["cart"].replicas_down = 2 * during(-12, -8)
+    shop.open(stage)
+    stage.now = stage.at(-10)
+    shop.fire("web", started=-11)
+
+    stage.wait(6)
+
+    [card] = shop.texts(stage.slack.cards)
+    assert card.startswith("🟡") and "cart was down." in card and "are down" not in card
+
+
+@on_sqlite
+def test_the_handover_names_an_outage_once_for_a_service_that_failed_twice_in_it(stage, shop):
+    shop = shop("web>cart")
+    shop["cart"].fails = 0.3 * during()
+    shop.open(stage).fire("web")
+    [lead] = incidents.unclosed(stage.env.db)
+    [part] = incidents.parts(stage.env.db, lead.id)
+    incidents.change(stage.env.db, [part.id], current=None)
+    shop.fire("web", started=ONSET + 3, alertname="SlowBurn")
+
+    lines = stage.command("/budget").text.splitlines()
+
+    assert [line.count(lead.name) for line in lines if lead.name in line] == [1, 1]
+
+
+@pytest.mark.parametrize("label", ["namespace", "destination_workload_namespace"])
+@pytest.mark.parametrize(("calls_into", "lead_id"), [(None, 2), ("staging", 1), ("payments", None)])
+def test_a_caller_joins_its_origin_only_in_the_namespace_that_it_calls(label, calls_into, lead_id):
+    def incident(id, service, namespace, **progress):
+        where = {"group": {label: namespace}, "progress": Progress(**progress)}
+        return Incident(id=id, service=service, slo="availability", opened_at=NOW, **where)
+
+    origins = [incident(1, "pay", "staging"), incident(2, "pay", "prod")]
+    caller = incident(3, "cart", "prod", path=("cart", "pay"), origin_namespace=calls_into)
+
+    lead = outage.lead_for(caller, [*origins, caller])
+
+    assert (lead and lead.id) == lead_id
+
+
+@on_sqlite
+def test_a_caller_and_its_origin_in_another_namespace_share_a_card(stage, shop):
+    shop = shop("cart>pay", namespaces={"cart": "shop", "pay": "payments"})
+    shop["pay"].fails = 0.3 * during()
+    shop.open(stage).fire("cart", namespace="shop")
+
+    shop.fire("pay", namespace="payments")
+
+    [card] = shop.texts(stage.slack.cards)
+    assert card.startswith("🔴 PAGE pay (payments): 30%")

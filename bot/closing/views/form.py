@@ -174,8 +174,8 @@ def evidence_text(
             cause_views.why(cause, incident.opened_at),
             *(line for line in cause_views.where(cause) if isinstance(line, Line)),
         ]
-        end = progress.quiet_since
-        over = Line(" over ", lasting(end - incident.began_at), ", recovered ", end).parts if end else []
+        end, lasted = progress.quiet_since, incident.lasted
+        over = Line(" over ", lasting(lasted), ", recovered ", end).parts if end and lasted else []
         lines.append(Line(f"{count(progress.failed or cause.failed)} failed", *over, label="Impact"))
     lines += [Line(_fault(checked), label=f"Run {checked.run.id}") for checked in runs[:5]]
     lines += [Line(incident.title, label="Reported")] if incident.title else []

@@ -98,6 +98,10 @@ def unclosed(db: Engine, with_parts: bool = False) -> list[Incident]:
     return _where(db, c.closed_at.is_(None), *([] if with_parts else [c.part_of.is_(None)]))
 
 
+def unclosed_of(db: Engine, service: str) -> list[Incident]:
+    return _where(db, c.closed_at.is_(None), c.service == service)
+
+
 def closed_with_a_rule(db: Engine) -> list[int]:
     """The ids of those incidents and of their parts, whose bundles their cards show."""
     leads = select(c.id).where(c.closed_as == "rule")

@@ -83,7 +83,9 @@ def _impact(card: Card) -> str:
         budget = bundle.evidence.budget
         if bundle.evidence.gap or not budget or budget.error_ratio is None:
             return "has no data"
-        return f"{percent(budget.error_ratio)} failing" if bundle.evidence.burning else "is back to normal"
+        if not bundle.evidence.burning:
+            return "is back to normal"
+        return f"{percent(budget.error_ratio)} {evidence.words(bundle.subject).are}"
 
     states = [f"{evidence.name(other.subject)} {state(other)}" for other in card.others]
     affected = first_few(states, _CALLERS_IN_IMPACT)
@@ -158,10 +160,10 @@ def listed(services: Iterable[str]) -> str:
 
 def _findings(card: Card) -> Document:
     """The evidence lines: the latest triage's while errors last, and after that the earlier cause."""
-    incident, bundle = card.incident, card.bundle
+    incident, bundle = card.incident, card.present
     if not bundle:
         return []
-    latest, earlier_cause = bundle.evidence, card.cause_bundle and card.cause_bundle.evidence.cause
+    latest, earlier_cause = bundle.evidence, card.cause
     phase = incident.progress.phase
     failing_now = incident.current and (phase == "firing" or (latest.burning and phase != "unconfirmed"))
     lines: Document = []
@@ -172,11 +174,13 @@ def _findings(card: Card) -> Document:
             lines.append(Line(version, ". ", suspect.why, label="Why", topic="why"))
         return _as_shown(card, [*lines, *evidence.lines(bundle, _impact(card), advise=False)])
     no_data = incident.active and bool(latest.gap or phase == "unconfirmed")
-    if earlier_cause and not (no_data and card.died_after_cause and incident.progress.last_quiet_since):
-        lines.append(cause_views.why(earlier_cause, card.now, named=True))
+    if earlier_cause:
+        if (spell := incident.progress.spell) and spell.began_about(earlier_cause.onset):
+            earlier_cause = earlier_cause.replace(onset=spell.began_at)
+        lines.append(cause_views.why(earlier_cause, card.now, card.words, is_past=True))
         # Another service's routes would pass for those of the one whose numbers are shown.
         if card.cause_bundle and card.cause_bundle.subject.service == bundle.subject.service:
-            lines += cause_views.where(earlier_cause)
+            lines += cause_views.where(earlier_cause, card.words.many)
     if latest.budget and incident.active and not no_data:
         lines += [evidence.budget(bundle.subject, latest.budget), *evidence.burn(latest.budget)]
     elif latest.budget:  # there is no present rate to forecast from
@@ -213,7 +217,7 @@ def _people(card: Card) -> Document:
     if on_it := [Mention(event.who) for event in card.events if event.kind == "on_it" and event.who]:
         lines.append(Line(*joined(on_it[:10]), label="On it"))
     latest = {event.kind: event for event in card.events}
-    for kind, label in (("ticket", "Ticket"), ("closed", "Closed")):
+    for kind, label in (("left", "Elsewhere"), ("ticket", "Ticket"), ("closed", "Closed")):
         if event := latest.get(kind):
             lines.append(Line(*happening(event), label=label))
     if until := [

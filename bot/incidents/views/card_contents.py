@@ -12,6 +12,7 @@ from bot.render.document import (
     Document,
 )
 from bot.triage.views import evidence
+from bot.triage.views.words import ERRORS, Words
 from core.cause.cause import Cause
 from core.changes.change import AnyChange
 from core.incidents.alert import Alert, firing
@@ -33,6 +34,8 @@ class Card:
     shadow: bool = False
     url: str | None = None
     undone_by: AnyChange | None = None  # what has replaced the change that is blamed
+    followed_by: Incident | None = None  # the lead of a later outage in its service, while that lasts
+    followed_at: str | None = None  # the address of that one's card
     notes: Document = field(default_factory=list)  # from other features' sections
     buttons: Buttons = field(default_factory=lambda: Buttons(()))
 
@@ -47,6 +50,27 @@ class Card:
     @property
     def cause(self) -> Cause | None:
         return self.cause_bundle.evidence.cause if self.cause_bundle else None
+
+    @property
+    def present(self) -> Bundle | None:
+        """The latest triage, with the start and the count that the card has kept to."""
+        bundle, spell = self.bundle, self.incident.progress.spell
+        if not (bundle and (cause := bundle.evidence.cause) and spell and spell.began_at == self.began_at):
+            return bundle
+        cause = cause.replace(onset=spell.began_at, failed=max(spell.failed or 0, cause.failed))
+        return bundle.replace(evidence=bundle.evidence.replace(cause=cause))
+
+    @property
+    def began_at(self) -> datetime | None:
+        """When the errors that it shows began."""
+        spell, latest = self.incident.progress.spell, self.bundle and self.bundle.evidence
+        if spell and latest and latest.cause and spell.began_about(latest.cause.onset):
+            return spell.began_at
+        return latest.began_at if latest else None
+
+    @property
+    def words(self) -> Words:
+        return evidence.words(self.bundle.subject) if self.bundle else ERRORS
 
     @property
     def died_after_cause(self) -> bool:

@@ -3,6 +3,7 @@
 from bot.incidents.views import order
 from bot.incidents.views.card_contents import Card
 from bot.render.document import (
+    Link,
     Part,
 )
 from bot.triage.views import cause as cause_views
@@ -12,6 +13,7 @@ from core.cause.suspect import Sign
 from core.changes.merge import same_version
 from core.common.numbers import count, lasting, percent
 from core.incidents.phases import has_no_traffic
+from core.incidents.spell import SAME_ONSET
 from core.slo.slo import Slo
 from core.triage.bundle import Bundle
 
@@ -31,13 +33,19 @@ def headline(card: Card) -> list[Part]:
     quiet = progress.quiet_since or card.now
     verdict = heading(progress.severity, card.name)
     had_alert = any(alert.source != "watch" for alert in card.alerts)  # the watch's own paged nobody
+    cleared = "alert cleared, but " if had_alert else ""
     if incident.closed_at:
         return [
             f"✅ {card.name}: closed",
             "" if incident.closed_as == "rule" else f" as {incident.closed_as}",
-            f". It lasted {lasting((progress.quiet_since or incident.closed_at) - incident.began_at)}.",
-            _cost(card),
+            f". It lasted {lasting(incident.lasted)}." if incident.lasted else ".",
+            *_cost(card),
         ]
+    if later := card.followed_by:
+        link = Link(later.name, card.followed_at) if card.followed_at else later.name
+        return [f"⚪ {card.name} is failing again: follow ", link, ". This outage ended ", *_ending(card)]
+    if progress.errors_are_back:
+        return [f"🟠 {card.name}: {card.words.many} are back. I am finding out why."]
     if not progress.triaged_at and incident.slo and not bundle:
         return [f"⚪ {card.name}: opened, and not triaged yet"]
     match progress.phase:
@@ -63,7 +71,7 @@ def headline(card: Card) -> list[Part]:
         case "unconfirmed":
             return [
                 f"🟠 {card.name}: ",
-                "errors had stopped, but " if card.firing else "alert cleared, but " if had_alert else "",
+                f"{card.words.many} had stopped, but " if card.firing else cleared,
                 *_why_unconfirmed(bundle),
                 ". This is not a confirmed recovery.",
             ]
@@ -79,18 +87,24 @@ def headline(card: Card) -> list[Part]:
         case "superseded":
             return [f"⚪ {card.name}: a newer incident has taken over. I did not see this one recover."]
         case "recovered":
-            return [
-                f"🟢 {card.name}: recovered ",
-                quiet,
-                f" after {lasting(quiet - incident.began_at)}.",
-                _cost(card),
-            ]
+            return [f"🟢 {card.name}: recovered ", *_ending(card)]
+
+
+def _ending(card: Card) -> list[Part]:
+    """When it ended, how long it lasted and what it cost."""
+    incident, spell, lasted = card.incident, card.incident.progress.spell, card.incident.lasted
+    length: list[Part] = [f" after {lasting(lasted)}"] if lasted and lasted.total_seconds() >= 1 else []
+    if length and spell and spell.number > 1:
+        length += [f" of trouble in {spell.number} spells since ", incident.began_at]
+    return [incident.progress.quiet_since or card.now, *length, ".", *_cost(card)]
 
 
 def recovery(card: Card) -> list[Part]:
     """What was done, if a change was blamed, and the count that shows that it worked."""
     quiet, suspect = card.incident.progress.quiet_since or card.now, card.cause and card.cause.suspect
     counted = card.bundle and card.bundle.evidence.recovery
+    if counted and (spell := card.incident.progress.spell) and counted.since <= spell.began_at:
+        counted = None  # it is that of an earlier outage
     numbers: list[Part]
     if quiet == card.incident.progress.down_at:
         numbers = ["back up since ", quiet]
@@ -98,9 +112,9 @@ def recovery(card: Card) -> list[Part]:
         counted and card.bundle and isinstance(slo := card.bundle.subject, Slo) and not slo.sli.counts_seconds
     ):
         whose = f" to {slo.service}" if card.shows_a_caller else ""
-        numbers = [order.since_recovery(counted), whose, " since ", counted.since]
+        numbers = [order.since_recovery(counted, card.words), whose, " since ", counted.since]
     else:
-        numbers = ["errors back to normal since ", quiet]
+        numbers = [f"{card.words.many} back to normal since ", quiet]
     if not (suspect and suspect.change and (by := card.undone_by)):
         return numbers
     is_rollback = same_version(by.name, suspect.roll_back_to or "")
@@ -134,7 +148,7 @@ def _firing(card: Card) -> list[Part]:
         return ["alert firing, but I have no data", *why, f". Treat the {progress.severity} as real."]
     if bundle.evidence.burning:
         fired = f" (fired {progress.spells} times)" if progress.spells > 1 else ""
-        return [symptom(bundle), fired, _also(card)]
+        return [symptom(bundle, card.began_at), fired, _also(card)]
     if card.bad_changes:
         return [card.bad_changes[-1].summary or ""]
     if has_no_traffic(bundle):
@@ -149,7 +163,7 @@ def _firing(card: Card) -> list[Part]:
 def _symptom(card: Card) -> str:
     assert card.bundle
     whose = f"in {evidence.name(card.bundle.subject)}, " if card.shows_a_caller else ""
-    return whose + symptom(card.bundle)
+    return whose + symptom(card.bundle, card.began_at)
 
 
 def _also(card: Card) -> str:
@@ -174,10 +188,16 @@ def _why_unconfirmed(bundle: Bundle | None) -> list[Part]:
     return [f"I have no data. {(bundle.evidence.gap or '').rstrip('.')}"]
 
 
-def _cost(card: Card) -> str:
+def _cost(card: Card) -> list[Part]:
     failed, budget = card.incident.progress.failed, card.bundle and card.bundle.evidence.budget
     # An agent's misses can be taken back, and its budget line counts them.
     if not (failed and budget and budget.allowed) or (card.bundle and card.bundle.evidence.runs):
-        return ""
+        return []
     whose = f"{card.bundle.subject.service}'s" if card.bundle and card.shows_a_caller else "the"
-    return f" {count(failed)} failed, {percent(failed / budget.allowed)} of {whose} budget."
+    # A caller counts only from when its own incident began, which may be in a later spell.
+    progress, since = card.incident.progress, list[Part]()
+    for part in card.parts:
+        if part.id == progress.shown_id and part.began_at - card.incident.began_at > SAME_ONSET:
+            since = [" since ", part.began_at]
+    share = percent(failed / budget.allowed)
+    return [f" {count(failed)} {card.words.were}", *since, f", {share} of {whose} budget."]

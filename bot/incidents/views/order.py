@@ -4,6 +4,7 @@ from datetime import datetime
 
 from bot.render.document import Code, Document, Line, Mention, Order, Part
 from bot.triage.views.cause import advice, version, when
+from bot.triage.views.words import Words
 from core.budgets.recovery import Recovery
 from core.changes.change import AnyChange
 from core.changes.deploy import Deploy
@@ -50,17 +51,21 @@ def was_down(service: str, seen_at: datetime, now: datetime) -> Document:
 def undone(change: AnyChange, by: AnyChange, is_rollback: bool) -> list[Part]:
     if not isinstance(change, Deploy):
         return [version(change), " changed back ", by.at]
-    return ["rolled back ", by.at] if is_rollback else [version(by), " deployed ", by.at]
+    return (
+        ["rolled back ", by.at]
+        if is_rollback
+        else [version(change), " replaced by ", version(by), " ", by.at]
+    )
 
 
-def since_recovery(recovery: Recovery) -> str:
-    errors = plural(failed, "error") if (failed := round(recovery.failed)) else "no errors"
+def since_recovery(recovery: Recovery, bad: Words) -> str:
+    errors = plural(failed, bad.one) if (failed := round(recovery.failed)) else f"no {bad.many}"
     return f"{errors} in {count(recovery.events)} requests"
 
 
-def withdrawn(change: str, was_undone: bool, had_stopped: bool) -> Line:
+def withdrawn(change: str, was_undone: bool, had_stopped: bool, bad: Words) -> Line:
     if was_undone and had_stopped:
-        return Line("The errors had stopped, and are back without ", Code(change), ".")
+        return Line(f"The {bad.many} had stopped, and are back without ", Code(change), ".")
     if was_undone:
         return Line("Still failing after ", Code(change), " was undone, so it was not ", Code(change), ".")
     return Line("The order about ", Code(change), " is withdrawn.")

@@ -82,12 +82,14 @@ def _is_over(member: Incident) -> bool:
 
 
 def _title(members: Sequence[Incident], failing: set[str], unsure: int) -> Title:
-    first, last = min(member.began_at for member in members), max(member.began_at for member in members)
+    # Services are scraped at different moments, so seconds do not say which was first.
+    minutes = [(member.began_at.replace(second=0, microsecond=0), member.service) for member in members]
+    first, last = min(minutes)[0], max(minutes)[0]
     services = f"{len({member.service for member in members})} services"
     spread = f"within {lasting(last - first)} of " if last > first else "at "
     began: list[Part] = ["began failing ", spread, first]
     # Alerts that are evaluated together start together, and then none was first.
-    tied = {member.service for member in members if member.began_at == first}
+    tied = {service for minute, service in minutes if minute == first}
     leader = f" First: {listed(tied)}." if len(tied) < storm.SERVICES else ""
     if failing:
         paging = storm.paging(members)

@@ -25,7 +25,8 @@ def notice(card: Card, why: Notice, mentions: Sequence[str]) -> Document:
     called = [" ", *joined(map(Mention, mentions), " ")] if mentions else []
     progress, withdrawn = card.incident.progress, []
     if why == "revised" and (earlier := progress.withdrawn) and earlier.change:
-        withdrawn = [order.withdrawn(earlier.change, earlier.undone, bool(progress.last_quiet_since))]
+        had_stopped = bool(progress.last_quiet_since)
+        withdrawn = [order.withdrawn(earlier.change, earlier.undone, had_stopped, card.words)]
     return [Line(lead, *headline(card), *called), *withdrawn, *what_to_do(card)]
 
 
@@ -38,19 +39,25 @@ def fixed(card: Card) -> Document:
     was_slow = card.undone_by and quiet_since and quiet_since - card.undone_by.at > _AT_ONCE
     is_in_doubt = was_slow and not (suspect and suspect.firm)
     lead = (
-        "The errors have stopped, though not at once, so the cause is not certain"
+        f"The {card.words.many} have stopped, though not at once, so the cause is not certain"
         if is_in_doubt
         else "That worked"
     )
     return [Line(f"{lead}. {card.name}: ", *recovery(card), ".")]
 
 
-def sources(bundle: Bundle, queries: Sequence[tuple[str, str]]) -> Document:
-    """The thread reply that backs the verdict: the reason, each query, and every deploy ruled out."""
-    cause, budget = bundle.evidence.cause, bundle.evidence.budget
+def not_on_the_card(card: Card) -> Document:
+    """The older deploys that were ruled out."""
+    on_the_card = cause_views.ruled_out(card.cause, card.now) if card.cause else []
+    return [line for line in cause_views.all_ruled_out(card.cause) if line not in on_the_card]
+
+
+def sources(bundle: Bundle, queries: Sequence[tuple[str, str]], ruled_out: Document) -> Document:
+    """The thread reply that backs the verdict: the reason, each query, and deploys ruled out."""
+    budget = bundle.evidence.budget
     return [
         Line(f"{bundle.verdict.computed}: {bundle.verdict.reason}", label="By the numbers"),
         *(evidence.burn(budget, tuple(budget.burn_rates)) if budget else []),
-        *([cause_views.ruled_out_line(cause, cleared) for cleared in cause.ruled_out[:8]] if cause else []),
+        *ruled_out,
         *(Line(Link(title, url), label="Query") for title, url in queries),
     ]

@@ -13,6 +13,7 @@ from core.budgets.budget import Budget, Loss
 from core.budgets.clock import clock_warning
 from core.common.model import DAY
 from core.common.numbers import count, lasting, percent, plural, times
+from core.incidents.incident import Incident
 from core.slo.slo import Slo
 
 _IN_FULL = 10
@@ -77,7 +78,7 @@ def in_full(overview: Overview) -> Document:
 def describe(status: Status) -> Document:
     subject, evidence = status.subject, status.evidence
     title = Title(f"{_sign(status)} {evidence_views.name(subject)}: {advice(status)}")
-    incidents = [incident_lists.summary(incident, evidence.at) for incident in status.open_incidents]
+    incidents = [incident_lists.summary(incident, evidence.at) for incident in _by_outage(status)]
     if isinstance(subject, Agent) and evidence.runs:
         # The title from the runs alone says SHIP or FREEZE, and knows of no incident or freeze.
         own_title, *details = agent_summary.budget(subject, evidence.runs)
@@ -169,12 +170,15 @@ def _row(status: Status) -> Line:
             facts.append(f"burning at {times(rate)}")
     if status.frozen_until or status.verdict.freeze_recommended:
         facts.append(_frozen(status) if status.frozen_until else "freeze recommended")
-    facts += [
-        f"INC-{incident.lead_id} {incident_lists.state(incident)}" for incident in status.open_incidents
-    ]
+    facts += [f"INC-{incident.lead_id} {incident_lists.state(incident)}" for incident in _by_outage(status)]
     name = f"{_sign(status)} {evidence_views.name(status.subject)}: "
     idle = evidence_views.no_traffic(evidence)
     return Line(name, *idle, " · " if idle else "", " · ".join(facts), gap and f". {gap}")
+
+
+def _by_outage(status: Status) -> list[Incident]:
+    """An SLO that failed twice in one outage has two incidents, and the later one is about now."""
+    return [*{incident.lead_id: incident for incident in status.open_incidents}.values()]
 
 
 def _sign(status: Status) -> str:

@@ -3,8 +3,9 @@
 from datetime import datetime
 
 from bot.render.document import Code, Day, Document, Line, Link, Order, Part, joined
+from bot.triage.views.words import ERRORS, Words
 from core.cause.cause import Cause, Origin, Slice
-from core.cause.suspect import RuledOut, Suspect
+from core.cause.suspect import RuledOut, Sign, Suspect
 from core.changes.change import AnyChange
 from core.changes.deploy import Deploy
 from core.changes.merge import same_version
@@ -14,6 +15,15 @@ from core.common.numbers import percent
 _MOST_RULED_OUT = 2
 _TEMPTING = HOUR / 4  # a deploy this soon before the onset looks guilty
 _NEEDS_NO_DATE = 18 * HOUR
+_WAS: dict[Sign, str] = {
+    "down": "was partly down",
+    "out_of_memory": "was out of memory",
+    "restarts": "kept restarting",
+    "throttled": "was CPU-throttled",
+    "busy": "was short of CPU",
+    "slow": "was slow",
+    "errors": "was failing",
+}
 
 
 def when(at: datetime, now: datetime) -> list[Part]:
@@ -83,8 +93,9 @@ def _about_state(cause: Cause) -> list[Part]:
         if place and not origin.is_all_down and down.endswith(f": {slices[0].labels.get('instance')}"):
             return ["look at ", *place, f"{origin.service}, which was failing before it went down"]
         return [f"bring {suspect.service} back. {down}"]
+    has_deploys = any(other.deploy.service == origin.service for other in cause.ruled_out)
     cleared = [
-        *(["its deploys"] if cause.deploys_known and not _not_cleared(cause) else []),
+        *(["its deploys"] if cause.deploys_known and has_deploys and not _not_cleared(cause) else []),
         *(["what it calls"] if origin.calls_known else []),
     ]
     return ["look at ", *place, origin.service, f". Ruled out: {' and '.join(cleared)}" if cleared else ""]
@@ -113,24 +124,26 @@ def _about_callers_deploy(cause: Cause) -> list[Part]:
     ]
 
 
-def why(cause: Cause, now: datetime, named: bool = False) -> Line:
-    """`named` says which change, for where no advice above it does."""
+def why(cause: Cause, now: datetime, bad: Words = ERRORS, is_past: bool = False) -> Line:
+    """A cause that `is_past` has no order above it to name its change, and its signs may have gone."""
     origin, suspect = cause.origin, cause.suspect
     has_errors = bool(cause.slices or cause.curve or not origin)
-    trouble = "errors" if has_errors else "the trouble"
+    trouble = bad.trouble if has_errors else "the trouble"
     verb = f"{trouble} began to climb " if cause.gradual else f"{trouble} began "
     onset: list[Part] = (
-        [verb, *when(cause.onset, now)] if cause.onset else ["errors go back as far as I looked"]
+        [verb, *when(cause.onset, now)] if cause.onset else [f"{bad.many} go back as far as I looked"]
     )
     seen = (
         f" {origin.seen} {origin.doubt}".rstrip()
         if origin and (origin.is_callee or origin.has_surge or origin.signs != ("errors",))
         else ""
     )
-    if suspect and suspect.sign == "down" and not named:
+    if is_past and origin and origin.signs and seen:
+        seen = f" {origin.service} {'was down' if origin.is_all_down else _WAS[origin.signs[0]]}."
+    elif suspect and suspect.sign == "down":
         seen = seen.replace(f" {suspect.why}", "")  # the order says it
     if suspect and suspect.change:
-        made = _made(suspect.change, now, named, bool(origin and origin.is_callee))
+        made = _made(suspect.change, now, is_past, bool(origin and origin.is_callee))
         return Line(*made, ", ", *onset, ". ", *_finding(suspect, origin), seen, label="Why", topic="why")
     whose = f" of {origin.service}" if origin and origin.is_callee else ""
     deploys = (
@@ -190,17 +203,30 @@ def path(cause: Cause) -> Document:
 
 def ruled_out(cause: Cause, now: datetime) -> Document:
     """On a card, only the deploys near enough to the onset for someone to suspect them."""
-    return [ruled_out_line(cause, cleared) for cleared in _near(cause, now)[:_MOST_RULED_OUT]]
+    return [_ruled_out_line(cause, cleared) for cleared in _near(cause, now)]
 
 
-def ruled_out_line(cause: Cause, cleared: RuledOut) -> Line:
+def all_ruled_out(cause: Cause | None) -> Document:
+    return [_ruled_out_line(cause, cleared) for cleared in _each_version(cause)] if cause else []
+
+
+def _ruled_out_line(cause: Cause, cleared: RuledOut) -> Line:
     whose = f"{cleared.deploy.service} " if cause.origin and cause.origin.is_callee else ""
     label = "Ruled out" if cleared.firm else "Less likely"
     return Line(whose, version(cleared.deploy), ". ", cleared.why, label=label)
 
 
 def _near(cause: Cause, now: datetime) -> list[RuledOut]:
-    return [cleared for cleared in cause.ruled_out if cleared.deploy.at > (cause.onset or now) - HOUR]
+    since = (cause.onset or now) - HOUR
+    return [cleared for cleared in _each_version(cause) if cleared.deploy.at > since][:_MOST_RULED_OUT]
+
+
+def _each_version(cause: Cause) -> list[RuledOut]:
+    """A version may go out more than once. Its first entry is the one that matters most."""
+    first: dict[tuple[str, str], RuledOut] = {}
+    for cleared in cause.ruled_out:
+        first.setdefault((cleared.deploy.service, cleared.deploy.version), cleared)
+    return [*first.values()]
 
 
 def _named(change: AnyChange) -> list[Part]:

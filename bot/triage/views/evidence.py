@@ -5,6 +5,7 @@ from datetime import timedelta
 from bot.agents.views import misses
 from bot.render.document import Chart, Day, Document, Line, Order, Part
 from bot.triage.views.cause import advice, path, ruled_out, when, where, why
+from bot.triage.views.words import ERRORS, SLOWNESS, Words
 from core.agents.agent import Agent
 from core.budgets.budget import Budget
 from core.budgets.clock import clock_warning
@@ -33,6 +34,10 @@ def failing(subject: Subject) -> str:
     return "requests too slow" if subject.sli.is_latency else "requests failing"
 
 
+def words(subject: Subject) -> Words:
+    return SLOWNESS if isinstance(subject, Slo) and subject.sli.is_latency else ERRORS
+
+
 def lines(bundle: Bundle, impact: str = "", advise: bool = True) -> Document:
     """What to do, why, where, and what it costs."""
     evidence = bundle.evidence
@@ -41,8 +46,10 @@ def lines(bundle: Bundle, impact: str = "", advise: bool = True) -> Document:
     document: Document = []
     if cause := evidence.cause:
         document += advice(cause) if advise else []
-        document += [why(cause, evidence.at), *path(cause), *ruled_out(cause, evidence.at), *where(cause)]
-        failed = f"{count(cause.failed)} failed"
+        bad = words(bundle.subject)
+        document += [why(cause, evidence.at, bad), *path(cause), *ruled_out(cause, evidence.at)]
+        document += where(cause, bad.many)
+        failed = f"{count(cause.failed)} {bad.were}"
         if bundle.subject.sli.counts_seconds:
             failed = f"{lasting(timedelta(seconds=cause.failed))} of failure"
         document.append(Line(f"{failed} so far. {impact}".strip(), label="Impact", topic="impact"))
@@ -114,10 +121,10 @@ def burn(budget: Budget, windows: tuple[str, ...] = ("5m", "1h", "6h")) -> Docum
 
 def freeze_advice(bundle: Bundle) -> Line:
     verdict = bundle.verdict
-    advice = (
-        f"recommended, because {verdict.freeze_reason}" if verdict.freeze_recommended else "not recommended"
-    )
-    return Line(advice, label="Freeze")
+    if not verdict.freeze_recommended:
+        return Line("not recommended", label="Freeze")
+    advice = "consider one" if verdict.freeze_rests_on_timing else "recommended"
+    return Line(f"{advice}, because {verdict.freeze_reason}", label="Freeze")
 
 
 def chart(bundle: Bundle) -> Document:
@@ -134,4 +141,5 @@ def chart(bundle: Bundle) -> Document:
         else {"all runs" if runs else "all traffic": cause.curve.failing}
     )
     scaled = {name: [round(100 * ratio, 2) for ratio in ratios] for name, ratios in series.items()}
-    return [Chart(f"{'Misses' if runs else 'Errors'}, % (times in UTC)", cause.curve.times, dict(scaled))]
+    bad = "misses" if runs else words(bundle.subject).many
+    return [Chart(f"{bad.capitalize()}, % (times in UTC)", cause.curve.times, dict(scaled))]

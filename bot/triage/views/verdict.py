@@ -1,9 +1,10 @@
 """A verdict with no incident around it, as the terminal and MCP show it."""
 
+from datetime import datetime
+
 from bot.render.document import Document, Footer, Line, Title, day_and_time
 from bot.triage.views import evidence as evidence_view
 from bot.triage.views.cause import when
-from core.common.model import MINUTE
 from core.common.numbers import lasting, percent
 from core.slo.slo import Severity
 from core.triage.bundle import Bundle
@@ -43,14 +44,12 @@ def heading(severity: Severity, name: str) -> str:
     return f"{evidence_view.SIGNS[severity]} {severity.upper()} {name}: "
 
 
-def symptom(bundle: Bundle) -> str:
+def symptom(bundle: Bundle, began_at: datetime | None = None) -> str:
     evidence = bundle.evidence
     if not (ratio := evidence.budget and evidence.budget.error_ratio):
         return bundle.verdict.reason
-    onset = evidence.cause and evidence.cause.onset
-    if onset and evidence.cause and evidence.budget:
-        # An onset is the start of a minute. A change, or the scrapes, may place it later in that minute.
-        times = evidence.cause.change and evidence.cause.change.at, evidence.budget.pace_since
-        onset = max([onset, *(at for at in times if at and at - onset < MINUTE)])
-    age = f", {lasting(evidence.at - onset)}" if onset else ""
-    return f"{percent(ratio)} of {evidence_view.failing(bundle.subject)}{age}"
+    failing = f"{percent(ratio)} of {evidence_view.failing(bundle.subject)}"
+    if evidence.paused_since:
+        return f"{failing} until {lasting(evidence.at - evidence.paused_since)} ago, and none since"
+    began_at = began_at or evidence.began_at
+    return f"{failing}, {lasting(evidence.at - began_at)}" if began_at else failing

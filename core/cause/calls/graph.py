@@ -98,6 +98,10 @@ class CallGraph:
         is_ambiguous = len(self._runs_in.get(service, ())) != 1
         return namespace if is_ambiguous else None
 
+    def only_namespace(self, service: str) -> str | None:
+        namespaces = self._runs_in.get(service, set())
+        return next(iter(namespaces)) if len(namespaces) == 1 else None
+
     def aliases(self, service: str) -> list[str]:
         """What its workloads, jobs and hosts are called."""
         return sorted({service, *(alias for alias, name in self._names.items() if name == service)})
