@@ -1,5 +1,7 @@
 """The sweep that finds work left in the database, and the pruning of what is old."""
 
+import json
+
 from bot.db import dead_letters, replicas
 from bot.db.dead_letters import DeadLetter
 from bot.env import Env
@@ -34,7 +36,8 @@ def sweep(env: Env) -> None:
 def give_up(env: Env, letter: DeadLetter) -> None:
     """Keep a failed job, and say so once a day for each kind, so that a storm of them is one message."""
     dead_letters.add(env.db, letter)
-    kind = letter.job.partition("(")[0]
+    assert letter.call
+    kind, _, _ = json.loads(letter.call)
     notice = Line("⚠️ I gave up on ", Code(letter.job), f": {excerpt(letter.error, 500)}")
     advice = Footer("Once the cause is fixed, see ", Code("burnbot jobs list"), " to retry it.")
     outbox.announce(env, None, f"parked/{kind}/{env.now():%F}", [notice, advice])
