@@ -162,7 +162,7 @@ class Config(TopLevelKeys):
     def team(self, service: str) -> Team:
         return self.teams.get(service) or Team(mode=self.mode, watch=self.watch, channel=self.slack.channel)
 
-    def incident_url(self, id: int | str) -> str | None:
+    def incident_url(self, id: int) -> str | None:
         """Its page on the dashboard, if people can reach that."""
         return self.public_url and f"{self.public_url.rstrip('/')}/incidents/{id}"
 

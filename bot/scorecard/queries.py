@@ -13,7 +13,7 @@ from bot.scorecard.views.records import Record
 from bot.slack import store as messages
 from bot.triage.store import bundles
 from core.common.errors import Refused
-from core.incidents.incident import Incident
+from core.incidents.incident import Incident, parse_id
 from core.scorecard.cases import by_service, case_of, incident_id_of, judged
 from core.scorecard.judgement import DEEDS, HumanJudgement
 from core.scorecard.prediction import faults, prediction_of
@@ -136,7 +136,7 @@ def _linked(env: Env, case: Case) -> Case:
     claude_wrong = case.claude and faults(case.claude, case.known, CLAUDES_PART)
     if not case.incident or not (faults(case.code, case.known) or claude_wrong):
         return case
-    if page := env.config.incident_url(case.incident.removeprefix("INC-")):
+    if page := env.config.incident_url(parse_id(case.incident)):
         return case._replace(url=page)
     card = messages.get(env.db, case.incident) or messages.get(env.db, f"{case.incident}/storm")
     return case._replace(url=card.permalink) if card and card.ts else case

@@ -65,9 +65,9 @@ def investigate(
     return decide(subject, readings, floor)
 
 
-def examine(env: Env, subject: Subject, floor: Severity | None = None) -> Bundle:
+def examine(env: Env, subject: Subject) -> Bundle:
     """A triage that writes nothing."""
-    return investigate(env, subject, floor, save=False)
+    return investigate(env, subject, save=False)
 
 
 def _with_rounds(env: Env, slo: Slo, readings: Readings, with_deadline: bool) -> Readings:

@@ -21,7 +21,7 @@ from core.closing.rule import AlertTest
 from core.common.errors import Refused
 from core.common.model import DAY, HOUR, MINUTE, format_span
 from core.common.times import parse_span
-from core.slo.expressions import nodes, selectors_in
+from core.slo.expressions import COMPARISONS, OPERATION, nodes, selectors_in
 from core.slo.selectors import format_matcher, matchers, metric_name
 from core.slo.slo import Sli, Term
 
@@ -32,8 +32,6 @@ MAX_HOLD = 6 * HOUR
 MAX_SUBQUERY_STEPS = 1440
 _CLOCK = re.compile(r"time|timestamp|minute|hour|month|year|days?_\w+|ts_of_\w+|start|end|now")
 _OUTCOME = re.compile(r"status|code|outcome|result|error|exception|reason|success|fail")
-_OPERATOR = re.compile(r"[-+*/(^%<>]|[=!]=|\b(?:and|or|unless|atan2)\b", re.IGNORECASE)
-_COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 
 
 def parse(typed: str) -> AlertTest:
@@ -47,7 +45,7 @@ def parse(typed: str) -> AlertTest:
             raise Refused(f'after "for", {error}.') from None
     if test.hold > MAX_HOLD:
         raise Refused(f"an alert can wait for {MAX_HOLD // HOUR} hours at most.")
-    if len(_OPERATOR.findall(re.sub(r'"[^"]*"', "", text))) > MAX_OPERATORS:
+    if len(OPERATION.findall(re.sub(r'"[^"]*"', "", text))) > MAX_OPERATORS:
         raise Refused("this condition has too many parts to replay.")
     tree = _tree(test)
     for node in nodes(tree):
@@ -119,7 +117,7 @@ def _compares(tree: Expr) -> bool:
         (isinstance(node, Call) and node.func.name.startswith("absent"))
         or (
             isinstance(node, BinaryExpr)
-            and str(node.op) in (*_COMPARISONS, "unless")
+            and str(node.op) in (*COMPARISONS, "unless")
             and not (node.modifier and node.modifier.return_bool)
         )
         for node in nodes(tree)

@@ -10,6 +10,7 @@ from promql_parser import Expr, Matcher, MatchOp, VectorSelector
 
 from core.slo.selectors import format_matcher
 
+COMPARISONS = ("==", "!=", "<", "<=", ">", ">=")
 MAX_LENGTH = 10_000
 MAX_OPERATIONS = 200
 WINDOW = "5m"  # stands in for a window placeholder. It is the shortest window that Sloth records
@@ -18,7 +19,7 @@ _PLACEHOLDER = re.compile(
 )
 _TEMPLATE = re.compile(r"\{\{.*?\}\}|\{%.*?%\}")
 _STRING_OR_COMMENT = re.compile(r""""(?:[^"\\]|\\.)*"|'(?:[^'\\]|\\.)*'|`(?P<raw>[^`]*)`|#.*""")
-_OPERATION = re.compile(r"[-+*/(^%<>]|[=!]=|\b(?:and|or|unless|atan2)\b", re.IGNORECASE)
+OPERATION = re.compile(r"[-+*/(^%<>]|[=!]=|\b(?:and|or|unless|atan2)\b", re.IGNORECASE)
 _BOUND = re.compile(r"[0-9]*\.?[0-9]+(?:[eE][+-]?[0-9]{1,2})?")
 
 
@@ -26,7 +27,7 @@ def parse(query: str) -> Expr:
     """Raises ValueError."""
     # The parser recurses, so the limits are checked on the text.
     code = _STRING_OR_COMMENT.sub("", query[:MAX_LENGTH])
-    if len(query) > MAX_LENGTH or len(_OPERATION.findall(code)) > MAX_OPERATIONS:
+    if len(query) > MAX_LENGTH or len(OPERATION.findall(code)) > MAX_OPERATIONS:
         raise ValueError(
             f"a query may have {MAX_LENGTH:,} characters and {MAX_OPERATIONS} operations at most"
         )

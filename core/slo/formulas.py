@@ -10,7 +10,6 @@ from core.slo.slo import Formula, Slo
 
 # Targets are scraped in turn, so this has no result for a little longer than Prometheus was away.
 IS_SCRAPING = "count(last_over_time(up[3m]) and last_over_time(up[3m] offset 2m))"
-_FILTERS = ("==", "!=", "<", "<=", ">", ">=")
 _LONGEST_FILLED = 2000  # characters of one operation. Each filled term repeats its neighbour
 
 
@@ -107,7 +106,7 @@ def _failures(expr: Expr, is_bad: bool) -> frozenset[str]:
             if str(op) == "-" and is_bad and _read_by(right):
                 return _failures(right, False)  # in total - good, the total is no failure
             return _failures(left, is_bad) | _failures(right, is_bad != (str(op) == "-"))
-        case BinaryExpr(op=op, lhs=left, modifier=None) if str(op) in _FILTERS and is_bad:
+        case BinaryExpr(op=op, lhs=left, modifier=None) if str(op) in expressions.COMPARISONS and is_bad:
             return _failures(left, is_bad)
         case BinaryExpr():
             return frozenset()  # a fallback or a threshold says for itself what is meant
