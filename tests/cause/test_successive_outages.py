@@ -195,3 +195,10 @@ def test_the_cause_is_that_of_the_last_outage_whatever_came_before(seed):
     cause = explain(SLO, readings)
 
     assert (cause.onset, cause.culprit.slices) == (at(onset), routes[-1:])
+
+
+@pytest.mark.parametrize(("failing", "is_back"), [({"route": "/zones"}, True), ({}, False)])
+def test_trouble_is_back_after_a_rollback_only_if_the_same_traffic_fails(failing, is_back):
+    rolled_back = Finding(origin="shop", change="1.2.0", undone=True, slice={"route": "/zones"})
+
+    assert Finding(origin="shop", slice=failing).is_like(rolled_back) == is_back
