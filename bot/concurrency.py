@@ -1,14 +1,20 @@
 """Wait for several slow calls at once."""
 
 import time
+from collections import deque
 from collections.abc import Callable, Iterable
-from concurrent.futures import Future, ThreadPoolExecutor, wait
+from concurrent.futures import Future, wait
+from contextlib import suppress
 from functools import partial
 from math import inf
-from threading import Thread
-from typing import TypeVar
+from queue import Empty, SimpleQueue
+from threading import Semaphore, Thread
+from typing import Any, TypeVar
 
 T = TypeVar("T")
+_IDLE_SECONDS = 2
+_calls: SimpleQueue[tuple[Callable[[], Any], Future[Any]]] = SimpleQueue()
+_idle_threads = Semaphore(0)
 
 
 def together(calls: Iterable[Callable[[], T]], at_once: int = 8) -> list[T]:
@@ -16,22 +22,50 @@ def together(calls: Iterable[Callable[[], T]], at_once: int = 8) -> list[T]:
     calls = list(calls)
     if len(calls) < 2:
         return [call() for call in calls]
-    with ThreadPoolExecutor(at_once) as pool:
-        return list(pool.map(lambda call: call(), calls))
+    futures: list[Future[T]] = [Future() for _ in calls]
+    waiting = deque(zip(calls, futures, strict=True))
+
+    def take_turns() -> None:
+        with suppress(IndexError):
+            while True:
+                _run(*waiting.popleft())
+
+    helpers = [begin(take_turns) for _ in calls[:at_once]]
+    try:
+        return [future.result() for future in futures]
+    finally:
+        waiting.clear()
+        wait(helpers)
 
 
 def begin(call: Callable[[], T]) -> Future[T]:
     """Start a call that the caller may stop waiting for. It does not keep the process from exiting."""
     future: Future[T] = Future()
-
-    def run() -> None:
-        try:
-            future.set_result(call())
-        except BaseException as error:
-            future.set_exception(error)
-
-    Thread(target=run, daemon=True).start()
+    if not _idle_threads.acquire(blocking=False):
+        Thread(target=_take_calls, daemon=True).start()
+    _calls.put((call, future))
     return future
+
+
+def _take_calls() -> None:
+    """A triage makes over a hundred calls, so a thread stays for the next one.
+
+    ThreadPoolExecutor's threads do too, but the process cannot exit while one of them is busy.
+    """
+    while True:
+        try:
+            _run(*_calls.get(timeout=_IDLE_SECONDS))
+            _idle_threads.release()
+        except Empty:
+            if _idle_threads.acquire(blocking=False):  # otherwise a call is on its way to this thread
+                return
+
+
+def _run(call: Callable[[], T], future: Future[T]) -> None:
+    try:
+        future.set_result(call())
+    except BaseException as error:
+        future.set_exception(error)
 
 
 def seconds_until(deadline: float) -> float | None:
