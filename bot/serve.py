@@ -53,7 +53,7 @@ def serve(*, host: str = "127.0.0.1", port: int = 8080, config: ConfigPath = DEF
         tuning.once_started()
         log.info("Listening on http://%s:%s", host, port)
         settings = uvicorn.Config(
-            app, log_config=None, access_log=False, lifespan="off", timeout_graceful_shutdown=5
+            app, log_config=None, access_log=False, lifespan="off", ws="none", timeout_graceful_shutdown=5
         )
         uvicorn.Server(settings).run([listener])
     log.info("Stopped.")

@@ -9,8 +9,8 @@ import numpy as np
 from sqlalchemy import (
     BigInteger,
     Column,
-    ColumnElement,
     Engine,
+    Executable,
     Insert,
     Integer,
     LargeBinary,
@@ -45,22 +45,27 @@ table = Table(
 )
 _HOURS_A_PAGE = PAGE * MINUTE // HOUR  # of minutes
 _page_end = (table.c.page + 1) * table.c.width * PAGE
+# Building a query takes longer than running it, so the frequent ones are built once.
+_OF_PREFIXES = select(table).where(
+    table.c.sli.between(bindparam("first"), bindparam("last")),  # so that the index is used
+    func.substr(table.c.sli, 1, KEY_PREFIX).in_(bindparam("prefixes")),
+    _page_end > bindparam("since"),
+)
+_OF_KEY = select(table).where(table.c.sli == bindparam("key"), table.c.page.in_(bindparam("numbers")))
 
 
 def load(db: Engine, keys: Collection[str], since: float) -> dict[str, Pages]:
     """These keys' pages, and those of the same SLIs at other addresses."""
     prefixes = sorted({key[:KEY_PREFIX] for key in keys}) or [""]
-    indexed = table.c.sli.between(prefixes[0], prefixes[-1].ljust(32, "f"))
-    return _load(
-        db, indexed & func.substr(table.c.sli, 1, KEY_PREFIX).in_(prefixes) & (_page_end > int(since))
-    )
+    first, last = prefixes[0], prefixes[-1].ljust(32, "f")
+    return _load(db, _OF_PREFIXES, first=first, last=last, prefixes=prefixes, since=int(since))
 
 
 def save(db: Engine, key: str, pages: Pages, clock_offset: float = 0) -> None:
     """The later reading of each cell wins. If two writers race, what one loses is due to be read again."""
     if not pages:
         return
-    stored = _load(db, (table.c.sli == key) & table.c.page.in_({number for _, number in pages}))[key]
+    stored = _load(db, _OF_KEY, key=key, numbers=[*{number for _, number in pages}])[key]
     rows, now = [], time.time() + clock_offset
     for (width, number), page in sorted(pages.items()):
         # A triage asked about the future found nothing there, which must not be taken for a fact later.
@@ -88,7 +93,7 @@ def prune(db: Engine, hours_before: float, minutes_before: float, spared_hours: 
     with db.begin() as connection:
         connection.execute(table.delete().where(_page_end < int(hours_before)))
         stale = connection.execute(select(table.c.sli, table.c.page).where(unspared)).all()
-    hours = _load(db, table.c.width == HOUR)
+    hours = _load(db, select(table).where(table.c.width == HOUR))
     outages = {key: {hour // _HOURS_A_PAGE for hour in outage_hours(pages)} for key, pages in hours.items()}
     rows = [{"key": key, "number": number} for key, number in stale if number not in outages.get(key, ())]
     one_page = old_minutes & (table.c.sli == bindparam("key")) & (table.c.page == bindparam("number"))
@@ -97,9 +102,9 @@ def prune(db: Engine, hours_before: float, minutes_before: float, spared_hours: 
             connection.execute(table.delete().where(one_page), rows)
 
 
-def _load(db: Engine, wanted: ColumnElement[bool]) -> dict[str, Pages]:
+def _load(db: Engine, query: Executable, **parameters: object) -> dict[str, Pages]:
     by_key: dict[str, Pages] = defaultdict(dict)
     with db.connect() as connection:
-        for key, width, number, cells in connection.execute(select(table).where(wanted)):
+        for key, width, number, cells in connection.execute(query, parameters):
             by_key[key][width, number] = np.frombuffer(cells, "<f8").reshape(3, PAGE)
     return by_key

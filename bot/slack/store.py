@@ -17,6 +17,7 @@ from sqlalchemy import (
     Table,
     Text,
     and_,
+    bindparam,
     case,
     delete,
     func,
@@ -91,6 +92,13 @@ _SENDABLE = or_(
 )
 _IN_CHANNEL = or_(and_(c.parent.is_(None), c.thread.is_(None)), c.broadcast)
 _UNPOSTED_PAGE = and_(c.severity == "page", c.ts.is_(None), or_(_IN_CHANNEL, c.mentions.is_not(None)))
+# Building a query takes longer than running it, so the frequent ones are built once.
+_FIRST = select(*_MESSAGE).limit(1)
+_BY_KEY = _FIRST.where(c.key == bindparam("key"))
+_NEXT_DUE = _FIRST.where(c.channel == bindparam("channel"), c.due_at <= bindparam("now"), _SENDABLE).order_by(
+    case((_UNPOSTED_PAGE, 0), (_IN_CHANNEL, 1), else_=2), c.ts.is_not(None), c.due_at, c.key
+)
+_CHANNELS_DUE = select(c.channel).where(c.due_at <= bindparam("now"), _SENDABLE).distinct()
 
 
 def put(db: Engine, message: Message, now: datetime, edit: bool) -> str | None:
@@ -115,11 +123,11 @@ def put(db: Engine, message: Message, now: datetime, edit: bool) -> str | None:
 
 
 def get(db: Engine, key: str) -> Message | None:
-    return _first(db, select(*_MESSAGE).where(c.key == key))
+    return _first(db, _BY_KEY, key=key)
 
 
 def posted_as(db: Engine, channel_id: str, ts: str) -> Message | None:
-    return _first(db, select(*_MESSAGE).where(c.channel_id == channel_id, c.ts == ts))
+    return _first(db, _FIRST.where(c.channel_id == channel_id, c.ts == ts))
 
 
 def wanted_since(db: Engine, key_prefix: str, at: datetime) -> int:
@@ -136,14 +144,12 @@ def notified_in(db: Engine, parent: str, *conditions: ColumnElement[bool]) -> tu
 
 def next_due(db: Engine, channel: str, now: datetime) -> Message | None:
     """Pages first. Then the channel before threads, and in each, posts before edits."""
-    order = case((_UNPOSTED_PAGE, 0), (_IN_CHANNEL, 1), else_=2), c.ts.is_not(None), c.due_at, c.key
-    due = select(*_MESSAGE).where(c.channel == channel, c.due_at <= now, _SENDABLE)
-    return _first(db, due.order_by(*order))
+    return _first(db, _NEXT_DUE, channel=channel, now=now)
 
 
 def channels_due(db: Engine, now: datetime) -> list[str]:
     with db.connect() as connection:
-        return list(connection.scalars(select(c.channel).where(c.due_at <= now, _SENDABLE).distinct()))
+        return list(connection.scalars(_CHANNELS_DUE, {"now": now}))
 
 
 def channel_id(db: Engine, channel: str) -> str:
@@ -220,9 +226,9 @@ def prune(db: Engine, before: datetime, open_incidents: Sequence[int]) -> None:
         connection.execute(delete(table).where(func.coalesce(c.edited_at, c.wanted_at) < before, unneeded))
 
 
-def _first(db: Engine, query: Select[*tuple[Any, ...]]) -> Message | None:
+def _first(db: Engine, query: Select[*tuple[Any, ...]], **parameters: object) -> Message | None:
     with db.connect() as connection:
-        row = connection.execute(query.limit(1)).first()
+        row = connection.execute(query, parameters).first()
     if not row:
         return None
     message = Message(*row)

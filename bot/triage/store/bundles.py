@@ -6,7 +6,19 @@ from collections.abc import Collection, Iterable, Sequence
 from datetime import datetime
 from itertools import pairwise
 
-from sqlalchemy import Column, Engine, Integer, LargeBinary, Table, Text, delete, insert, select, update
+from sqlalchemy import (
+    Column,
+    Engine,
+    Integer,
+    LargeBinary,
+    Table,
+    Text,
+    bindparam,
+    delete,
+    insert,
+    select,
+    update,
+)
 
 from bot.agents.store.batches import in_batches
 from bot.db.schema import Utc, metadata
@@ -27,6 +39,7 @@ table = Table(
     sqlite_autoincrement=True,  # an id is never reused after pruning
 )
 c = table.c
+_DECIDED = select(c.id, c.decided).where(c.id.in_(bindparam("ids")))  # built once, as every card runs it
 _IDS_A_QUERY = 10_000
 
 
@@ -61,7 +74,7 @@ def get(db: Engine, id: int) -> Bundle:
 def decided(db: Engine, ids: Iterable[int | None]) -> dict[int, Bundle]:
     """Bundles with their readings left out: enough to show, not to replay."""
     with db.connect() as connection:
-        rows = connection.execute(select(c.id, c.decided).where(c.id.in_({id for id in ids if id})))
+        rows = connection.execute(_DECIDED, {"ids": [id for id in ids if id]})
         return {id: Bundle.from_stored(body) for id, body in rows}
 
 
