@@ -20,6 +20,7 @@ os.environ["PATH"] += os.pathsep + str(Path(__file__).parent.parent / ".tools" /
 # Tests reach only loopback. Without this, each HTTP client spends 25 ms loading certificate authorities.
 os.environ.pop("SSL_CERT_FILE", None)
 os.environ["SSL_CERT_DIR"] = str(Path(__file__).parent)
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # or its threads spin for a while in each new process
 os.environ["GOGC"] = "300"  # Prometheus and promtool then collect garbage a third as often
 Running.popen = Forked
 use_test_aws_keys()
@@ -34,6 +35,10 @@ def pytest_addoption(parser):
 
 def pytest_configure(config):
     config.addinivalue_line("markers", "real_deadlines: the stage leaves burnbot's deadlines as they are")
+
+
+def pytest_sessionstart():
+    gc.set_threshold(1_000_000)  # importing the tests makes many objects and little garbage
 
 
 def pytest_collection_modifyitems(items):

@@ -9,10 +9,6 @@ from opentelemetry.exporter.otlp.proto.http.trace_exporter import OTLPSpanExport
 from opentelemetry.sdk.resources import Resource
 from opentelemetry.sdk.trace import TracerProvider
 from opentelemetry.sdk.trace.export import BatchSpanProcessor, SimpleSpanProcessor
-from pydantic_ai import Agent, ModelRetry
-from pydantic_ai.capabilities import Instrumentation
-from pydantic_ai.models.instrumented import InstrumentationSettings
-from pydantic_ai.models.test import TestModel
 
 from bot.db.database import connect
 from bot.incidents.store import incidents
@@ -43,6 +39,12 @@ def check(server, kind):
 
 
 def test_pydantic_ai_needs_only_its_exporter_pointed_here(server):
+    # At the top, every worker would spend a second on these.
+    from pydantic_ai import Agent, ModelRetry
+    from pydantic_ai.capabilities import Instrumentation
+    from pydantic_ai.models.instrumented import InstrumentationSettings
+    from pydantic_ai.models.test import TestModel
+
     tracing, tries = provider(server, "some-app"), []
     instrumented = Instrumentation(InstrumentationSettings(tracer_provider=tracing))
 

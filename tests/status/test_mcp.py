@@ -4,7 +4,6 @@ import asyncio
 import json
 
 import pytest
-from mcp import Client
 
 from bot.demo.servers import free_port
 from bot.freezes import sync as freeze_sync
@@ -19,6 +18,8 @@ OTHER_TOOLS = ("list_services", "errors_by_label", "judge_deploy", "past_inciden
 
 
 def session(command, talk):
+    from mcp import Client  # at the top, every worker would spend half a second on it
+
     async def connected():
         async with Client(command) as client:
             await talk(client)

@@ -4,7 +4,6 @@ It is a process of its own, with its own folder, environment, signals and exit c
 tests/system/test_imports.py checks that no command needs another's imports to have run first.
 """
 
-import gc
 import multiprocessing
 import os
 import subprocess
@@ -12,21 +11,8 @@ import sys
 
 from bot.cli import main
 
-# With the libraries that burnbot imports only when it first needs them.
-_IMPORTED = [
-    "bot.cli",
-    "bot.serve",
-    "alembic.command",
-    "anthropic",
-    "httpcore",
-    "jwt",
-    "psycopg",
-    "rich.table",
-    "sqlalchemy.dialects.postgresql",
-    "sqlalchemy.dialects.sqlite",
-]
 _FORK_SERVER = multiprocessing.get_context("forkserver")
-_FORK_SERVER.set_forkserver_preload(_IMPORTED)
+_FORK_SERVER.set_forkserver_preload(["tests.support.preloaded"])
 
 
 class Forked:
@@ -56,7 +42,6 @@ class Forked:
 
 
 def _run(command, cwd, env, *outputs):
-    gc.freeze()  # or the first collection would copy every page that is shared with the fork server
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)

@@ -3,7 +3,6 @@
 import re
 from html.parser import HTMLParser
 
-from mcp import StdioServerParameters
 from sqlalchemy import select
 
 from bot.closing import rulebook
@@ -54,6 +53,8 @@ def every_row(db):
 
 
 def mcp_command(bot, *options, cwd=None):
+    from mcp import StdioServerParameters  # at the top, every worker would spend half a second on it
+
     return StdioServerParameters(
         command=BURNBOT, args=["mcp", *options], env=bot.environment, cwd=cwd or bot.home
     )
