@@ -41,7 +41,7 @@ def read_steps(env: Env, slo: Slo, edges: Floats, size: Size, now: float) -> Rea
 
 def _sample_step(size: Size) -> int:
     """One bad sample can fail a time slice, so each sample must be seen, and only once."""
-    scrape_seconds = size.series / size.samples_a_second if size.samples_a_second else _STEP_SECONDS
+    scrape_seconds = size.scrape_seconds or _STEP_SECONDS
     return min(_SAMPLE_STEPS, key=lambda step: abs(step - scrape_seconds))
 
 

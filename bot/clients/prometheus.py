@@ -65,7 +65,7 @@ class Prometheus:
     ) -> None:
         self._http = connect(backend, secrets.prometheus_token, secrets.prometheus_password, timeout)
         self.clock = Clock(self._time)
-        self.sizes = Sizes(self.instant)
+        self.sizes = Sizes(self.instant, self._scrape_times)
         self.graphs = Graphs(self._http, backend, grafana)
         self._aligns_steps = False  # Thanos Query Frontend moves a range back to multiples of its step
         self.aggregations = Aggregations()
@@ -126,6 +126,10 @@ class Prometheus:
     def get(self, path: str, **params: Any) -> Any:
         """The `data` of any other endpoint under /api/v1/."""
         return self._ask("GET", path, params)
+
+    def _scrape_times(self, selector: str, start: float, end: float) -> list[list[float]]:
+        result = self._query("query", query=promql.samples(selector, end - start), time=_seconds(end))
+        return [[at for at, _ in series.get("values") or series.get("histograms", ())] for series in result]
 
     def _time(self) -> float:
         return float(self._query("query", query="vector(time())")[0]["value"][1])

@@ -56,6 +56,10 @@ def series_count(selector: str, seconds: float) -> str:
     return f'count_values("samples", {over("count_over_time", selector, seconds)})'
 
 
+def series_with_samples(selector: str, seconds: float, samples: int, most: int) -> str:
+    return f"topk({most}, {over('count_over_time', selector, seconds)} == {samples})"
+
+
 def exists(selector: str, seconds: float) -> str:
     """Has a result if any series had a sample in the last so many seconds."""
     return f"count({over('last_over_time', selector, seconds)})"
