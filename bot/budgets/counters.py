@@ -14,10 +14,11 @@ import numpy as np
 from bot.clients.prometheus import Prometheus, Sample, Series, TooMuch
 from bot.clients.sizes import Size
 from bot.concurrency import together
-from core.budgets.counters import Points, increases
-from core.budgets.likelihood import Floats
+from core.budgets.counters import Points, increases, running_totals
+from core.budgets.likelihood import Floats, Indices
 from core.common.model import Labels
 from core.slo import promql, selectors
+from core.slo.promql import Scrapes
 from core.slo.slo import Term
 
 Key = frozenset[tuple[str, str]]
@@ -28,10 +29,28 @@ _FEW_SAMPLES = 20_000  # more than one a bucket: up to so many, one query for al
 
 
 def summed(
-    prometheus: Prometheus, term: Term, edges: Floats, by: Sequence[str] | None, scrape_seconds: int = 0
+    prometheus: Prometheus,
+    term: Term,
+    edges: Floats,
+    by: Sequence[str] | None,
+    scrapes: Scrapes,
+    bucket: str | None = None,
 ) -> Points:
     """For what is not a counter, or has too many series to fetch."""
-    return fetch(prometheus, lambda width: promql.summed_events(term, width, by, scrape_seconds), edges)
+    query = partial(promql.summed_events, term, by=by, scrapes=scrapes, bucket=bucket)
+    return fetch(prometheus, query, edges)
+
+
+def as_counters(
+    prometheus: Prometheus, term: Term, by_target: Points, edges: Floats, scrape_seconds: int
+) -> Points:
+    """Sums by target, as if each target had one counter, which shows when its process began and restarted."""
+    restarts = fetch(
+        prometheus, partial(promql.restarts_by_target, term, scrape_seconds=scrape_seconds), edges
+    )
+    restarted = np.zeros(len(by_target.events), bool)
+    restarted[_same_cells(by_target, restarts, len(edges))[0]] = True
+    return running_totals(by_target, restarted)
 
 
 def counted(prometheus: Prometheus, term: Term, edges: Floats, size: Size) -> Points:
@@ -54,7 +73,9 @@ def counted(prometheus: Prometheus, term: Term, edges: Floats, size: Size) -> Po
     if restarted.labels:
         # A restart inside a bucket hides what came before it from the last value, but not from increase().
         query = partial(promql.increase_if_restarted, among(term, restarted.labels))
-        _raise_to(points, fetch(prometheus, query, edges), len(edges))
+        estimates = fetch(prometheus, query, edges)
+        own, other = _same_cells(points, estimates, len(edges))
+        points.events[own] = np.maximum(points.events[own], estimates.events[other])
     return points
 
 
@@ -72,12 +93,12 @@ def look_back(prometheus: Prometheus, query: Query, at: float, reach: float) -> 
         return look_back(prometheus, query, at, reach // 2)
 
 
-def _raise_to(points: Points, estimates: Points, stride: int) -> None:
+def _same_cells(points: Points, others: Points, stride: int) -> tuple[Indices, Indices]:
+    """Where each has a point for the same series and bucket."""
     index = {key(labels): number for number, labels in enumerate(points.labels)}
-    series = np.array([index.get(key(labels), -1) for labels in estimates.labels], np.intp)[estimates.series]
-    cells = points.series * stride + points.bucket, series * stride + estimates.bucket
-    _, own, other = np.intersect1d(*cells, return_indices=True)
-    points.events[own] = np.maximum(points.events[own], estimates.events[other])
+    series = np.array([index.get(key(labels), -1) for labels in others.labels], np.intp)[others.series]
+    cells = points.series * stride + points.bucket, series * stride + others.bucket
+    return np.intersect1d(*cells, return_indices=True)[1:]
 
 
 def fetch(prometheus: Prometheus, query: Query, edges: Floats) -> Points:

@@ -7,9 +7,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from bot.budgets import counters
 from bot.budgets.measured import complete_buckets, measured
 from bot.budgets.new_series import Respelling
-from bot.budgets.terms import SERIES_LIMIT, Scraped, scrape, with_failures_selected
+from bot.budgets.terms import Scraped, scrape, subtracts, with_failures_selected
 from bot.clients.prometheus import TooMuch
 from bot.clients.sizes import Size
 from bot.env import Env
@@ -27,6 +28,7 @@ from core.budgets.steps import resampled
 from core.budgets.targets import Side
 from core.common.model import Labels
 from core.slo import selectors
+from core.slo.labels import TARGET_LABELS
 from core.slo.slo import Sli, Term
 
 _USUAL_SCRAPE_SECONDS = 60
@@ -64,7 +66,7 @@ def read_terms(env: Env, sli: Sli, edges: Floats, by: Sequence[str] | None = ())
 
 def read_counts(env: Env, sli: Sli, edges: Floats, size: Size, now: float = inf) -> Reading:
     """Nothing later than `now` is read."""
-    sli = with_failures_selected(sli) if size.series > SERIES_LIMIT else sli
+    sli = with_failures_selected(sli) if size.is_past_limit else sli
     reading, as_scraped = _read_counts(env, sli, edges, size, now)
     closer = reading
     with suppress(TooMuch):
@@ -86,7 +88,10 @@ def size_of(env: Env, sli: Sli, at: float) -> Size:
 
 def _read_counts(env: Env, sli: Sli, edges: Floats, size: Size, now: float) -> tuple[Reading, Counts | None]:
     """Also gives the counts just as they were scraped, if `good` may come from other targets than `total`."""
-    read = scrape(env, sli, edges, (), size, now)
+    is_present = now - edges[-1] < LONGEST_SCRAPE_SECONDS
+    # What Prometheus sums must still show a target that lacks its good events, or is down.
+    by_target = size.is_past_limit and (subtracts(sli) or is_present)
+    read = scrape(env, sli, edges, TARGET_LABELS if by_target else (), size, now)
     unsigned, has_data, corrected = measured(env, sli, read, size)
     buckets = read.buckets
     points = {term: unsigned[term.replace(sign=1)] for term in (*sli.total, *sli.bad)}
@@ -94,7 +99,6 @@ def _read_counts(env: Env, sli: Sli, edges: Floats, size: Size, now: float) -> t
     total, bad = (
         np.where(has_data, sum(signed[term] for term in side), np.nan) for side in (sli.total, sli.bad)
     )
-    is_present = now - edges[-1] < LONGEST_SCRAPE_SECONDS
     complete = complete_buckets(sli, points, read.edges) if is_present else buckets
     as_scraped = Counts(edges=edges, total=total[read.asked].copy(), bad=bad[read.asked].copy())
     goods = [points[term] for term in sli.bad if term.sign < 0]
@@ -135,8 +139,14 @@ def _sides(env: Env, sli: Sli, points: dict[Term, Points], read: Scraped) -> tup
         return None
 
     def side(terms: Sequence[Term]) -> Side:
-        scrape_seconds = env.prometheus.sizes.of(terms[0].selector, read.edges[-1]).scrape_seconds
-        own = [points[term] for term in terms]
-        return Side(own, read.edges, read.asked.start, scrape_seconds or _USUAL_SCRAPE_SECONDS)
+        size = env.prometheus.sizes.of(terms[0].selector, read.edges[-1])
+        scrape_seconds = size.scrape_seconds or _USUAL_SCRAPE_SECONDS
+        own = [
+            points[term]
+            if read.one_by_one
+            else counters.as_counters(env.prometheus, term, points[term], read.edges, scrape_seconds)
+            for term in terms
+        ]
+        return Side(own, read.edges, read.asked.start, scrape_seconds)
 
     return side(sides[0]), side(sides[1])

@@ -15,14 +15,16 @@ from bot.concurrency import together
 from bot.env import Env
 from core.budgets.counters import LONGEST_SCRAPE_SECONDS, Points, ended_while_rising, identity, was_idle
 from core.budgets.history import ALL_DOWN, BY_THE_MINUTE, HOUR, MINUTE, Gap, History
+from core.budgets.likelihood import Floats
 from core.budgets.split import Split
 from core.common.model import Labels
 from core.slo import promql, selectors
 from core.slo.labels import RESULT_LABEL, TARGET_LABELS
-from core.slo.slo import Slo, Term
+from core.slo.slo import Sli, Slo, Term
 
 _LOOK_BACK = BY_THE_MINUTE
 _LATELY = 5  # buckets
+_SAMPLED_TARGETS = 3
 _MOSTLY_BAD = 0.1  # an error ratio from which failures may be good events under another name
 
 
@@ -106,7 +108,7 @@ def _unscraped(env: Env, history: History, reading: Reading, is_failing: bool) -
         return Gap(f"The target {_named(split.unscraped.labels)} {reason}.", split.unscraped.since)
     # A target that keeps crashing must not look healthy each time that it is back.
     if split.returned and not is_failing and now - split.returned.since < LONGEST_SCRAPE_SECONDS:
-        reason = "restarted while it was not being scraped, so its share of the latest events is not known"
+        reason = "missed scrapes until just now, so its share of the latest events is not known"
         return Gap(f"The target {_named(split.returned.labels)} {reason}.")
     return None
 
@@ -125,14 +127,13 @@ def _named(labels: Labels) -> str:
 def _reclassified(env: Env, history: History, reading: Reading) -> Gap | None:
     """Whether the failures began when a running counter's label was respelled, as from "200" to "OK"."""
     if not reading.reclassified:
-        stored, _ = history.counts()
-        if not stored or not len(healthy := np.flatnonzero(stored.bad < _MOSTLY_BAD * stored.total)):
+        sli, onset = history.slo.sli, _onset_before(history, reading.counts.edges[0])
+        if size_of(env, sli, history.now).is_past_limit:  # sums do not show it, but a few targets do
+            sli = _on_targets(sli, reading.targets[:_SAMPLED_TARGETS])
+        elif onset is None:
             return None
-        onset = stored.edges[healthy[-1] : healthy[-1] + 4]
-        if onset[0] >= reading.counts.edges[0]:
-            return None
-        sli = history.slo.sli
-        reading = read_counts(env, sli, onset, size_of(env, sli, history.now), history.now)
+        edges = reading.counts.edges if onset is None else onset
+        reading = read_counts(env, sli, edges, size_of(env, sli, history.now), history.now)
     if not reading.reclassified:
         return None
     bucket, old, new = reading.reclassified
@@ -141,6 +142,20 @@ def _reclassified(env: Env, history: History, reading: Reading) -> Gap | None:
     )
     reason = f"On a running counter, {before} became {after}, so the SLI no longer tells good from bad."
     return Gap(reason, since=reading.counts.edges[bucket])
+
+
+def _onset_before(history: History, at: float) -> Floats | None:
+    """The edges of the stored buckets in which most events began to fail."""
+    stored, _ = history.counts()
+    if not stored or not len(healthy := np.flatnonzero(stored.bad < _MOSTLY_BAD * stored.total)):
+        return None
+    onset = stored.edges[healthy[-1] : healthy[-1] + 4]
+    return onset if onset[0] < at else None
+
+
+def _on_targets(sli: Sli, targets: Sequence[Labels]) -> Sli:
+    total, bad = (tuple(counters.among(term, targets) for term in side) for side in (sli.total, sli.bad))
+    return sli.replace(total=total, bad=bad)
 
 
 def _vanished(prometheus: Prometheus, slo: Slo, selector: str, silent: bool, now: float) -> Gap | None:

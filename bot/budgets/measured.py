@@ -21,6 +21,7 @@ from core.budgets.counters import (
 from core.budgets.likelihood import Floats, Mask
 from core.slo import promql, selectors
 from core.slo.labels import TARGET_LABELS
+from core.slo.promql import Scrapes
 from core.slo.slo import Sli, Term
 
 
@@ -66,8 +67,7 @@ def _with_their_le(env: Env, read: Scraped, size: Size) -> Measured:
     for total, whole, alike_in in read.histograms.values():
         if alike_in and not targets_of([points[total]]) & targets_of([points[whole]]):
             checked.discard(whole)
-            if read.one_by_one:
-                unmeasured |= _lacking_on_some_target(env, whole, points[whole], read.edges, size)
+            unmeasured |= _lacking_on_some_target(env, whole, read, size)
             continue
         before = np.bincount(points[total].bucket, minlength=buckets)
         kept = without_unmeasured(list(points.values()), points[total], points[whole], buckets, alike_in)
@@ -78,16 +78,15 @@ def _with_their_le(env: Env, read: Scraped, size: Size) -> Measured:
     )
 
 
-def _lacking_on_some_target(env: Env, bucket: Term, points: Points, edges: Floats, size: Size) -> Mask:
+def _lacking_on_some_target(env: Env, bucket: Term, read: Scraped, size: Size) -> Mask:
     """When a target had the histogram but not this `le`. Another target's total still holds its events."""
-    matchers = [
-        matcher for matcher in selectors.matchers(bucket.selector) if matcher.name not in ("le", "__name__")
-    ]
-    name = selectors.metric_name(bucket.selector).removesuffix("_bucket")
-    of_every_le = Term(selector=selectors.format_selector(f"{name}_count", matchers))
-    count = counters.counted(env.prometheus, of_every_le, edges, size)
-    buckets = len(edges) - 1
-    [measured] = without_unmeasured([count], count, points, buckets, TARGET_LABELS)
+    of_every_le = Term(selector=selectors.count_of(bucket.selector))
+    if read.one_by_one:
+        count = counters.counted(env.prometheus, of_every_le, read.edges, size)
+    else:
+        count = counters.summed(env.prometheus, of_every_le, read.edges, TARGET_LABELS, read.scrapes[bucket])
+    buckets = read.buckets
+    [measured] = without_unmeasured([count], count, read.points[bucket], buckets, TARGET_LABELS)
     return np.bincount(measured.bucket, minlength=buckets) < np.bincount(count.bucket, minlength=buckets)
 
 
@@ -117,7 +116,7 @@ def _buckets_before_it_counts(env: Env, good: Term, points: Points, edges: Float
     if (points.bucket < lead).any():
         return 0
     metric = Term(selector=selectors.of_whole_service(good.selector), counts="samples")
-    first = int(counters.summed(env.prometheus, metric, edges, ()).bucket.min(initial=len(edges)))
+    first = int(counters.summed(env.prometheus, metric, edges, (), Scrapes()).bucket.min(initial=len(edges)))
     query = partial(promql.exists, metric.selector)
     if first < lead or counters.look_back(env.prometheus, query, edges[0], SHARED_GAP_SECONDS):
         return 0

@@ -12,7 +12,7 @@ from bot.budgets import store
 from bot.budgets.counts import Reading, read_counts, size_of
 from bot.budgets.gaps import find_gap
 from bot.budgets.steps import read_steps
-from bot.budgets.terms import SERIES_LIMIT
+from bot.budgets.terms import subtracts
 from bot.env import Env
 from core.budgets.history import (
     HOUR,
@@ -122,7 +122,7 @@ def entries(env: Env, history: History, due: Sequence[Range], so_far: bool = Fal
             series = size.series or 1
             cells = _USUAL_POINTS[width] // series
             if not so_far:  # nobody waits for these
-                is_summed = series > SERIES_LIMIT and width == MINUTE
+                is_summed = size.is_past_limit and width == MINUTE and not subtracts(sli)
                 most_points = _MOST_SUMMED_POINTS if is_summed else _MOST_POINTS
                 cells = max(cells, min(_WORTH_ASKING[width], most_points // series))
             cells = max(_FEWEST_CELLS, min(cells, most_hours * HOUR // width))
@@ -145,8 +145,7 @@ def entries(env: Env, history: History, due: Sequence[Range], so_far: bool = Fal
 
 def _horizon(slo: Slo, now: float) -> float:
     """The latest time to read. A scrape whose total has arrived before its good events would look bad."""
-    subtracts = any(term.sign < 0 for term in slo.sli.bad)
-    return now - _IN_FLIGHT if subtracts else now
+    return now - _IN_FLIGHT if subtracts(slo.sli) else now
 
 
 def _clock_offset(env: Env) -> float:

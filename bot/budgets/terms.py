@@ -1,6 +1,6 @@
 """Read every term of an SLI, with as few queries as will do."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from functools import partial
 from math import ceil
 from typing import NamedTuple
@@ -9,7 +9,7 @@ import numpy as np
 
 from bot.budgets import counters, new_series
 from bot.budgets.new_series import Respelling
-from bot.clients.sizes import Size
+from bot.clients.sizes import SERIES_LIMIT, Size
 from bot.concurrency import together
 from bot.env import Env
 from core.budgets.counters import (
@@ -21,9 +21,8 @@ from core.common.errors import Refused
 from core.common.model import Labels
 from core.slo import selectors
 from core.slo.labels import TARGET_LABELS
+from core.slo.promql import Scrapes
 from core.slo.slo import Sli, Term
-
-SERIES_LIMIT = 20_000  # of one selector at one time; past it, Prometheus sums its own estimates
 
 
 class Histogram(NamedTuple):
@@ -42,6 +41,7 @@ class Scraped(NamedTuple):
     histograms: dict[Term, Histogram]
     counters: list[Term]  # the plain counters that had a query of their own
     one_by_one: bool
+    scrapes: dict[Term, Scrapes]  # of the terms that were too large to read one by one
     respellings: list[Respelling]
     reclassified: list[Respelling]  # those that moved a running counter between good and bad
 
@@ -51,7 +51,7 @@ class Scraped(NamedTuple):
 
 
 def scrape(env: Env, sli: Sli, edges: Floats, by: Sequence[str] | None, size: Size, now: float) -> Scraped:
-    one_by_one = size.series <= SERIES_LIMIT
+    one_by_one = not size.is_past_limit
     if by is None and not one_by_one:
         raise Refused(f"The SLI has {size.series:,} series; at most {SERIES_LIMIT:,} are read one by one.")
     totals = _unsigned(sli.total)
@@ -61,13 +61,14 @@ def scrape(env: Env, sli: Sli, edges: Floats, by: Sequence[str] | None, size: Si
     terms = _unsigned([*widest, *sli.bad])
     exact = [term for term in terms if _is_read_by_series(env, sli, term, size, edges[asked.stop])]
     filters = _filters(exact, widest)
+    too_large = [] if one_by_one else [term for term in terms if term not in exact]
+    scrapes = scrapes_of(env, too_large, edges[asked.stop])
 
     def fetch(term: Term) -> Points:
-        own = size if one_by_one else env.prometheus.sizes.of(term.selector, edges[asked.stop])
         if term not in exact:
-            return counters.summed(
-                env.prometheus, term, edges, by, 0 if one_by_one else own.steady_scrape_seconds
-            )
+            own_scrapes = scrapes.get(term, Scrapes())
+            return counters.summed(env.prometheus, term, edges, by, own_scrapes, le_bucket(sli, term))
+        own = size if one_by_one else env.prometheus.sizes.of(term.selector, edges[asked.stop])
         return counters.counted(env.prometheus, term, edges, own)
 
     fetched = [term for term in terms if term not in filters]
@@ -88,6 +89,7 @@ def scrape(env: Env, sli: Sli, edges: Floats, by: Sequence[str] | None, size: Si
             term for term in fetched if term.counts == "increase" and not selectors.is_bucket(term.selector)
         ],
         one_by_one=one_by_one,
+        scrapes=scrapes,
         respellings=respellings,
         reclassified=[
             respelling
@@ -106,14 +108,32 @@ def with_failures_selected(sli: Sli) -> Sli:
     return sli
 
 
+def subtracts(sli: Sli) -> bool:
+    return any(term.sign < 0 for term in sli.bad)
+
+
+def le_bucket(sli: Sli, term: Term) -> str | None:
+    """The bucket that says which of this term's events were good, if it is a total."""
+    goods = (good.selector for good in sli.bad if good.sign < 0 and term in sli.total)
+    return next(filter(selectors.is_bucket, goods), None)
+
+
+def scrapes_of(env: Env, terms: Iterable[Term], at: float) -> dict[Term, Scrapes]:
+    """Steady only if all are, since two kinds of rate would differ by what looks like failures."""
+    sizes = {term: env.prometheus.sizes.of(term.selector, at) for term in terms}
+    are_steady = all(size.is_steady for size in sizes.values())
+    longest = max((size.scrape_seconds for size in sizes.values()), default=0)  # for a term that is gone
+    return {term: Scrapes(size.scrape_seconds or longest, are_steady) for term, size in sizes.items()}
+
+
 def _is_read_by_series(env: Env, sli: Sli, term: Term, size: Size, at: float) -> bool:
     """Past the limit, failures still are if they fit: their series may hold little but a first value."""
     if term.counts not in ("increase", "observations"):
         return False
-    if size.series <= SERIES_LIMIT:
+    if not size.is_past_limit:
         return True
     counts_failures = term not in sli.total and all(failure.sign > 0 for failure in sli.bad)
-    return counts_failures and env.prometheus.sizes.of(term.selector, at).series <= SERIES_LIMIT
+    return counts_failures and not env.prometheus.sizes.of(term.selector, at).is_past_limit
 
 
 def _unsigned(terms: Sequence[Term]) -> list[Term]:

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from core.common.model import Labels
 from core.slo import promql, selectors
 
+SERIES_LIMIT = 20_000  # of one selector at one time; past it, Prometheus sums its own estimates
 _SECONDS = 300  # that a count covers. It costs as much as reading them, so it is kept for as long.
 _CHECKED_SERIES = 2000  # more may be counted by their rates, which must miss none that is scraped less often
 _TIMED_SERIES = 5
@@ -20,6 +21,10 @@ class Size(NamedTuple):
     samples_a_second: float
     scrape_seconds: int = 0  # of the series that hold most of the samples; 0 until they have two
     is_steady: bool = False  # most series have had every scrape of five minutes, and none has had more
+
+    @property
+    def is_past_limit(self) -> bool:
+        return self.series > SERIES_LIMIT
 
     @property
     def steady_scrape_seconds(self) -> int:

@@ -10,7 +10,7 @@ import numpy as np
 
 from bot.budgets import counters
 from bot.budgets.counts import read_terms, size_of
-from bot.budgets.terms import SERIES_LIMIT
+from bot.budgets.terms import le_bucket, scrapes_of
 from bot.concurrency import begin, together
 from bot.env import Env
 from bot.triage.settled import SettledBuckets, Terms
@@ -67,7 +67,8 @@ def read_breakdown(env: Env, slo: Slo, counts: Counts, at: datetime) -> Breakdow
     if slo.sli.formula:  # its result cannot be split by label
         return None
     spans = plan_buckets(counts)
-    if _MANY_SERIES < size_of(env, slo.sli, at.timestamp()).series <= SERIES_LIMIT:
+    size = size_of(env, slo.sli, at.timestamp())
+    if size.series > _MANY_SERIES and not size.is_past_limit:
         # A search can do without the routes that hardly fail, but every pod is evidence on a rollout.
         values = _values_by_label(env, slo.sli, spans, at)
         if values and max(values, key=values.__getitem__) in ROUTE_LABELS:
@@ -119,6 +120,7 @@ def _read_most_failing(
         )
     }
     terms = {term.replace(sign=1) for term in (*sli.total, *sli.bad)}
+    scrapes = scrapes_of(env, terms, at.timestamp())
 
     def half(term: Term, which: int) -> Term:
         return term.replace(selector=split(term.selector, widest, failing)[which])
@@ -128,8 +130,9 @@ def _read_most_failing(
         return read_terms(env, sli.replace(total=total, bad=bad), edges, None)
 
     def sum_others(term: Term, edges: Floats) -> Rows:
-        scrape_seconds = env.prometheus.sizes.of(term.selector, at.timestamp()).steady_scrape_seconds
-        points = counters.summed(env.prometheus, half(term, 1), edges, dropped, scrape_seconds)
+        points = counters.summed(
+            env.prometheus, half(term, 1), edges, dropped, scrapes[term], le_bucket(sli, term)
+        )
         return points.rows(None, len(edges) - 1)
 
     def read(edges: Floats) -> Terms:

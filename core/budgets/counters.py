@@ -105,6 +105,14 @@ def increases(counters: Points) -> Points:
     return Points(counters.labels, counters.series, counters.bucket, counters.values, events, first)
 
 
+def running_totals(points: Points, restarted: Mask) -> Points:
+    """The counters that would have had these events."""
+    first = np.diff(points.series, prepend=-1) != 0
+    counted = points.events.cumsum()
+    before = np.maximum.accumulate(np.where(first | restarted, counted - points.events, 0))
+    return Points(points.labels, points.series, points.bucket, counted - before, points.events, first)
+
+
 def possible_respellings(points: Points, edges: Floats, new: Indices) -> Iterator[tuple[int, list[int]]]:
     """Each of these first points that may carry on a series which has just ended, with those series.
 

@@ -2,13 +2,26 @@
 
 from collections.abc import Iterable, Sequence
 from datetime import timedelta
+from functools import partial
+from typing import NamedTuple
 
 import promql_parser
 from promql_parser import MatchOp
 
 from core.common.model import Labels, format_span
+from core.slo.aggregated import AGGREGATION
 from core.slo.labels import TARGET_LABELS
-from core.slo.selectors import among, format_label, matchers, metric_name, narrow, replacing
+from core.slo.selectors import (
+    among,
+    bucket_of,
+    count_of,
+    format_label,
+    matchers,
+    metric_name,
+    narrow,
+    replacing,
+    with_any_result,
+)
 from core.slo.slo import Slo, Term
 
 _MOST_VANISHED = 100
@@ -17,6 +30,11 @@ _RATE_SCRAPES = 2.5  # intervals, which always hold two samples
 
 class Without(tuple[str, ...]):
     """In place of the labels that a sum keeps: those that it drops."""
+
+
+class Scrapes(NamedTuple):
+    seconds: int = 0  # between those of most series; 0 if it is not known
+    are_steady: bool = False  # no series is scraped less often
 
 
 def grouping(slo: Slo) -> Sequence[str]:
@@ -91,22 +109,48 @@ def restarts(term: Term, seconds: float) -> str:
     return f"{over_counts('resets', term.replace(within=None), seconds)} > 0"
 
 
+def restarts_by_target(term: Term, seconds: float, scrape_seconds: float) -> str:
+    """From the last sample before those seconds."""
+    return sum_of(restarts(term, seconds + scrape_seconds), TARGET_LABELS)
+
+
 def increase_if_restarted(term: Term, seconds: float) -> str:
     return f"{over_counts('increase', term, seconds)} and {restarts(term, seconds)}"
 
 
-def summed_events(term: Term, seconds: float, by: Sequence[str] | None, scrape_seconds: int = 0) -> str:
-    """Events in the last so many seconds, as Prometheus estimates them. `by=None` keeps every label."""
+def summed_events(
+    term: Term, seconds: float, by: Sequence[str] | None, scrapes: Scrapes, bucket: str | None = None
+) -> str:
+    """Events in the last so many seconds, as Prometheus estimates them. `by=None` keeps every label.
+
+    A series of the total that lacks the SLI's `bucket` counts none, as nothing says how slow they were.
+    """
     if term.counts in ("samples", "ones"):
         # Prometheus 2 would count a sample that lies on an edge in both of its buckets.
         function = "count_over_time" if term.counts == "samples" else "sum_over_time"
         return sum_of(over(function, term.selector, seconds - 0.001), by)
-    per_series = over("rate", term.selector, seconds)
+    # From the last sample of the bucket before, or the events between the two buckets would be a guess.
+    reach = seconds + scrapes.seconds - 0.001 if 0 < 2 * scrapes.seconds <= seconds else seconds
+    steady_seconds = scrapes.seconds if scrapes.are_steady else 0
+    per_series = over("rate", term.selector, reach)
     if seconds < 300 and term.counts == "increase":
-        per_series = rates(term.selector, seconds, scrape_seconds)
+        per_series = rates(term.selector, reach, steady_seconds)
     elif seconds < 300:  # Prometheus 2 has no irate() of a native histogram
         per_series = f"{per_series} or ({over('rate', term.selector, 300)} and {term.selector})"
-    return f"{_observed(term, sum_of(per_series, by))} * {seconds:.10g}"
+    if not bucket:
+        return f"{_observed(term, sum_of(per_series, by))} * {seconds:.10g}"
+    lately = max(reach, _RATE_SCRAPES * steady_seconds or 300)
+    measured = f"({per_series}) {_having_bucket(term.selector, bucket, lately)}"
+    return f"{sum_of(measured, by)} * {seconds:.10g} or 0 * {sum_of(term.selector, by)}"
+
+
+def _having_bucket(total: str, bucket: str, seconds: float) -> str:
+    """Keeps the series of the total that had the bucket. Those of another metric go by their target."""
+    exported = partial(over, "last_over_time", seconds=seconds)
+    if own := bucket_of(total, bucket):
+        return f"and ignoring (le, {AGGREGATION}) {exported(own)}"
+    whole, same_target = with_any_result(bucket), f"on ({label_list(TARGET_LABELS)})"
+    return f"unless {same_target} ({exported(count_of(whole))} unless {same_target} {exported(whole)})"
 
 
 def rates(selector: str, seconds: float, scrape_seconds: int = 0) -> str:

@@ -103,6 +103,11 @@ def bucket_of(total: str, bucket: str) -> str | None:
     return replacing(total, {"le"}, matchers_on(bucket, "le"), name) if is_bucket(bucket) else None
 
 
+def count_of(bucket: str) -> str:
+    """The same series of its histogram's `_count`."""
+    return replacing(bucket, {"le", "__name__"}, [], metric_name(bucket).removesuffix("_bucket") + "_count")
+
+
 def without(selector: str, labels: Collection[str]) -> str:
     """Without its matchers on these labels."""
     return replacing(selector, labels, [])

@@ -9,8 +9,7 @@ import numpy as np
 import pytest
 
 from bot.budgets.counts import read_counts, read_terms
-from bot.budgets.terms import SERIES_LIMIT
-from bot.clients.sizes import Size
+from bot.clients.sizes import SERIES_LIMIT, Size
 from bot.demo import servers, tsdb
 from core.budgets.counts import Counts
 from core.slo import promql, queries, selectors

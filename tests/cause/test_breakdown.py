@@ -8,7 +8,7 @@ import pytest
 
 from benchmarks.offline import NOW
 from bot.budgets.counts import read_counts, size_of
-from bot.budgets.terms import SERIES_LIMIT
+from bot.clients.sizes import SERIES_LIMIT
 from bot.demo import tsdb
 from bot.triage.breakdown import read_breakdown
 from core.cause.explain import find_cause

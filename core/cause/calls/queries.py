@@ -258,7 +258,7 @@ class ServiceQueries:
 def _events(term: Term, scrape_seconds: int) -> str:
     if term.counts == "increase":
         return _summed_rate([term.selector], (), scrape_seconds)
-    return f"{promql.summed_events(term, RATE_SECONDS, ())} / {RATE_SECONDS}"
+    return f"{promql.summed_events(term, RATE_SECONDS, (), promql.Scrapes())} / {RATE_SECONDS}"
 
 
 def _summed_rate(selectors: Sequence[str], by: Sequence[str] = (), scrape_seconds: int = 0) -> str:
