@@ -35,6 +35,7 @@ changes = Table(
     Column("source", String(20), primary_key=True),
     Column("author", Text),
     Column("url", Text),
+    Column("enabled", Boolean),
 )
 looks = Table(
     "deploy_looks",

@@ -12,7 +12,9 @@ from bot.incidents.views.card_contents import Card, Section
 from bot.render.document import Button, Buttons, Document
 from bot.triage.store import bundles
 from core.changes.change import AnyChange
+from core.changes.deploy import Deploy
 from core.changes.judgement import replacements
+from core.changes.merge import same_version
 from core.common.model import HOUR, MINUTE
 from core.incidents import outage
 from core.incidents.incident import Incident
@@ -78,9 +80,14 @@ def _undone_by(env: Env, card: Card) -> AnyChange | None:
     stopped_at = card.incident.progress.quiet_since or env.now()
     until = min(env.now(), stopped_at + _DEPLOY_REPORTED_WITHIN)
     later = replacements(change, recorded_changes(env, change.service, until, until - change.at + HOUR))
-    # One that came after the errors stopped counts only as the first, which may have been reported late.
-    in_time = [other for other in later if other.at <= stopped_at]
-    return in_time[-1] if in_time else next(iter(later), None)
+    if in_time := [other for other in later if other.at <= stopped_at]:
+        return in_time[-1]
+    if not later:
+        return None
+    # The first to come after the errors stopped may have been reported late. A new version was not the fix.
+    first, back = later[0], card.cause and card.cause.suspect and card.cause.suspect.roll_back_to
+    undoes_it = not isinstance(first, Deploy) or same_version(first.version, back or "")
+    return first if undoes_it or first.at - stopped_at <= MINUTE else None
 
 
 def _buttons(env: Env, card: Card, sections: Sequence[Section]) -> Buttons:

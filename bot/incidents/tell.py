@@ -12,6 +12,7 @@ from bot.incidents.views.card_contents import Card
 from bot.render import markdown
 from bot.render.document import Document
 from bot.slack import outbox
+from bot.triage.views import cause as cause_views
 from core.incidents.incident import Incident
 from core.incidents.schedule import COUNTED_WITHIN
 
@@ -35,8 +36,9 @@ def about_lead(env: Env, card: Card) -> None:
     if card.undone_by and _is_surely_over(card) and not incident.closed_at:
         threads.reply(env, incident, f"fixed/{card.undone_by.name}", thread_views.fixed(card))
     if card.bundle and threads.card(env, incident) and progress.scored_bundle_id == progress.bundle_id:
+        older = cause_views.others_ruled_out(card.cause, card.now) if card.cause else []
         queries = cards.queries(env, card.bundle)
-        sources = thread_views.sources(card.bundle, queries, thread_views.not_on_the_card(card))
+        sources = thread_views.sources(card.bundle, queries, older)
         threads.reply(env, incident, "sources", sources)
 
 

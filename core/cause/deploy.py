@@ -14,7 +14,7 @@ from core.changes.change import AnyChange
 from core.changes.deploy import REPORTED, Deploy
 from core.changes.judgement import replacements
 from core.changes.merge import same_version, shape
-from core.common.model import MINUTE
+from core.common.model import MINUTE, moment
 from core.common.numbers import lasting, percent
 from core.slo.labels import RELEASE_LABELS
 
@@ -37,6 +37,7 @@ _FAILURES_OF_A_FEW_REPLICAS = 30  # enough to show a fault, though it may have r
 _LAST_BUCKETS = 2
 _MOST_JUDGED = 12
 _MOST_LISTED = 4
+_WAS_GONE = "It had been replaced before the trouble began."
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class DeployFinding:
     ran_cleanly: bool = False
     is_possible: bool = False  # it is ruled out only as far as its own code goes
     rollout: Rollout | None = None
+    last_served: float | None = None
     still_serves: bool = False
     old_still_serves: bool = False
 
@@ -68,10 +70,16 @@ def blame_deploy(anomaly: Anomaly, deploys: Sequence[Deploy]) -> Judged:
         findings[deploy] = replace(
             finding,
             rollout=rollout,
+            last_served=_last_served(anomaly, rollout) if rollout else None,
             still_serves=bool(rollout and rollout.new @ lately),
             old_still_serves=bool(rollout and rollout.old @ lately),
         )
     return _choose(findings, began, deploys)
+
+
+def _last_served(anomaly: Anomaly, rollout: Rollout) -> float | None:
+    ends = anomaly.traffic.ends[rollout.new @ anomaly.traffic.total > 0]
+    return float(ends[-1]) if len(ends) else None
 
 
 def _ran_cleanly(anomaly: Anomaly, deploy: Deploy) -> bool:
@@ -125,22 +133,24 @@ def _choose(findings: Mapping[Deploy, DeployFinding], began: float, deploys: Seq
         """Neither a stage of the guilty deploy, each of which may be reported, nor its rollback."""
         if not guilty:
             return True
-        undoes_it = back and deploy.at > guilty.at and same_version(deploy.version, back)
+        undoes_it = deploy.at > guilty.at and (not back or same_version(deploy.version, back))
         return not (undoes_it or same_version(deploy.version, guilty.version))
 
-    ruled_out = tuple(
-        RuledOut(
-            deploy=deploy,
-            why="Another deploy fits the errors better." if finding.basis else finding.why,
-            firm=bool(guilty) or not finding.is_possible,
-        )
-        for deploy, finding in findings.items()
-        if is_another(deploy)
-    )[:_MOST_LISTED]
+    def rule_out(deploy: Deploy) -> RuledOut:
+        finding = findings[deploy]
+        if finding.basis and _was_gone(finding, deploy, began, deploys):
+            return RuledOut(deploy=deploy, why=_WAS_GONE)
+        if finding.basis:
+            return RuledOut(deploy=deploy, why="Another deploy fits the errors better.", fits_too=True)
+        return RuledOut(deploy=deploy, why=finding.why, firm=bool(guilty) or not finding.is_possible)
+
+    ruled_out = tuple(map(rule_out, filter(is_another, findings)))[:_MOST_LISTED]
     if not guilty:
         return None, ruled_out
     finding = findings[guilty]
     rollback = _rollback_of(guilty, back, deploys) if back and not finding.still_serves else None
+    # With no earlier version known, whatever came next may be its rollback.
+    later = [] if back or finding.still_serves else replacements(guilty, deploys)
     suspect = Suspect(
         service=guilty.service,
         change=guilty,
@@ -150,8 +160,9 @@ def _choose(findings: Mapping[Deploy, DeployFinding], began: float, deploys: Seq
         ran_cleanly=finding.ran_cleanly,
         beside_old=finding.firm and finding.old_still_serves,
         roll_back_to=back,
-        replaced_by=back if rollback else None,
+        replaced_by=back if rollback else later[-1].name if later else None,
         replaced_at=rollback.at if rollback else None,
+        gone_at=moment(finding.last_served) if rollback and finding.last_served else None,
     )
     return suspect, ruled_out
 
@@ -170,10 +181,14 @@ def _unless_replaced(
     finding: DeployFinding, deploy: Deploy, began: float, deploys: Sequence[Deploy]
 ) -> DeployFinding:
     """The plainest reason to rule a deploy out."""
-    was_gone = any(_deploy_time(later) < began - ONSET_SLACK for later in replacements(deploy, deploys))
-    if was_gone and not (finding.basis or finding.still_serves):
-        return DeployFinding("It had been replaced before the trouble began.")
+    if not finding.basis and _was_gone(finding, deploy, began, deploys):
+        return DeployFinding(_WAS_GONE)
     return finding
+
+
+def _was_gone(finding: DeployFinding, deploy: Deploy, began: float, deploys: Sequence[Deploy]) -> bool:
+    replaced = (_deploy_time(later) < began - ONSET_SLACK for later in replacements(deploy, deploys))
+    return any(replaced) and not finding.still_serves
 
 
 def _unless_rollback(

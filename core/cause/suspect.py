@@ -22,7 +22,8 @@ class Suspect(Model):
     beside_old: bool = False  # the old version still serves, and is well
     roll_back_to: str | None = None
     replaced_by: str | None = None  # what has taken its place since, so that there is nothing to undo
-    replaced_at: Moment | None = None
+    replaced_at: Moment | None = None  # when it was undone; None if what replaced it may have the same fault
+    gone_at: Moment | None = None  # when its version last served, if requests carry their version
 
     @property
     def action(self) -> Action:
@@ -42,3 +43,4 @@ class RuledOut(Model):
     deploy: Deploy
     why: str
     firm: bool = True  # if not, the evidence points elsewhere and leaves this deploy possible
+    fits_too: bool = False  # it is ruled out only because another deploy fits better

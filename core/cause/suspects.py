@@ -91,6 +91,7 @@ def _found_bad(facts: ServiceFacts) -> Iterator[Suspect]:
             roll_back_to=replaces or (own.roll_back_to if own else None),
             replaced_by=own.replaced_by if own else None,
             replaced_at=own.replaced_at if own else None,
+            gone_at=own.gone_at if own else None,
         )
 
 
@@ -121,6 +122,9 @@ def find_suspects(facts: ServiceFacts) -> tuple[list[Suspect], list[RuledOut]]:
     changes = {
         suspect.change: suspect for suspect in suspects if suspect.change and suspect.change not in cleared
     }
+    if facts.deploy and facts.deploy.change not in changes:  # the deploy that they lost to is innocent
+        doubtful = {"firm": False, "why": "It came shortly before the trouble too."}
+        ruled_out = [other.replace(**doubtful) if other.fits_too else other for other in ruled_out]
     if not changes:
         return states, ruled_out
     # The watch may have found bad a deploy that the whole service's errors did not point at.

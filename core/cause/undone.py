@@ -13,7 +13,7 @@ from core.changes.judgement import Judgement, replacements
 from core.changes.merge import same_version
 
 # The seconds that undoing a change may take to reach every replica.
-_ROLLBACK_TIME = 150
+ROLLBACK_TIME = 150
 _REVERSAL_TIME = 45
 _TELLING_FAILURES = 10
 _UNCHANGED = 0.5  # of the error ratio before it was undone
@@ -26,7 +26,8 @@ def is_outlived(suspect: Suspect, onset: float, counts: Counts) -> bool:
     if not suspect.replaced_at:
         return False
     undone_at, starts, ends = suspect.replaced_at.timestamp(), counts.edges[:-1], counts.edges[1:]
-    after = starts >= undone_at + _time_to_undo(suspect.change)
+    gone_at = suspect.gone_at.timestamp() if suspect.gone_at else undone_at + _time_to_undo(suspect.change)
+    after = starts >= max(gone_at, undone_at)
     if np.nansum(counts.bad[after]) < _TELLING_FAILURES:
         return False
     # Errors that come back after a clean spell are another outage.
@@ -80,7 +81,7 @@ def _stopped_them(undone_at: float, onset: float, change: AnyChange | None, coun
 
 
 def _time_to_undo(change: AnyChange | None) -> float:
-    return _ROLLBACK_TIME if isinstance(change, Deploy) else _REVERSAL_TIME
+    return ROLLBACK_TIME if isinstance(change, Deploy) else _REVERSAL_TIME
 
 
 def _error_ratio(counts: Counts, buckets: Mask) -> float:

@@ -18,6 +18,7 @@ class Change(Model):
     author: str | None = None
     url: str | None = None
     source: str = "reported"
+    enabled: bool | None = None  # what a flag was set to, if that is known
 
 
 # Both have `service`, `kind`, `name`, `at`, `author`, `url` and `source`.

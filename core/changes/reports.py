@@ -72,6 +72,7 @@ class _ChangeReport(_Report):
     ]
     name: _Name
     at: _Time | None = None
+    enabled: bool | None = None
 
 
 ReportedBefore = Callable[[str, datetime], Sequence[str]]  # a service's earlier versions, the latest first
@@ -105,7 +106,9 @@ def read_changes(data: bytes, source: str, now: datetime | None = None) -> list[
         if report.kind == "deploy":
             changes.append(report.as_deploy(report.name, at))
         else:
-            changes.append(Change(**report.shared, kind=report.kind, name=report.name, at=at))
+            changes.append(
+                Change(**report.shared, kind=report.kind, name=report.name, at=at, enabled=report.enabled)
+            )
     return changes
 
 

@@ -66,9 +66,18 @@ def setting_changes(
         is_echo = time - last.get((name, value), -np.inf) < _SPREAD
         if not (is_start or is_echo):
             last[name, value] = time
+            is_switch = setting.kind == "flag" and value in (
+                0,
+                1,
+            )  # any other value may be a share of traffic
             changes.append(
                 Change(
-                    service=service, kind=setting.kind, name=name, at=moment(int(time)), source=setting.source
+                    service=service,
+                    kind=setting.kind,
+                    name=name,
+                    at=moment(int(time)),
+                    source=setting.source,
+                    enabled=bool(value) if is_switch else None,
                 )
             )
     return changes

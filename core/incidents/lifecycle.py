@@ -133,9 +133,9 @@ def _shown(incident: Incident, alerts: Sequence[Alert], triage: Triage, now: dat
         has_alerts = len(firing(alerts, now)) > sum(len(part.incident.progress.live) for part in members)
         if not (members and bundle.evidence.gap) or has_alerts or bundle.evidence.last_data_at:
             members.append(Member(incident, bundle, triage.bundle_id))
-        if recovery := bundle.evidence.recovery:
+        if stopped_at := _own_errors_stopped_at(incident, bundle):
             # A caller can take longer to prove the same recovery, which must not turn the card red again.
-            behind = recovery.since + (_RECOVERY_LAG if incident.progress.quiet_since else _CALLERS_LAG)
+            behind = stopped_at + (_RECOVERY_LAG if incident.progress.quiet_since else _CALLERS_LAG)
             members = [m for m in members if not m.bundle.evidence.burning or m.bundle.evidence.at > behind]
     if not (shown := outage.most_telling(incident, _without_earlier_recoveries(members, triage.parts))):
         return None
@@ -143,6 +143,14 @@ def _shown(incident: Incident, alerts: Sequence[Alert], triage: Triage, now: dat
     burning = (member.bundle.verdict.computed for member in members if member.bundle.evidence.burning)
     verdict = shown.bundle.verdict.replace(computed=worst(shown.bundle.verdict.computed, *burning))
     return shown._replace(bundle=shown.bundle.replace(verdict=verdict))
+
+
+def _own_errors_stopped_at(incident: Incident, bundle: Bundle) -> datetime | None:
+    evidence = bundle.evidence
+    if evidence.recovery:
+        return evidence.recovery.since
+    has_fallen = incident.progress.failed_itself and not (evidence.burning or evidence.gap)
+    return evidence.budget.pace_since if has_fallen and evidence.budget else None
 
 
 def _without_earlier_recoveries(members: Sequence[Member], parts: Sequence[Member]) -> Sequence[Member]:

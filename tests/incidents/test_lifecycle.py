@@ -383,3 +383,15 @@ def test_a_card_says_that_errors_are_back_while_it_waits_to_learn_why():
     card = failing_since(night, 5, onset=-3)
 
     assert headline(card)[0] == "🟠 checkout-api: errors are back. I am finding out why."
+
+
+def test_the_card_keeps_to_the_origin_whose_errors_stop_a_scrape_before_its_callers():
+    night = Night().play("0 fast +page")
+    night.numbers, night.pace_since = "calm", at(3)
+    own, night.numbers = night._bundle(at(3.25)), "fast"
+    caller = Incident(id=2, service="web", slo=SLO.name, opened_at=START, part_of=1)
+    triage = lifecycle.Triage(own, 1, [Member(caller, night._bundle(at(3.2)), 2)])
+
+    incident, _ = lifecycle.step(night.incident, [*night.alerts.values()], triage, at(3.25))
+
+    assert incident.progress.shown_id == incident.id

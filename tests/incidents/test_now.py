@@ -375,3 +375,48 @@ def test_a_card_is_not_yellow_a_minute_after_errors_return(stage, back_at):
     seen = headlines(stage, until=back_at + 90)
 
     assert not [line for second, line in seen.items() if second >= back_at + 60 and line.startswith("🟡")]
+
+
+def test_a_deploy_minutes_after_errors_stopped_by_themselves_gets_no_credit(stage):
+    card = bad_deploy(stage, (-4, 1, 1))
+    stage.wait(4)
+
+    deploy(stage, "v3", 4)
+    stage.wait(2)
+
+    assert "v3" not in card.text and "That worked" not in stage.slack.thread(card)[-1].text
+
+
+def test_errors_that_outlive_a_fix_bring_back_the_order_to_roll_back(stage):
+    card = bad_deploy(stage, (-4, 40, 1))
+    stage.wait(1)
+    deploy(stage, "v3", 1)
+
+    stage.wait(1)
+    assert "Do now: watch checkout-api v3" in card.text and "Ruled out: v3" not in card.text
+    stage.wait(3)
+    assert "Do now: consider rolling back checkout-api from v3 to v1" in card.text
+
+
+def test_a_deploy_is_not_ruled_out_in_favour_of_one_that_is_cleared(stage):
+    stage.service(errors=[(-4, 40, 1)], history=90, until=40)
+    for version, minute in (("v0", -80), ("v1", -5), ("v2", -4)):
+        deploy(stage, version, minute)
+    stage.fire()
+    [card] = stage.slack.cards
+    roll_back(stage)
+
+    stage.wait(5)
+
+    assert "Ruled out: v2" in card.text and "fits the errors better" not in card.text
+
+
+@pytest.mark.parametrize(("enabled", "order"), [(True, "off"), ("off", "on"), (None, "back")])
+def test_the_order_says_which_way_to_turn_a_flag(stage, enabled, order):
+    stage.service(errors=[(-4, 40, 1)], history=90, until=5)
+    flag = {"service": "checkout-api", "kind": "flag", "name": "fast_pay", "at": stage.at(-4).isoformat()}
+    stage.post("/changes", json=flag | {"enabled": enabled})
+
+    stage.fire()
+
+    assert f"turn fast_pay {order} in checkout-api" in stage.slack.cards[0].text

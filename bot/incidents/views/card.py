@@ -64,7 +64,10 @@ def what_to_do(card: Card) -> Document:
     if latest.all_targets_down:
         return [Order(f"bring {bundle.subject.service} back")]
     suspect = card.cause and card.cause.suspect
-    if card.cause and suspect and suspect.change and not suspect.replaced_by and card.undone_by:
+    if card.cause and suspect and suspect.change and not suspect.replaced_at and card.undone_by:
+        is_failing = latest.burning and not latest.paused_since
+        if is_failing and order.has_not_helped(suspect, card.undone_by, latest.at):
+            return order.after_failed_fix(suspect, card.undone_by)
         # The log of changes is ahead of a triage that is old, or that Prometheus did not answer.
         undone = suspect.replace(replaced_by=card.undone_by.name)
         return cause_views.advice(card.cause.replace(suspects=(undone,)))
@@ -172,6 +175,9 @@ def _findings(card: Card) -> Document:
         if suspect and suspect.change:
             version = cause_views.version(suspect.change)
             lines.append(Line(version, ". ", suspect.why, label="Why", topic="why"))
+        if latest.cause and card.undone_by:  # nobody suspects the fix
+            others = tuple(other for other in latest.cause.ruled_out if other.deploy != card.undone_by)
+            bundle = bundle.replace(evidence=latest.replace(cause=latest.cause.replace(ruled_out=others)))
         return _as_shown(card, [*lines, *evidence.lines(bundle, _impact(card), advise=False)])
     no_data = incident.active and bool(latest.gap or phase == "unconfirmed")
     if earlier_cause:

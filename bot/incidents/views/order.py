@@ -6,8 +6,11 @@ from bot.render.document import Code, Document, Line, Mention, Order, Part
 from bot.triage.views.cause import advice, version, when
 from bot.triage.views.words import Words
 from core.budgets.recovery import Recovery
+from core.cause.suspect import Suspect
+from core.cause.undone import ROLLBACK_TIME
 from core.changes.change import AnyChange
 from core.changes.deploy import Deploy
+from core.changes.merge import same_version
 from core.common.model import MINUTE
 from core.common.numbers import count, plural
 from core.incidents.finding import Finding
@@ -46,6 +49,23 @@ def without_data(earlier: Bundle, now: datetime) -> Document:
 
 def was_down(service: str, seen_at: datetime, now: datetime) -> Document:
     return [Order(f"check that {service} is back. Every target was down at ", *when(seen_at, now))]
+
+
+def has_not_helped(suspect: Suspect, fix: AnyChange, now: datetime) -> bool:
+    """A new version may carry the suspect's fault, so errors that outlive it clear nothing."""
+    is_new_version = isinstance(fix, Deploy) and not same_version(fix.version, suspect.roll_back_to or "")
+    return is_new_version and (now - fix.at).total_seconds() > ROLLBACK_TIME
+
+
+def after_failed_fix(suspect: Suspect, fix: AnyChange) -> Document:
+    if not suspect.roll_back_to:
+        return [Order(f"look at {suspect.service}, which still fails on ", version(fix))]
+    back = Code(suspect.roll_back_to)
+    return [
+        Order(
+            f"consider rolling back {suspect.service} from ", version(fix), " to ", back, ". It still fails"
+        )
+    ]
 
 
 def undone(change: AnyChange, by: AnyChange, is_rollback: bool) -> list[Part]:

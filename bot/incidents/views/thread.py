@@ -8,7 +8,6 @@ from bot.incidents.views.card import what_to_do
 from bot.incidents.views.card_contents import Card
 from bot.incidents.views.headline import headline, recovery
 from bot.render.document import Document, Line, Link, Mention, joined
-from bot.triage.views import cause as cause_views
 from bot.triage.views import evidence
 from core.incidents.incident import Notice
 from core.triage.bundle import Bundle
@@ -44,12 +43,6 @@ def fixed(card: Card) -> Document:
         else "That worked"
     )
     return [Line(f"{lead}. {card.name}: ", *recovery(card), ".")]
-
-
-def not_on_the_card(card: Card) -> Document:
-    """The older deploys that were ruled out."""
-    on_the_card = cause_views.ruled_out(card.cause, card.now) if card.cause else []
-    return [line for line in cause_views.all_ruled_out(card.cause) if line not in on_the_card]
 
 
 def sources(bundle: Bundle, queries: Sequence[tuple[str, str]], ruled_out: Document) -> Document:

@@ -9,8 +9,9 @@ from core.cause.suspect import RuledOut, Sign, Suspect
 from core.changes.change import AnyChange
 from core.changes.deploy import Deploy
 from core.changes.merge import same_version
-from core.common.model import HOUR
+from core.common.model import HOUR, MINUTE
 from core.common.numbers import percent
+from core.slo.labels import REPLICA_LABELS, is_one_of
 
 _MOST_RULED_OUT = 2
 _TEMPTING = HOUR / 4  # a deploy this soon before the onset looks guilty
@@ -71,14 +72,32 @@ def _about_changes(cause: Cause) -> list[Part]:
     if isinstance(change, Deploy):
         back: list[Part] = [" to ", Code(suspect.roll_back_to)] if suspect.roll_back_to else []
         verb = "roll back" if suspect.firm else "consider rolling back"
-        return [f"{verb} {suspect.service} from " if cause.origin else f"{verb} ", version(change), *back]
+        whose = f"{suspect.service} from " if cause.origin else ""
+        first = [*look, ". If that is not it, "] if (look := _likelier_than(change, cause)) else []
+        return [*first, f"{verb} {whose}", version(change), *back]
     if change.kind == "flag":
+        way = {True: "off", False: "on", None: "back"}[change.enabled]
         return [
             "turn " if suspect.firm else "consider turning ",
             version(change),
-            f" back in {suspect.service}",
+            f" {way} in {suspect.service}",
         ]
     return ["undo " if suspect.firm else "consider undoing ", *_named(change), f" in {suspect.service}"]
+
+
+def _likelier_than(deploy: Deploy, cause: Cause) -> list[Part]:
+    """Where to look before rolling back a deploy that first ran well."""
+    origin, suspect = cause.origin, cause.suspect
+    if not (origin and suspect and cause.onset) or suspect.firm or cause.gradual:
+        return []
+    slices = origin.slices if origin.is_callee else cause.slices
+    place: list[Part] = [*labels(slices[0]), " in "] if slices and slices[0].labels else []
+    is_one_replica = len(slices) == 1 and any(is_one_of(name, REPLICA_LABELS) for name in slices[0].labels)
+    if is_one_replica and cause.onset - deploy.at > MINUTE:
+        return ["look at ", *place, origin.service]
+    if suspect.ran_cleanly and not origin.calls_known:
+        return ["look at ", *place, f"{origin.service} and what it depends on"]
+    return []
 
 
 def _about_state(cause: Cause) -> list[Part]:
@@ -189,6 +208,8 @@ def _about_calls(origin: Origin | None, is_doubtful: bool = False) -> str:
     if origin.calls_known:
         otherwise = ", but it may be a dependency that no metric shows" if is_doubtful else ""
         return f" Nothing that {origin.service} calls explains it{otherwise}."
+    if origin.has_calls:
+        return f" What {origin.service} calls is not ruled out yet."
     return f" I cannot see what {origin.service} calls{', so it may be a dependency' if is_doubtful else ''}."
 
 
@@ -204,6 +225,12 @@ def path(cause: Cause) -> Document:
 def ruled_out(cause: Cause, now: datetime) -> Document:
     """On a card, only the deploys near enough to the onset for someone to suspect them."""
     return [_ruled_out_line(cause, cleared) for cleared in _near(cause, now)]
+
+
+def others_ruled_out(cause: Cause, now: datetime) -> Document:
+    """Those that the card leaves out."""
+    near = _near(cause, now)
+    return [_ruled_out_line(cause, cleared) for cleared in _each_version(cause) if cleared not in near]
 
 
 def all_ruled_out(cause: Cause | None) -> Document:
