@@ -14,7 +14,7 @@ from bot.clients.sizes import Size
 from bot.concurrency import together
 from bot.env import Env
 from core.budgets.counters import LONGEST_SCRAPE_SECONDS, Points, ended_while_rising, identity, was_idle
-from core.budgets.history import ALL_DOWN, BY_THE_MINUTE, HOUR, MINUTE, Gap, History
+from core.budgets.history import BY_THE_MINUTE, HOUR, MINUTE, Gap, History
 from core.budgets.likelihood import Floats
 from core.budgets.split import Split
 from core.common.model import Labels
@@ -86,7 +86,7 @@ def _all_down(prometheus: Prometheus, slo: Slo, targets: Sequence[Labels], now: 
     scraped = prometheus.instant(query, now)
     own = [up for up in scraped if identity(up.labels, ("job", "instance")) in known] or scraped
     if own and not any(up.value for up in own):
-        return Gap(f"{ALL_DOWN}: up is 0 for {len(own)} of {len(own)}.")
+        return Gap(f"Every target is down: up is 0 for {len(own)} of {len(own)}.", all_targets_down=True)
     return None
 
 

@@ -112,6 +112,7 @@ def stored_readings(history: History) -> Readings:
         counts=counts,
         partial=unread,
         problem=history.gap.reason if history.gap else None,
+        all_targets_down=bool(history.gap and history.gap.all_targets_down),
         clock_offset=history.clock_offset,
     )
 

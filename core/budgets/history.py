@@ -49,14 +49,12 @@ class Range(NamedTuple):
         return np.arange(self.first, self.last + 1, dtype=float) * self.width
 
 
-ALL_DOWN = "Every target is down"  # begins the reason for such a gap
-
-
 class Gap(NamedTuple):
     """Why the present is unknown."""
 
     reason: str
     since: float = inf  # counts after this time mean nothing
+    all_targets_down: bool = False
 
 
 def storage_key(slo: Slo, tenant: object = "", address: object = "") -> str:

@@ -3,9 +3,10 @@
 import json
 from typing import Annotated, Literal
 
-from pydantic import AfterValidator, BeforeValidator, Discriminator, Tag, ValidationError
+from pydantic import BeforeValidator, Discriminator, Tag, ValidationError, model_validator
 
 from core.agents.agent import Agent
+from core.cause.cause import Cause
 from core.common.errors import Refused
 from core.common.masking import mask
 from core.common.model import Labels, Model, refusal
@@ -13,7 +14,7 @@ from core.slo.slo import Severity, Slo
 from core.triage.evidence import Evidence, Readings
 from core.triage.verdict import Verdict
 
-FORMAT = 2
+FORMAT = 3
 
 
 def _kind(subject: object) -> str:
@@ -58,7 +59,7 @@ class Opinion(Model):
 
 
 class Bundle(Model):
-    format: Annotated[Literal[1, 2], AfterValidator(lambda _: FORMAT)] = 2  # `Cause` converts format 1
+    format: Literal[1, 2, 3] = 3
     known: GroundTruth | None = None  # the right answer, in a file
     subject: Annotated[Annotated[Slo, Tag("slo")] | Annotated[Agent, Tag("agent")], Discriminator(_kind)]
     floor: Severity | None = None  # the alert's own severity
@@ -66,6 +67,30 @@ class Bundle(Model):
     opinion: Opinion | None = None
     evidence: Evidence
     readings: Readings
+
+    @model_validator(mode="after")
+    def _in_present_format(self) -> "Bundle":
+        """Formats 1 and 2 held some facts only in sentences. `Cause` converts the shape of format 1."""
+        if self.format == FORMAT:
+            return self
+        cause = self.evidence.cause and _with_targets_down(self.evidence.cause)
+        return self.replace(
+            format=FORMAT,
+            evidence=self.evidence.replace(all_targets_down=_says_all_down(self.evidence.gap), cause=cause),
+            readings=self.readings.replace(all_targets_down=_says_all_down(self.readings.problem)),
+        )
+
+
+def _says_all_down(sentence: str | None) -> bool:
+    return bool(sentence and sentence.startswith("Every target is down"))
+
+
+def _with_targets_down(cause: Cause) -> Cause:
+    if not (cause.origin and cause.suspect and cause.suspect.sign == "down"):
+        return cause
+    _, _, addresses = cause.suspect.why.removesuffix(".").partition(" down: ")
+    targets_down = tuple(addresses.split(", ")) if addresses else ()
+    return cause.replace(origin=cause.origin.replace(targets_down=targets_down))
 
 
 def write(bundle: Bundle) -> str:

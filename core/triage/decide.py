@@ -46,7 +46,12 @@ def measure(slo: Slo, readings: Readings) -> Evidence:
     at = readings.at.timestamp()
     if not readings.counts:
         nothing = "Its history has not been read yet." if readings.partial else _NO_DATA
-        return Evidence(at=readings.at, gap=readings.problem or nothing, clock_offset=readings.clock_offset)
+        return Evidence(
+            at=readings.at,
+            gap=readings.problem or nothing,
+            all_targets_down=readings.all_targets_down,
+            clock_offset=readings.clock_offset,
+        )
     burn = Burn(slo, readings.counts)
     stale = at - burn.end > LONGEST_SCRAPE_SECONDS
     gap = readings.problem or ("No new data has arrived." if stale else None)
@@ -68,6 +73,7 @@ def measure(slo: Slo, readings: Readings) -> Evidence:
         recovery=recovery,
         paused_since=find_pause(burn.counts, slo.allowance, readings.rounds) if burning else None,
         gap=gap or (None if budget else "The SLI counted no events in the window."),
+        all_targets_down=readings.all_targets_down,
         last_data_at=moment(burn.end),
         no_traffic_since=moment(quiet_since) if quiet_since else None,
         clock_offset=readings.clock_offset,

@@ -6,7 +6,6 @@ from core.agents.agent import Agent
 from core.agents.budget import RunBudget, RunReadings
 from core.budgets.budget import Budget
 from core.budgets.counts import Counts
-from core.budgets.history import ALL_DOWN
 from core.budgets.recovery import Recovery
 from core.cause.cause import Cause
 from core.cause.readings import CauseReadings
@@ -22,6 +21,7 @@ class Readings(CauseReadings):
     runs: RunReadings | None = None  # an agent's, in place of counts
     rounds: Counts | None = None  # the last minutes scrape by scrape, just after errors rise or fall
     problem: str | None = None  # why something could not be read, as a sentence
+    all_targets_down: bool = False  # that is the problem
     partial: bool = False  # older history is still on its way
     clock_offset: float = 0  # seconds by which Prometheus's clock, and so `at`, is ahead of burnbot's
 
@@ -37,6 +37,7 @@ class Evidence(Model):
     paused_since: Moment | None = None  # errors have stopped, too briefly to be a recovery yet
     cause: Cause | None = None  # None when nothing is burning
     gap: str | None = None  # why the present is unknown: no data, stale data or a failed query
+    all_targets_down: bool = False  # that is the gap
     last_data_at: Moment | None = None
     no_traffic_since: Moment | None = None  # it is still scraped, and counts no events
     clock_offset: float = 0  # seconds by which Prometheus's clock, and so `at`, is ahead of burnbot's
@@ -48,7 +49,3 @@ class Evidence(Model):
             return None
         times = self.cause.change and self.cause.change.at, self.budget and self.budget.pace_since
         return max([onset, *(at for at in times if at and at - onset < MINUTE)])
-
-    @property
-    def all_targets_down(self) -> bool:
-        return bool(self.gap and self.gap.startswith(ALL_DOWN))

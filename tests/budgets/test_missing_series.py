@@ -567,6 +567,7 @@ def test_a_service_whose_targets_are_all_down_is_never_green(fleet, down, severi
     bundle = fleet.triage(fleet.slo("_requests", "_failures"))
     assert bundle.verdict.severity == severity
     assert ("up is 0" in (bundle.evidence.gap or "")) == (severity == "unknown")
+    assert bundle.evidence.all_targets_down == (severity == "unknown")
 
 
 def test_the_upgrade_counts_again_as_far_back_as_prometheus_reaches(fleet, database_url):

@@ -13,7 +13,6 @@ from bot.incidents.views.headline import headline
 from bot.render import markdown
 from core.budgets.budget import Budget
 from core.budgets.counts import Counts
-from core.budgets.history import ALL_DOWN
 from core.budgets.recovery import Recovery
 from core.cause.cause import Cause, Origin
 from core.common.model import MINUTE
@@ -117,7 +116,8 @@ class Night:
                 error_ratio=rate and rate / 1000,
             ),
             burning=(rate or 0) > 1,
-            gap={"blind": "No data.", "dead": ALL_DOWN}.get(self.numbers),
+            gap={"blind": "No data.", "dead": "Nothing answers."}.get(self.numbers),
+            all_targets_down=self.numbers == "dead",
         )
         verdict = Verdict(severity=computed, computed=computed, reason="")
         return Bundle(subject=SLO, verdict=verdict, evidence=evidence, readings=Readings(at=now))

@@ -73,7 +73,7 @@ def test_a_policy_can_be_tried(replay):
 @pytest.mark.parametrize(
     ("edit", "named"),
     [
-        (lambda bundle: bundle.update(format=3, novelty=1), "bundle format 3"),
+        (lambda bundle: bundle.update(format=4, novelty=1), "bundle format 4"),
         (lambda bundle: bundle.clear(), "not a bundle"),
         (lambda bundle: bundle["subject"].update(window="soon"), "subject.slo.window: [^;]*$"),
         (lambda bundle: bundle["known"].update(severity="loud"), "known.severity"),

@@ -2,16 +2,21 @@
 
 import subprocess
 import sys
+from importlib import import_module
 
 import pytest
 from alembic.autogenerate import compare_metadata
 from alembic.migration import MigrationContext
+from alembic.operations import Operations
 from sqlalchemy import text
 
 from bot import app
 from bot.db.database import connect
 from bot.db.schema import metadata
+from bot.triage.store import statuses
 from core.common.errors import Refused, Unavailable
+from core.slo.slo import Sli, Slo, Term
+from core.triage.evidence import Evidence
 
 
 def test_the_migrations_make_the_tables_that_the_code_declares(db):
@@ -31,6 +36,22 @@ def test_replicas_may_migrate_at_the_same_moment(database_url):
         print(file=replica.stdin, flush=True)
 
     assert [replica.wait() for replica in replicas] == [0, 0, 0]
+
+
+def test_a_summary_that_said_every_target_is_down_is_marked(db):
+    sli = Sli(total=(Term(selector="requests"),), bad=(Term(selector="failures"),))
+    gaps = {"dead": "Every target is down: up is 0 for 2 of 2.", "blind": "It timed out.", "well": None}
+    for service, gap in gaps.items():
+        slo = Slo(service=service, name="availability", objective=99, sli=sli)
+        statuses.save(db, statuses.Summary(slo=slo, evidence=Evidence(at="2026-11-03T14:20:00Z", gap=gap)))
+
+    with db.begin() as connection, Operations.context(MigrationContext.configure(connection)):
+        import_module("bot.db.migrations.versions.0014_mark_dead_services").upgrade()
+
+    marked = {
+        service: found.evidence.all_targets_down for (service, _), [found] in statuses.by_slo(db).items()
+    }
+    assert marked == {"dead": True, "blind": False, "well": False}
 
 
 def test_a_database_from_a_newer_release_is_refused(db, database_url):

@@ -26,6 +26,7 @@ from core.cause.cause import Cause
 from core.common.errors import Refused
 from core.scorecard.prediction import Predictions, predictions_of
 from core.triage.bundle import Bundle
+from core.triage.evidence import Readings
 
 table = Table(
     "bundles",
@@ -116,7 +117,7 @@ def prune(db: Engine, before: datetime, kept_incidents: Sequence[int]) -> None:
 
 
 def _decided(bundle: Bundle) -> dict[str, str]:
-    brief = type(bundle.readings)(**bundle.readings.model_dump(include={"at", "problem", "partial"}))
+    brief = Readings(**bundle.readings.model_dump(include={"at", "problem", "all_targets_down", "partial"}))
     return {
         "calls": predictions_of(bundle).model_dump_json(),
         "decided": bundle.replace(readings=brief).model_dump_json(),

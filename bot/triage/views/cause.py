@@ -107,11 +107,10 @@ def _about_state(cause: Cause) -> list[Part]:
     slices = origin.slices if origin.is_callee else cause.slices
     place: list[Part] = [*labels(slices[0]), " in "] if slices and slices[0].labels else []
     if suspect and suspect.sign == "down":
-        down = suspect.why.removesuffix(".")
         # Someone may have stopped a broken replica on purpose.
-        if place and not origin.is_all_down and down.endswith(f": {slices[0].labels.get('instance')}"):
+        if place and not origin.is_all_down and origin.targets_down == (slices[0].labels.get("instance"),):
             return ["look at ", *place, f"{origin.service}, which was failing before it went down"]
-        return [f"bring {suspect.service} back. {down}"]
+        return [f"bring {suspect.service} back. {suspect.why.removesuffix('.')}"]
     has_deploys = any(other.deploy.service == origin.service for other in cause.ruled_out)
     cleared = [
         *(["its deploys"] if cause.deploys_known and has_deploys and not _not_cleared(cause) else []),
@@ -181,8 +180,8 @@ def _made(change: AnyChange, now: datetime, named: bool, in_callee: bool) -> lis
 
 def _finding(suspect: Suspect, origin: Origin | None) -> list[Part]:
     is_weak = suspect.basis != "versions" and not suspect.firm
-    is_weak = is_weak and "timing" not in suspect.why.lower()  # format 1 says so itself
-    finding = f"Timing only: {suspect.why[:1].lower()}{suspect.why[1:]}" if is_weak else suspect.why
+    reason = suspect.why.removeprefix("Timing only: ")  # format 1 stored these words
+    finding = f"Timing only: {reason[:1].lower()}{reason[1:]}" if is_weak else suspect.why
     if not isinstance(deploy := suspect.change, Deploy):
         return [finding]
     diff: list[Part] = [" ", Link("See the diff", deploy.diff_url)] if deploy.diff_url else []
