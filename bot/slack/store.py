@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from datetime import datetime
+from functools import lru_cache
 from typing import Any
 
 from sqlalchemy import (
@@ -11,6 +12,7 @@ from sqlalchemy import (
     Column,
     ColumnElement,
     Engine,
+    Executable,
     Integer,
     Select,
     String,
@@ -103,23 +105,28 @@ _CHANNELS_DUE = select(c.channel).where(c.due_at <= bindparam("now"), _SENDABLE)
 
 def put(db: Engine, message: Message, now: datetime, edit: bool) -> str | None:
     """Insert or edit a message. Returns its channel, which never changes, if anything is to be sent."""
-    insert = upsert(db, table).values(vars(message) | {"due_at": now, "mentions": message.mentions or None})
-    changes = {
-        "content": message.content,
-        "severity": message.severity,
-        "mentions": insert.excluded.mentions,
-        "version": c.version + 1,
-        "due_at": func.coalesce(c.due_at, insert.excluded.due_at),
-    }
-    if edit:
-        insert = insert.on_conflict_do_update(
-            index_elements=[c.key], set_=changes, where=c.content != message.content
-        )
-    else:
-        insert = insert.on_conflict_do_nothing()
+    row = vars(message) | {"due_at": now, "mentions": message.mentions or None}
     with db.begin() as connection:
-        channel: str | None = connection.scalar(insert.returning(c.channel))
+        channel: str | None = connection.scalar(_putting(db, edit), row)
     return channel
+
+
+@lru_cache(2)
+def _putting(db: Engine, edit: bool) -> Executable:
+    insert = upsert(db, table)
+    if not edit:
+        return insert.on_conflict_do_nothing().returning(c.channel)
+    new = insert.excluded
+    changes = {
+        "content": new.content,
+        "severity": new.severity,
+        "mentions": new.mentions,
+        "version": c.version + 1,
+        "due_at": func.coalesce(c.due_at, new.due_at),
+    }
+    return insert.on_conflict_do_update(
+        index_elements=[c.key], set_=changes, where=c.content != new.content
+    ).returning(c.channel)
 
 
 def get(db: Engine, key: str) -> Message | None:

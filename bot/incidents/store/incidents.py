@@ -16,6 +16,7 @@ from sqlalchemy import (
     String,
     Table,
     Text,
+    bindparam,
     func,
     or_,
     select,
@@ -49,6 +50,11 @@ table = Table(
     Column("part_of", Integer, index=True),
 )
 c = table.c
+# Building a query takes longer than running it, so the frequent ones are built once.
+_ALL = select(table).order_by(c.id)
+_BY_ID = _ALL.where(c.id == bindparam("id"))
+_PARTS = _ALL.where(c.part_of == bindparam("lead_id"))
+_CHANGE = update(table).where(c.id.in_(bindparam("ids")))
 
 
 def current(db: Engine, service: str, slo: str | None, group: Labels) -> Incident | None:
@@ -67,8 +73,9 @@ def open(db: Engine, service: str, slo: str | None, group: Labels, at: datetime,
 
 
 def get(db: Engine, id: int) -> Incident:
-    for incident in _where(db, c.id == id):
-        return incident
+    with db.connect() as connection:
+        if row := connection.execute(_BY_ID, {"id": id}).first():
+            return _incident(row)
     raise Refused(f"There is no INC-{id}.")
 
 
@@ -91,7 +98,8 @@ def lead(db: Engine, id: int) -> Incident:
 
 
 def parts(db: Engine, lead_id: int) -> list[Incident]:
-    return _where(db, c.part_of == lead_id)
+    with db.connect() as connection:
+        return [_incident(row) for row in connection.execute(_PARTS, {"lead_id": lead_id})]
 
 
 def unclosed(db: Engine, with_parts: bool = False) -> list[Incident]:
@@ -142,7 +150,7 @@ def others_alerting(db: Engine, services: Sequence[str]) -> int:
 
 def change(db: Engine, ids: Sequence[int], **columns: Any) -> None:
     with db.begin() as connection:
-        connection.execute(update(table).where(c.id.in_(ids)).values(**columns))
+        connection.execute(_CHANGE, {"ids": [*ids], **columns})
 
 
 def save_progress(db: Engine, id: int, progress: Progress, retired: bool = False) -> None:
@@ -216,7 +224,7 @@ def _where(db: Engine, *conditions: ColumnElement[bool]) -> list[Incident]:
 
 
 def _read(connection: Connection, *conditions: ColumnElement[bool]) -> list[Incident]:
-    return [_incident(row) for row in connection.execute(select(table).where(*conditions).order_by(c.id))]
+    return [_incident(row) for row in connection.execute(_ALL.where(*conditions))]
 
 
 def _incident(row: Row[Any]) -> Incident:
