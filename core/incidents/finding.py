@@ -1,10 +1,9 @@
 """What a card says the cause is, in as little detail as it takes to tell when that has changed."""
 
 from core.cause.suspect import Sign
-from core.common.model import MINUTE, Labels, Model, Moment
+from core.common.model import Labels, Model, Moment
+from core.incidents.spell import SAME_ONSET
 from core.triage.bundle import Bundle
-
-_ONSET_DRIFT = 2 * MINUTE  # how far the onset of one outage moves as its errors come in
 
 
 class Finding(Model):
@@ -23,7 +22,7 @@ class Finding(Model):
         """Whether it would withdraw an order, and has no better evidence to show for that."""
         if self.calls_unread or earlier.calls_unread:
             return not earlier.calls_unread
-        if self.onset and earlier.onset and self.onset - earlier.onset > _ONSET_DRIFT:
+        if self.onset and earlier.onset and self.onset - earlier.onset > SAME_ONSET:
             return False  # the order was about an earlier outage
         if self.origin != earlier.origin:
             return not self.firm and earlier.origin not in self.path
