@@ -161,6 +161,9 @@ def _stored_as(env: Env, services: Sequence[str], deployment: "Deployment") -> d
     """The services that it may be a deploy of, each with that deploy if it is stored."""
     if not github.is_production(deployment.environment, deployment.production):
         return {}
+    # A nightly job that only wants the environment's secrets would be a suspect every night.
+    if deployment.is_scheduled and not github.job_deploys(deployment.job_name or ""):
+        return {}
     version, asked_at = github.version(deployment.ref, deployment.sha), deployment.created_at
     until = max(deployment.states.values(), default=env.now())
 

@@ -42,12 +42,15 @@ def _receive(env: Env, body: bytes) -> int:
     except ValidationError as error:
         raise refusal(error, "Not a deployment_status webhook") from None
     status, run = event.status, event.workflow_run
-    if run and not run.may_deploy:
-        return 0
     repo = event.repo.lower()
     services = [name for name, team in env.config.teams.items() if (team.repo or "").lower() == repo]
     # Actions queues every job, so its failure alone does not say that it ran.
     states = {status.state: status.created_at} | ({"queued": event.deployment.created_at} if run else {})
     job_name = (event.check_run and event.check_run.name) or ("" if run else None)
-    deployment = event.deployment.replace(states=states, url=status.log_url or None, job_name=job_name)
+    deployment = event.deployment.replace(
+        states=states,
+        url=status.log_url or None,
+        job_name=job_name,
+        is_scheduled=bool(run and run.is_scheduled),
+    )
     return keep_deployments(env, services, [deployment])

@@ -100,7 +100,6 @@ def test_a_github_deploy_counts_from_its_start_and_none_goes_back_to_a_failed_on
         (-300, "v1.0", None, "pending", "pending", "success"),
         (-240, "v1.1", "push", "waiting", "in_progress", "failure"),
         (-180, "v1.2", "push", "waiting", "failure"),
-        (-120, "v1.3", "schedule", "in_progress", "success"),
         (-60, "v1.4", "push", "waiting", "failure"),
         (-15, "v1.4", "push", "queued", "in_progress"),
     ]:
@@ -150,6 +149,14 @@ def test_a_deployment_that_names_none_of_several_services_is_unconfirmed(
     hear_of(stage, shop_repo.add_deployment("v1.1", stage.at(-5), event="push", job=job), way)
 
     assert [[deploy.is_confirmed for deploy in history(stage, n) or ()] for n in (0, 1)] == confirmed
+
+
+@pytest.mark.parametrize("way", ["polling", "webhooks"])
+@pytest.mark.parametrize(("job", "versions"), [("backup", []), ("nightly-release", ["v1.1"])])
+def test_a_scheduled_job_is_a_deploy_only_if_its_name_says_so(stage, shop_repo, way, job, versions):
+    hear_of(stage, shop_repo.add_deployment("v1.1", stage.at(-5), event="schedule", job=job), way)
+
+    assert [deploy.version for deploy in history(stage) or ()] == versions
 
 
 def test_a_github_webhook_needs_a_true_signature(stage, shop_repo):

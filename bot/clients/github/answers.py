@@ -127,6 +127,7 @@ class Deployment(Answer):
     states: dict[str, Moment] = {}  # these two come from its statuses: when each state was first reached
     url: str | None = _at("log_url", default=None)
     job_name: str | None = None  # of the job of Actions that made it; empty if that could not be read
+    is_scheduled: bool = False  # that job's run
 
 
 class DeploymentStatus(Answer):
@@ -139,9 +140,8 @@ class WorkflowRun(Answer):
     event: str
 
     @property
-    def may_deploy(self) -> bool:
-        """Any job that names an environment makes a deployment, as a nightly one does for its secrets."""
-        return self.event != "schedule"
+    def is_scheduled(self) -> bool:
+        return self.event == "schedule"
 
 
 class DeploymentEvent(Answer):

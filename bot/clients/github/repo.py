@@ -178,18 +178,18 @@ class Repo:
             statuses = [*self._api.pages(answers.DeploymentStatus, f"/deployments/{deployment.id}/statuses")]
             statuses.sort(key=lambda status: status.created_at, reverse=True)
             url = next((status.log_url for status in statuses if status.log_url), None)
-            if self._may_deploy(url or ""):
-                states = {status.state: status.created_at for status in statuses}
-                deployments.append(
-                    deployment.replace(states=states, url=url, job_name=self._job_name(url or ""))
-                )
+            states = {status.state: status.created_at for status in statuses}
+            job_name, is_scheduled = self._job_name(url or ""), self._is_scheduled(url or "")
+            deployments.append(
+                deployment.replace(states=states, url=url, job_name=job_name, is_scheduled=is_scheduled)
+            )
         return deployments
 
-    def _may_deploy(self, log_url: str) -> bool:
+    def _is_scheduled(self, log_url: str) -> bool:
         if run := re.search(r"/actions/runs/[0-9]+", log_url):
             with suppress(GitHubRefused):  # the token may not read Actions
-                return self._api.get(answers.WorkflowRun, run[0]).may_deploy
-        return True
+                return self._api.get(answers.WorkflowRun, run[0]).is_scheduled
+        return False
 
     def _job_name(self, log_url: str) -> str | None:
         if job := re.search(r"/actions/runs/[0-9]+/job/([0-9]+)", log_url):
