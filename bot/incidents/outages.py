@@ -9,7 +9,7 @@ from bot.triage.calls import call_graph, kept_graph
 from bot.triage.store import bundles
 from core.cause.calls.queries import group_in, place_of
 from core.incidents import outage
-from core.incidents.incident import Event, Incident
+from core.incidents.incident import Event, Incident, Progress
 from core.incidents.outage import Member
 from core.slo.slo import Slo
 from core.triage.bundle import Bundle
@@ -37,7 +37,7 @@ def place(env: Env, incident: Incident) -> Incident:
 def members(env: Env, parts: Sequence[Incident]) -> list[Member]:
     """The parts that have a triage of their own to show."""
     bundle_ids = {
-        part.id: part.progress.cause_bundle_id if part.progress.is_failing else part.progress.bundle_id
+        part.id: _telling_bundle_id(part.progress)
         for part in parts
         if part.progress.phase != "superseded" and part.progress.shown_id in (None, part.id)
     }
@@ -76,6 +76,11 @@ def origin_namespace(env: Env, bundle: Bundle) -> str | None:
     graph = kept_graph(env)
     called = place_of(origin.service, slo, graph).get("namespace")
     return called or (graph.only_namespace(origin.service) if graph else None)
+
+
+def _telling_bundle_id(progress: Progress) -> int | None:
+    """The triage behind its order while errors go on, and otherwise the latest."""
+    return progress.cause_bundle_id if progress.is_failing and not progress.is_paused else progress.bundle_id
 
 
 def _lead(env: Env, incident: Incident, current: Sequence[Incident]) -> Incident | None:

@@ -501,3 +501,18 @@ def test_a_caller_and_its_origin_in_another_namespace_share_a_card(stage, shop):
 
     [card] = shop.texts(stage.slack.cards)
     assert card.startswith("🔴 PAGE pay (payments): 30%")
+
+
+@on_sqlite
+def test_the_handover_is_about_now_and_gives_an_outage_one_state(stage, shop):
+    shop = shop("web>cart")
+    shop["cart"].fails = 0.3 * during(end=ONSET + 4)
+    shop.open(stage).fire("web", "cart")
+    stage.wait(3)
+    shop.fire("web", ended=ONSET + 6)
+
+    _, *rows, _ = shop.plain(stage.command("/budget").text).splitlines()
+
+    [web] = (row for row in rows if "web:" in row)
+    assert web.startswith("🟡") and "errors have stopped" in web and "part of INC-" in web
+    assert not any("burning" in row for row in rows)

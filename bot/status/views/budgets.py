@@ -167,13 +167,28 @@ def _row(status: Status) -> Line:
     else:
         facts.append(evidence_views.left(budget))
         if (rate := budget.burn_rates.get("5m") or 0) >= 1:
-            facts.append(f"burning at {times(rate)}")
+            # The last five minutes may hold an outage that is over.
+            stopped = f"{evidence_views.words(status.subject).many} have stopped"
+            facts.append(stopped if _has_stopped(status) else f"burning at {times(rate)}")
     if status.frozen_until or status.verdict.freeze_recommended:
         facts.append(_frozen(status) if status.frozen_until else "freeze recommended")
-    facts += [f"INC-{incident.lead_id} {incident_lists.state(incident)}" for incident in _by_outage(status)]
+    facts += map(_mention, _by_outage(status))
     name = f"{_sign(status)} {evidence_views.name(status.subject)}: "
     idle = evidence_views.no_traffic(evidence)
     return Line(name, *idle, " · " if idle else "", " · ".join(facts), gap and f". {gap}")
+
+
+def _mention(incident: Incident) -> str:
+    """An outage's state is its lead's, so a part that is well gives none."""
+    if incident.part_of and incident.progress.quiet_since:
+        return f"part of INC-{incident.lead_id}"
+    return f"INC-{incident.lead_id} {incident_lists.state(incident)}"
+
+
+def _has_stopped(status: Status) -> bool:
+    evidence = status.evidence
+    is_calm_now = bool(evidence.budget and (evidence.budget.pace or 0) < 1)
+    return not (evidence.burning or evidence.gap) and (is_calm_now or bool(evidence.recovery))
 
 
 def _by_outage(status: Status) -> list[Incident]:
@@ -185,6 +200,7 @@ def _sign(status: Status) -> str:
     """The burn windows stay high after errors stop. The card is yellow by then, and so is this."""
     phases = {incident.progress.phase for incident in status.incidents if incident.active}
     has_eased = phases == {"easing"} and not (status.evidence.burning or status.evidence.gap)
+    has_eased = has_eased or (not phases and status.state == "page" and _has_stopped(status))
     return incident_lists.PHASE_SIGNS["easing"] if has_eased else _SIGNS[status.state]
 
 
