@@ -75,6 +75,13 @@ def timing_out(monkeypatch):
     return names
 
 
+def alert_in_first_outage(stage, shop, *services):
+    """That outage lasts from minute -22 to -17."""
+    shop.open(stage)
+    stage.now = stage.at(-19)
+    shop.fire(*services, started=-20)
+
+
 def shuffle_jobs(stage, chance):
     """Workers take jobs in no set order."""
     waiting = stage.env.jobs.waiting
@@ -337,9 +344,7 @@ def test_a_deploy_is_not_blamed_for_a_second_outage_before_the_callees_are_scrap
 def test_a_recovery_is_not_dated_before_a_later_outage_that_only_callers_counted(stage, shop):
     shop = shop("cart>pay")
     shop["pay"].fails, shop["pay"].delay = 0.3 * during(-22, -17), 2 * during(-11, -5)
-    shop.open(stage)
-    stage.now = stage.at(-19)
-    shop.fire("cart", "pay", started=-20)
+    alert_in_first_outage(stage, shop, "cart", "pay")
 
     stage.wait(18)
 
@@ -352,9 +357,7 @@ def test_a_recovery_is_not_dated_before_a_later_outage_that_only_callers_counted
 def test_a_service_that_dies_after_it_recovered_is_not_explained_by_its_earlier_errors(stage, shop):
     shop = shop("cart>pay")
     shop["pay"].fails, shop["pay"].replicas_down = 0.3 * during(-22, -17), 2 * during(-12, -5)
-    shop.open(stage)
-    stage.now = stage.at(-19)
-    shop.fire("pay", started=-20)
+    alert_in_first_outage(stage, shop, "pay")
 
     stage.wait(10)
     earlier, card = stage.slack.cards
@@ -379,9 +382,7 @@ def test_a_caller_that_breaks_after_its_callees_outage_has_the_next_card(
     shop = shop("web>cart>pay")
     shop["pay"].fails = 0.3 * during(-22, -17)
     setattr(shop["cart"], fault, size * during(-12))
-    shop.open(stage)
-    stage.now = stage.at(-19)
-    shop.fire("web", "cart", "pay", started=-20)
+    alert_in_first_outage(stage, shop, "web", "cart", "pay")
     stage.wait(7)
 
     stage.now = stage.at(-10.5)
@@ -400,9 +401,7 @@ def test_the_first_card_of_an_outage_that_follows_another_shows_what_only_caller
     shop = shop("cart>pay")
     shop["pay"].fails, shop["pay"].replicas_down = 0.3 * during(-22, -17), 1 * during(-22, -17)
     shop["pay"].delay = 2 * during(-12)
-    shop.open(stage)
-    stage.now = stage.at(-19)
-    shop.fire("cart", "pay", started=-20)
+    alert_in_first_outage(stage, shop, "cart", "pay")
 
     stage.wait(10, step=0.5)
 
