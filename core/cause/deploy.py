@@ -27,7 +27,7 @@ ROLLOUT_AFTER = 5 * 60  # how long a rollout that no label shows is taken to las
 _SOON_IN_ONE_PLACE = 120  # a deploy goes everywhere, so for a fault in one place it must line up more closely
 _QUICKEST_LEAK = 15 * 60  # how long a gradual rise may have gone unseen, at least and at most
 _SLOWEST_LEAK = 90 * 60
-_LASTED = 3600  # a version that was replaced sooner may have been rolled back
+LASTED = 3600  # a version that was replaced sooner may have been rolled back
 _CLEAN_AFTER_ROLLBACK = 30  # up to the onset, which is on average half a minute before the first errors
 _LONG_BEFORE = 6 * 3600  # of the deploys longer before the onset, only the last is judged
 
@@ -213,7 +213,7 @@ def _is_rollback(deploy: Deploy, deploys: Sequence[Deploy]) -> bool:
     log = [other for other in deploys[: deploys.index(deploy)] if not other.failed] + [deploy]
     if len(log) < 2 or same_version(log[-2].version, deploy.version):
         return False
-    lasted = [old.version for old, new in pairwise(log) if _deploy_time(new) - _deploy_time(old) > _LASTED]
+    lasted = [old.version for old, new in pairwise(log) if _deploy_time(new) - _deploy_time(old) > LASTED]
     proven = lasted[-1] if lasted else log[0].replaces or log[0].version
     return same_version(proven, deploy.version)
 

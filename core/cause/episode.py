@@ -11,6 +11,7 @@ from core.budgets.counts import Breakdown, Counts
 from core.budgets.levels import Buckets
 from core.budgets.likelihood import Floats, Mask, log_likelihood_ratio, ratio, true_runs
 from core.cause.deploy import ONSET_SLACK, SOON
+from core.cause.explain import find_cause
 from core.cause.onset import RECENT, Onset, find_onset
 from core.cause.readings import CauseReadings
 from core.cause.traffic import Traffic, summed
@@ -46,8 +47,15 @@ class Burst(NamedTuple):
 def find_bursts(counts: Counts, onset: Onset | None, change_times: Sequence[datetime] = ()) -> list[Burst]:
     """The trouble since an onset, cut at each lull. Levels are too coarse for this when history is short.
 
-    With no onset, outages may have filled so much of the history that they passed for noise.
+    With no onset, outages may have filled so much of a short history that they passed for noise. In a long
+    one, bursts that pass for noise are noise.
     """
+    if not onset and (counts.total[counts.edges[1:] < counts.edges[-1] - RECENT] > 0).any():
+        return []
+    return _bursts_since(counts, onset, change_times)
+
+
+def _bursts_since(counts: Counts, onset: Onset | None, change_times: Sequence[datetime] = ()) -> list[Burst]:
     buckets = Buckets.of(counts).since(onset.at if onset else counts.edges[-1] - RECENT)
     whole = [Burst(onset.at, onset.raised[-1].end)] if onset else []
     raised = buckets.ends <= (whole[0].end if whole else np.inf)
@@ -110,17 +118,24 @@ def lull_after_other_outage(
         if _fail_apart(readings.breakdown, burst, bursts[-1]) or starts_elsewhere(burst):
             break
         alike.insert(0, burst)
-    first = len(bursts) - (len(alike) if _comes_and_goes(readings, readings.counts, alike) else 1)
-    return Burst(bursts[first - 1].end, bursts[first].start) if first > 0 else None
+
+    def lull_before(last: int) -> Burst | None:
+        """The lull before so many of the last bursts."""
+        return Burst(bursts[-last - 1].end, bursts[-last].start) if len(bursts) > last else None
+
+    is_one_trouble = _comes_and_goes(readings, readings.counts, alike, lull_before(len(alike)))
+    return lull_before(len(alike) if is_one_trouble else 1)
 
 
 def _outages_before(counts: Counts, onset: float) -> list[Burst]:
-    earlier = (burst for burst in find_bursts(counts, None) if burst.end < onset)
+    earlier = (burst for burst in _bursts_since(counts, None) if burst.end < onset)
     return [burst for burst in earlier if np.nansum(counts.bad[burst.holds(counts)]) >= _OUTAGE_FAILURES]
 
 
-def _comes_and_goes(readings: CauseReadings, counts: Counts, bursts: Sequence[Burst]) -> bool:
-    """Whether bursts that fail in the same place are one trouble."""
+def _comes_and_goes(
+    readings: CauseReadings, counts: Counts, bursts: Sequence[Burst], lull: Burst | None
+) -> bool:
+    """Whether bursts that fail in the same place are one trouble. `lull` is the one before the first."""
     # If errors also come and go with no change, a change between two bursts is a coincidence.
     if all(_changed_between(readings, *pair) for pair in pairwise(bursts)):
         return False
@@ -128,7 +143,15 @@ def _comes_and_goes(readings: CauseReadings, counts: Counts, bursts: Sequence[Bu
         return True
     # A new burst has too few errors to show that it differs, so with no change it takes a pattern to link it.
     peaks = [np.nanmax(ratio(counts.bad, counts.total)[burst.holds(counts)]) for burst in bursts]
-    return len(bursts) > 2 and bool(peaks[-1] > _COMPARABLE * np.median(peaks[:-1]))
+    if len(bursts) > 2 and peaks[-1] > _COMPARABLE * np.median(peaks[:-1]):
+        return True
+    # A slow rollout or a leak shows well after its deploy, which the search for a cause allows for.
+    earlier = [
+        deploy for deploy in readings.deploys or () if 0 < bursts[0].start - deploy.at.timestamp() < RECENT
+    ]
+    if not earlier:
+        return False
+    return find_cause(without_outages_before(readings, lull) if lull else readings).change in earlier
 
 
 def without_outages_before(readings: CauseReadings, lull: Burst) -> CauseReadings:

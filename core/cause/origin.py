@@ -56,6 +56,7 @@ def explain(slo: Slo, readings: CauseReadings) -> Cause | None:
             ruled_out=judged.ruled_out,
             deploys_known=judged.deploys_known,
             changes=history.changes,
+            deploys=history.deploys or (),
             found_bad=history.found_bad,
             was_bad=history.was_bad,
             counts=readings.counts,

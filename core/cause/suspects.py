@@ -30,6 +30,7 @@ class ServiceFacts:
     ruled_out: tuple[RuledOut, ...]  # its other deploys
     deploys_known: bool
     changes: Sequence[Change]  # all but deploys
+    deploys: Sequence[Deploy] = ()
     found_bad: Sequence[Judgement] = ()
     was_bad: Sequence[Judgement] = ()
     counts: Counts | None = None  # of the service that was asked about, which may be a caller
@@ -150,7 +151,8 @@ def _is_spared(suspect: Suspect, facts: ServiceFacts) -> bool:
     """Timing alone never blames the undoing of a harmful change."""
     if not suspect.change or suspect.basis != "timing":
         return False
-    return is_remedy(suspect.change, facts.onset or 0, facts.changes, facts.was_bad, facts.counts)
+    log = facts.deploys if isinstance(suspect.change, Deploy) else facts.changes
+    return is_remedy(suspect.change, facts.onset or 0, log, facts.was_bad, facts.counts)
 
 
 def _is_certain(change: AnyChange | None) -> bool:

@@ -6,8 +6,9 @@ import numpy as np
 
 from core.budgets.counts import Counts
 from core.budgets.likelihood import Mask
+from core.cause.deploy import LASTED
 from core.cause.suspect import Suspect
-from core.changes.change import AnyChange, Change
+from core.changes.change import AnyChange
 from core.changes.deploy import Deploy
 from core.changes.judgement import Judgement, replacements
 from core.changes.merge import same_version
@@ -30,10 +31,10 @@ def is_outlived(suspect: Suspect, onset: float, counts: Counts) -> bool:
     after = starts >= max(gone_at, undone_at)
     if np.nansum(counts.bad[after]) < _TELLING_FAILURES:
         return False
-    # Errors that come back after a clean spell are another outage.
-    if _stopped_them(undone_at, onset, suspect.change, counts):
-        return False
     before = _error_ratio(counts, (ends > onset) & (starts < undone_at))
+    # Errors that come back after a clean spell are another outage.
+    if _stopped_them(undone_at, before, suspect.change, counts):
+        return False
     lately = after & (ends > ends[-1] - _NOW)
     return min(_error_ratio(counts, after), _error_ratio(counts, lately)) > _UNCHANGED * before
 
@@ -41,26 +42,35 @@ def is_outlived(suspect: Suspect, onset: float, counts: Counts) -> bool:
 def is_remedy(
     change: AnyChange,
     onset: float,
-    log: Sequence[Change],
+    log: Sequence[AnyChange],
     was_bad: Sequence[Judgement],
     counts: Counts | None,
 ) -> bool:
     """Whether it undid a harmful change, so that undoing it in turn would bring the harm back."""
-    at = change.at.timestamp()
     harmful = [bad.change for bad in was_bad if bad.change and bad.change.at < change.at]
+    undone = next((earlier for earlier in log if replacements(earlier, log)[:1] == [change]), None)
     if isinstance(change, Deploy):
-        # What ran before the first deploy in the log is not known, so only the errors show its rollback.
-        until_onset = counts and counts.replace(total=counts.total * (counts.edges[1:] <= onset))
-        return bool(until_onset and _stopped_them(at, at - _NOW, change, until_onset)) or any(
+        return bool(undone and counts and _ended_outage_of(undone, change, onset, counts)) or any(
             isinstance(bad, Deploy)
             and same_version(bad.version, change.replaces or "")
             and same_version(change.version, bad.replaces or "")
             for bad in harmful
         )
-    undone = next((earlier for earlier in log if replacements(earlier, log)[:1] == [change]), None)
-    if not undone:
+    if not (undone and counts):
+        return undone in harmful
+    at, starts, ends = change.at.timestamp(), counts.edges[:-1], counts.edges[1:]
+    before = _error_ratio(counts, (ends > undone.at.timestamp()) & (starts < at))
+    return undone in harmful or _stopped_them(at, before, undone, counts)
+
+
+def _ended_outage_of(replaced: AnyChange, deploy: Deploy, onset: float, counts: Counts) -> bool:
+    """What ran before the first deploy in the log is not known, so only the errors show its rollback."""
+    at, ends = deploy.at.timestamp(), counts.edges[1:]
+    if at - replaced.at.timestamp() > LASTED:
         return False
-    return undone in harmful or bool(counts and _stopped_them(at, undone.at.timestamp(), undone, counts))
+    # The bucket that the deploy falls in is left out, as its errors may be those of the restart.
+    before = _error_ratio(counts, (ends > at - _NOW) & (ends <= at))
+    return _stopped_them(at, before, deploy, counts.replace(total=counts.total * (ends <= onset)))
 
 
 def last_good_version(version: str | None, was_bad: Sequence[Judgement]) -> str | None:
@@ -72,10 +82,10 @@ def last_good_version(version: str | None, was_bad: Sequence[Judgement]) -> str 
     return version
 
 
-def _stopped_them(undone_at: float, onset: float, change: AnyChange | None, counts: Counts) -> bool:
-    """Whether the errors since the onset gave way to a clean bucket once the change had been undone."""
+def _stopped_them(undone_at: float, error_ratio: float, change: AnyChange | None, counts: Counts) -> bool:
+    """Whether errors at this ratio gave way to a clean bucket once the change had been undone."""
     starts, ends = counts.edges[:-1], counts.edges[1:]
-    expected = counts.total * _error_ratio(counts, (ends > onset) & (starts < undone_at))
+    expected = counts.total * error_ratio
     is_clean = (expected >= _TELLING_FAILURES) & (counts.bad < _CLEAN * expected)
     return bool(is_clean[(ends > undone_at) & (starts < undone_at + _time_to_undo(change))].any())
 

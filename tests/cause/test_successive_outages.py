@@ -160,6 +160,46 @@ def test_errors_that_come_back_under_the_same_deploy_are_still_its_own():
 
 
 @pytest.mark.parametrize(
+    "failures",
+    [
+        pytest.param([*[0] * 7, 28, 30, 27, *[0] * 7, 29, 28], id="first seen once the rollout was done"),
+        pytest.param([*[0] * 7, 110, 112, *[0] * 7, 111, 110, *[0] * 7, 17], id="a third burst just begun"),
+        pytest.param([*[0] * 6, *range(0, 60, 4), 0, 0, *range(0, 60, 4)], id="a leak that a restart eases"),
+    ],
+)
+def test_a_deploy_that_is_slow_to_fail_keeps_the_blame_when_its_errors_come_back(failures):
+    assert orders(cause_of(failures, BAD_DEPLOY, calm=120)) == [("roll back", "1.2.0")]
+
+
+@pytest.mark.parametrize(
+    ("failures", "earlier_at"),
+    [
+        pytest.param([45, 45, 0, 0, 112, 112], -5000, id="a blip on a version that had lasted"),
+        pytest.param([0, 0, 45, 0, 200, 200], -30, id="the errors of its own restart"),
+    ],
+)
+def test_a_deploy_is_no_remedy_for_errors_that_the_version_before_did_not_bring(failures, earlier_at):
+    cause = cause_of(failures, deploy("1.1.0", earlier_at, None), deploy("1.2.0", 2.1, "1.1.0"), calm=120)
+
+    assert orders(cause) == [("roll back", "1.2.0")]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_errors_that_have_come_in_clumps_for_hours_blame_no_deploy(seed):
+    bad = 8.0 * np.random.default_rng(seed).poisson(0.04, (2, 124))
+    bad[0, -3] = 8
+    edges, total = START + 60.0 * np.arange(-120, 5), np.full(bad.shape, REQUESTS / 2)
+    readings = CauseReadings(
+        at=at(4),
+        counts=Counts(edges=edges, total=total.sum(axis=0), bad=bad.sum(axis=0)),
+        breakdown=Breakdown(edges=edges, labels=({"pod": "a"}, {"pod": "b"}), total=total, bad=bad),
+        deploys=(BAD_DEPLOY,),
+    )
+
+    assert not orders(explain(SLO, readings))
+
+
+@pytest.mark.parametrize(
     ("source", "minute", "ran_cleanly"),
     [("build info", -1.3, True), ("build info", -0.3, False), ("reported", -1.3, False)],
 )
