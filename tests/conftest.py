@@ -1,6 +1,7 @@
 import gc
 import os
 import sqlite3
+from collections import Counter
 from pathlib import Path
 
 import pytest
@@ -45,14 +46,24 @@ def pytest_collection_modifyitems(items):
     """Tests that wait on the real clock go first and the quickest last, so that no core idles at the end."""
     real_clock = {"live", "system", "faults"}
     uses_servers = {item.path for item in items if "prometheus" in item.fixturenames}
-    items.sort(
-        key=lambda item: 0 if item.path.parent.name in real_clock else 1 if item.path in uses_servers else 2
-    )
+    sizes = Counter(item.path for item in items)
+
+    def turn(item):
+        if item.path.parent.name in real_clock:
+            return 0, 0
+        return 1 if item.path in uses_servers else 2, -sizes[item.path]
+
+    items.sort(key=lambda item: (turn(item), item.path))
 
 
 def pytest_collection_finish():
     gc.freeze()  # what has been imported stays, so no collection needs to walk it again
     gc.set_threshold(50_000)
+
+
+def pytest_runtest_setup():
+    # This closes the last test's HTTP connections. Once 512 are open, Prometheus accepts no more.
+    gc.collect(1)
 
 
 @event.listens_for(Engine, "connect")
