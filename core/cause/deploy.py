@@ -141,7 +141,7 @@ def _choose(findings: Mapping[Deploy, DeployFinding], began: float, deploys: Seq
         if finding.basis and _was_gone(finding, deploy, began, deploys):
             return RuledOut(deploy=deploy, why=_WAS_GONE)
         if finding.basis:
-            return RuledOut(deploy=deploy, why="Another deploy fits the errors better.", fits_too=True)
+            return RuledOut(deploy=deploy, why="Another deploy fits the trouble better.", fits_too=True)
         return RuledOut(deploy=deploy, why=finding.why, firm=bool(guilty) or not finding.is_possible)
 
     ruled_out = tuple(map(rule_out, filter(is_another, findings)))[:_MOST_LISTED]
@@ -231,7 +231,7 @@ def _judge(
 ) -> DeployFinding:
     compared = _by_versions(comparison, deploy) if comparison else None
     if not (onset := anomaly.onset):
-        return compared or DeployFinding("The error ratio did not rise with it.")
+        return compared or DeployFinding("The trouble did not grow with it.")
     if compared and compared.basis:
         return compared
     rollout = comparison.rollout if comparison else None
@@ -239,12 +239,12 @@ def _judge(
     # A migration runs as a deploy begins, which may be well before its first pod serves.
     began_with_it = -ONSET_SLACK <= onset.at - min(start, _deploy_time(deploy)) <= SOON
     if compared and comparison and comparison.old_fails_too and began_with_it:
-        why = f"{compared.why} But the errors began with it, so it may have broken both, as a migration can."
+        why = f"{compared.why} But the trouble began with it, so it may have broken both, as a migration can."
         return DeployFinding(why, is_possible=True)
     if start > onset.at + onset.blur + _unseen(onset) / 2 + ONSET_SLACK:
         verb = "landed" if rollout or deploy.source not in REPORTED else "was reported"
         return DeployFinding(
-            f"It {verb} {span(max(start, _deploy_time(deploy)) - onset.at)} after the errors began."
+            f"It {verb} {span(max(start, _deploy_time(deploy)) - onset.at)} after the trouble began."
         )
     if not rollout and _went_elsewhere(anomaly, onset, deploy, deploys):
         return DeployFinding("It has not reached this traffic, which runs another version.")
@@ -300,9 +300,9 @@ def _by_timing(anomaly: Anomaly, onset: Onset, deploy: Deploy, rollout: Rollout 
     )
     soon = _SOON_IN_ONE_PLACE if anomaly.only_in(anomaly.named_places()) else SOON
     if onset.at - end > max(soon, _unseen(onset)) + onset.blur and not _untried(anomaly, end, onset.at):
-        return DeployFinding(f"It had run for {span(lag)} before the errors began.")
+        return DeployFinding(f"It had run for {span(lag)} before the trouble began.")
     return DeployFinding(
-        f"It came {before(lag)} the errors, and no old version is left to compare.", "timing"
+        f"It came {before(lag)} the trouble, and no old version is left to compare.", "timing"
     )
 
 

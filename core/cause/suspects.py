@@ -119,7 +119,7 @@ def find_suspects(facts: ServiceFacts) -> tuple[list[Suspect], list[RuledOut]]:
     ]
     for change in dict.fromkeys(cleared):
         if isinstance(change, Deploy):
-            ruled_out.insert(0, RuledOut(deploy=change, why="The errors went on after it was rolled back."))
+            ruled_out.insert(0, RuledOut(deploy=change, why="The trouble went on after it was rolled back."))
     changes = {
         suspect.change: suspect for suspect in suspects if suspect.change and suspect.change not in cleared
     }

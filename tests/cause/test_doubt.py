@@ -179,7 +179,7 @@ def test_a_deploy_that_the_errors_outlive_is_ruled_out_once(fleet):
 
     cleared = [other.why for other in shop.triage().evidence.cause.ruled_out if other.deploy.version == "2.0"]
 
-    assert cleared == ["The errors went on after it was rolled back."]
+    assert cleared == ["The trouble went on after it was rolled back."]
 
 
 def test_a_broken_replica_that_is_stopped_is_not_ordered_back(fleet):

@@ -408,7 +408,7 @@ def test_a_deploy_is_not_ruled_out_in_favour_of_one_that_is_cleared(stage):
 
     stage.wait(5)
 
-    assert "Ruled out: v2" in card.text and "fits the errors better" not in card.text
+    assert "Ruled out: v2" in card.text and "fits the trouble better" not in card.text
 
 
 @pytest.mark.parametrize(("enabled", "order"), [(True, "off"), ("off", "on"), (None, "back")])

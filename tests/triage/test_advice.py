@@ -6,13 +6,15 @@ import numpy as np
 import pytest
 
 from bot.render import markdown
-from bot.triage.views.cause import advice, why
+from bot.triage.views.cause import advice, all_ruled_out, why
+from bot.triage.views.words import SLOWNESS
 from core.budgets.counts import Counts
 from core.cause.cause import Cause, Origin, Slice
 from core.cause.suspect import Suspect
 from core.cause.undone import is_outlived
 from core.changes.deploy import Deploy
 from core.common.model import MINUTE
+from tests.cause.test_successive_outages import cause_of, deploy
 
 ONSET = datetime(2026, 11, 3, 2, tzinfo=UTC)
 DEPLOY = Deploy(service="quotes", version="v2", deployed_at=ONSET - 2 * MINUTE)
@@ -37,6 +39,15 @@ def test_a_deploy_that_first_ran_well_is_not_the_first_thing_to_try(cause, first
 
     assert f"look at {first}. If that is not it, {rollback}" in said(advice(cause))
     assert "look at" not in said(advice(CAUSE))
+
+
+@pytest.mark.parametrize("deployed_at", [-30, -2, 0.3, 4])
+def test_what_is_said_of_a_deploy_does_not_call_slow_requests_errors(deployed_at):
+    cause = cause_of([60] * 6, deploy("1.2.0", deployed_at, "1.1.0"), calm=60)
+
+    text = said([why(cause, cause.onset, SLOWNESS), *all_ruled_out(cause)])
+
+    assert "the trouble" in text and "error" not in text
 
 
 def test_calls_that_can_be_seen_are_not_called_unseen():

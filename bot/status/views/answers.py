@@ -12,6 +12,7 @@ from bot.status.status import State, Status
 from bot.status.views import budgets
 from bot.triage.breakdown import ByLabel
 from bot.triage.views import cause as cause_views
+from bot.triage.views import evidence as evidence_views
 from bot.triage.views.report import report
 from bot.triage.views.verdict import triage as triage_view
 from bot.triage.views.verdict import why as why_view
@@ -170,9 +171,10 @@ def breakdown(bundle: Bundle) -> BurnBreakdown:
     evidence, cause = bundle.evidence, bundle.evidence.cause
     words: Document = [Line(evidence.gap or "Nothing is burning.")]
     if cause:
+        bad = evidence_views.words(bundle.subject)
         words = [
-            *cause_views.where(cause),
-            cause_views.why(cause, evidence.at),
+            *cause_views.where(cause, bad.many),
+            cause_views.why(cause, evidence.at, bad),
             *cause_views.ruled_out(cause, evidence.at),
         ]
     return BurnBreakdown(
