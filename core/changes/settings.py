@@ -66,10 +66,8 @@ def setting_changes(
         is_echo = time - last.get((name, value), -np.inf) < _SPREAD
         if not (is_start or is_echo):
             last[name, value] = time
-            is_switch = setting.kind == "flag" and value in (
-                0,
-                1,
-            )  # any other value may be a share of traffic
+            # Any other value may be a share of traffic.
+            is_switch = setting.kind == "flag" and value in (0, 1)
             changes.append(
                 Change(
                     service=service,

@@ -335,3 +335,13 @@ def test_a_rollback_is_seen_as_soon_as_the_undone_version_has_gone(shop, is_mark
 
     assert all(seen for seconds, seen in is_seen.items() if seconds >= seconds_to_see)
     assert [*is_seen.values()] == sorted(is_seen.values())  # once seen, it stays so
+
+
+def test_a_gauge_says_whether_a_flag_went_on_or_off_unless_it_is_a_share(shop):
+    def gauge(minutes):
+        return np.select([minutes > -10, minutes > -20, minutes > -30], [0, 0.25, 1], 0)
+
+    shop.serves((-90, 0))
+    shop.series("feature_flag_enabled", (-90, 0), value=gauge, flag="ranker", job=shop.name)
+
+    assert [change.enabled for change in recent_changes(shop.env, shop.name, NOW)] == [True, None, False]

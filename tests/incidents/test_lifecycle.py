@@ -395,3 +395,18 @@ def test_the_card_keeps_to_the_origin_whose_errors_stop_a_scrape_before_its_call
     incident, _ = lifecycle.step(night.incident, [*night.alerts.values()], triage, at(3.25))
 
     assert incident.progress.shown_id == incident.id
+
+
+@pytest.mark.parametrize("path", [(SLO.service,), (SLO.service, "shipments")])
+def test_new_errors_wait_for_the_next_scrape_of_whatever_their_unsure_origin_calls(path):
+    night = Night().play("0 fast +page; 2 calm")
+    incident = night.incident.replace(progress=night.incident.progress.replace(in_call_graph=True))
+    night.numbers, phases = "fast", []
+
+    for now in (at(5), at(5.25), at(5.5)):
+        bundle, cause = night._bundle(now), Cause(onset=at(4), failed=10, origin=Origin(path=path))
+        triage = lifecycle.Triage(bundle.replace(evidence=bundle.evidence.replace(cause=cause)), 1)
+        incident, _ = lifecycle.step(incident, [*night.alerts.values()], triage, now)
+        phases.append(incident.progress.phase)
+
+    assert phases == ["easing", "easing", "firing"]
