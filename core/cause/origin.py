@@ -75,6 +75,7 @@ def explain(slo: Slo, readings: CauseReadings) -> Cause | None:
     # The caller's errors say nothing of a rollback that has mended its callee.
     suspects, ruled_out = find_suspects(replace(facts, counts=None) if has_recovered else facts)
     doubt = _doubt(path_facts, trace) if trace else ""
+    scraped = trace.services.get(facts.service) if trace else None
     return cause.replace(
         origin=Origin(
             path=tuple(facts.service for facts in path_facts),
@@ -86,9 +87,7 @@ def explain(slo: Slo, readings: CauseReadings) -> Cause | None:
                 and "down" in facts.signs
                 and not replicas_up(trace.services[facts.service], trace.period)
             ),
-            targets_down=trace.services[facts.service].targets_down
-            if trace and "down" in facts.signs
-            else (),
+            targets_down=scraped.targets_down if scraped else (),
             has_surge=bool(facts.surge),
             calls_known=facts.calls_known,
             has_calls=bool(trace and trace.calls.get(facts.service)),

@@ -144,7 +144,8 @@ def _with_cause(progress: Progress, finding: Finding | None) -> Progress:
     if was and finding and now and finding.says_less_than(was):
         doubted_since = progress.doubted_since or now
         if now - doubted_since < _DOUBTED_FOR:
-            return progress.replace(doubted_since=doubted_since)
+            is_all_up = finding.is_all_up and finding.origin == was.origin
+            return progress.replace(doubted_since=doubted_since, finding=was.replace(is_all_up=is_all_up))
     is_withdrawn = was and finding and was.change and was.change != finding.change
     return progress.replace(
         cause_bundle_id=progress.bundle_id,

@@ -10,7 +10,7 @@ import pytest
 from benchmarks.offline import NOW
 from bot.changes import store as changes
 from bot.demo.servers import free_port
-from bot.incidents import intake, update
+from bot.incidents import intake, outages, update
 from bot.incidents.store import incidents
 from bot.triage import cause_readings
 from core.incidents import outage
@@ -515,3 +515,54 @@ def test_the_handover_is_about_now_and_gives_an_outage_one_state(stage, shop):
     [web] = (row for row in rows if "web:" in row)
     assert web.startswith("🟡") and "errors have stopped" in web and "part of INC-" in web
     assert not any("burning" in row for row in rows)
+
+
+@on_sqlite
+@pytest.mark.parametrize("alerting", ["web", "pay"])
+def test_a_replica_that_is_back_is_not_called_down_while_errors_drain(stage, shop, alerting):
+    shop = shop("web>pay")
+    shop["pay"].replicas_down = 1 * during(-14, -10)
+    shop["web", "pay"].dropped = 0.5 * during(-14, -8)
+    shop["pay"].fails = 0.5 * during(-14, -8) * (alerting == "pay")
+    shop.open(stage)
+    stage.now = stage.at(-12)
+    shop.fire(alerting, started=-13)
+    assert "bring pay back" in shop.texts(stage.slack.cards)[0]
+
+    stage.wait(3.5, step=0.25)
+
+    [card] = shop.texts(stage.slack.cards)
+    assert card.startswith("🔴") and "watch pay, whose replicas are up again" in card
+    assert "is down" not in card and "is partly down" not in card
+    assert len(stage.slack.notifications) == 1
+
+
+@on_sqlite
+def test_a_card_says_where_a_caller_has_gone(stage, shop):
+    shop = shop("web>cart", "web>search")
+    shop["cart"].fails, shop["search"].fails = 0.02 * during(), 0.9 * during(ONSET + 4)
+    shop.open(stage).fire("web", "cart")
+
+    stage.wait(5)
+
+    old, new = shop.texts(stage.slack.cards)
+    assert "Elsewhere: web has moved to INC-3" in old and "INC-3" in new
+
+
+@on_sqlite
+@pytest.mark.parametrize("is_paused", [False, True])
+def test_a_caller_in_doubt_shows_the_triage_behind_its_order_until_its_errors_pause(stage, shop, is_paused):
+    shop = shop("web>pay")
+    shop["pay"].replicas_down, shop["web", "pay"].dropped = 1 * during(-14, -10), 0.5 * during(-14)
+    shop.open(stage)
+    stage.now = stage.at(-11)
+    shop.fire("web", started=-13)
+    stage.wait(2.5, step=0.5)
+    [lead] = incidents.unclosed(stage.env.db)
+    [caller] = incidents.parts(stage.env.db, lead.id)
+    progress = caller.progress.replace(is_paused=is_paused)
+
+    [member] = outages.members(stage.env, [caller.replace(progress=progress)])
+
+    assert progress.cause_bundle_id < progress.bundle_id
+    assert member.bundle_id == (progress.bundle_id if is_paused else progress.cause_bundle_id)

@@ -78,6 +78,8 @@ def what_to_do(card: Card) -> Document:
         if is_firing and down_at and card.died_after_cause:
             return order.was_down(bundle.subject.service, down_at, latest.at)
         return order.without_data(card.cause_bundle, latest.at) if card.cause_bundle and is_firing else []
+    if card.is_back_up:
+        return [Order(f"watch {incident.origin}, whose replicas are up again")]
     return [line for line in evidence.lines(bundle) if isinstance(line, Order)]
 
 

@@ -79,6 +79,14 @@ class Card:
         return bool(down_at and (not self.cause_bundle or self.cause_bundle.evidence.at < down_at))
 
     @property
+    def is_back_up(self) -> bool:
+        """Whether the replicas that its cause calls down have been seen up since."""
+        shown_id = self.incident.progress.shown_id
+        shown = next((part for part in self.parts if part.id == shown_id), self.incident)
+        finding = shown.progress.finding
+        return bool(finding and finding.sign == "down" and finding.is_all_up)
+
+    @property
     def correction(self) -> Event | None:
         """The latest correction of the cause by a person, which outranks burnbot's finding."""
         return next((event for event in reversed(self.events) if event.kind == "corrected"), None)
