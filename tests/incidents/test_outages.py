@@ -253,6 +253,21 @@ def test_a_storm_does_not_argue_against_a_rollback(stage, shop):
 
 
 @on_sqlite
+@pytest.mark.parametrize(("minutes_later", "cards"), [(0, 1), (3, 3)])
+def test_a_service_that_fails_later_and_with_its_own_deploy_makes_no_storm(stage, shop, minutes_later, cards):
+    shop = shop("a", "b", "c")
+    shop["a"].fails = shop["b"].fails = 0.3 * during()
+    shop["c"].fails = 0.3 * during(ONSET + minutes_later)
+    shop.deploy("c", "2.0.0", ONSET + minutes_later - 0.5)
+    shop.open(stage)
+    stage.now = stage.at(ONSET + 5)
+
+    shop.fire("a", "b", "c", started=ONSET + 4)
+
+    assert len(stage.slack.cards) == cards
+
+
+@on_sqlite
 def test_one_callers_recovery_has_the_others_read_at_once(stage, shop):
     shop = shop()
     shop["pay"].delay = 2 * during(end=ONSET + 4)
