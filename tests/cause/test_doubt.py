@@ -206,3 +206,14 @@ def test_a_pause_in_calls_that_always_fail_is_not_the_end_of_an_outage(fleet):
     vars(shop["web", "ads"]).update(vital=False, times=1 - during(ONSET - 5, ONSET))
 
     assert origin(shop)[0] == "web"
+
+
+@pytest.mark.parametrize(("chain", "is_hedged"), [("web", True), ("web>cart", False)])
+def test_the_rollback_of_a_mere_suspect_comes_with_what_to_do_if_it_does_not_help(fleet, chain, is_hedged):
+    shop = fleet(chain)
+    shop["web"].fails = 0.3 * during()
+    for version, minute in (("1.0", -70), ("2.0", ONSET - 1), ("1.0", -1)):
+        shop.deploy("web", version, minute)
+
+    hedge = ". If the trouble outlasts the rollout, look at what web depends on" * is_hedged
+    assert order(shop) == f"watch web 1.0, which has replaced 2.0{hedge}"

@@ -85,6 +85,11 @@ def test_the_report_and_the_order_for_a_callees_bad_deploy(fleet):
     [
         ("web>cart", [("deploy", -1)], "roll back web from new"),
         ("web", [("deploy", -1)], "consider rolling back web from new"),
+        (
+            "web",
+            [("deploy", -3)],
+            "look at web and what it depends on. If that is not it, consider rolling back web from new",
+        ),
         ("web>cart", [("deploy", -6)], "consider rolling back web from new"),
         ("web>cart", [("deploy", -2), ("flag", 0)], "turn new back in web"),
         ("web>cart", [("config", -4), ("deploy", -0.5)], "roll back web from new"),

@@ -15,6 +15,7 @@ from core.slo.labels import REPLICA_LABELS, is_one_of
 
 _MOST_RULED_OUT = 2
 _TEMPTING = HOUR / 4  # a deploy this soon before the onset looks guilty
+_AT_ONCE = 2 * MINUTE  # most bad deploys fail within this
 _NEEDS_NO_DATE = 18 * HOUR
 _WAS: dict[Sign, str] = {
     "down": "was partly down",
@@ -56,6 +57,7 @@ def _about_changes(cause: Cause) -> list[Part]:
             Code(suspect.replaced_by),
             ", which has replaced ",
             version(change),
+            *_if_it_does_not_help(suspect, cause.origin),
         ]
     if suspect.replaced_by:
         return [f"watch {suspect.service}, where ", *_named(change), " has been changed again"]
@@ -85,6 +87,13 @@ def _about_changes(cause: Cause) -> list[Part]:
     return ["undo " if suspect.firm else "consider undoing ", *_named(change), f" in {suspect.service}"]
 
 
+def _if_it_does_not_help(suspect: Suspect, origin: Origin | None) -> list[Part]:
+    """A slow rollback looks like a useless one for minutes, and whoever runs it can tell sooner."""
+    if suspect.firm or not origin or origin.calls_known:
+        return []
+    return [f". If the trouble outlasts the rollout, look at what {suspect.service} depends on"]
+
+
 def _likelier_than(deploy: Deploy, cause: Cause) -> list[Part]:
     """Where to look before rolling back a deploy that first ran well."""
     origin, suspect = cause.origin, cause.suspect
@@ -95,7 +104,8 @@ def _likelier_than(deploy: Deploy, cause: Cause) -> list[Part]:
     is_one_replica = len(slices) == 1 and any(is_one_of(name, REPLICA_LABELS) for name in slices[0].labels)
     if is_one_replica and cause.onset - deploy.at > MINUTE:
         return ["look at ", *place, origin.service]
-    if suspect.ran_cleanly and not origin.calls_known:
+    came_later = suspect.basis == "timing" and cause.onset - deploy.at > _AT_ONCE
+    if (suspect.ran_cleanly or came_later) and not origin.calls_known:
         return ["look at ", *place, f"{origin.service} and what it depends on"]
     return []
 
