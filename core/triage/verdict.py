@@ -8,7 +8,6 @@ from core.slo.slo import Severity, Slo, worst
 from core.triage.evidence import Evidence, Subject
 
 _FAST = 6  # a burn rate that no budget outlasts
-_MAY_BE_A_DEPLOY = "a deploy may be the cause, and this pace will spend the whole budget"
 
 
 class Verdict(Model):
@@ -17,10 +16,6 @@ class Verdict(Model):
     reason: str  # a clause: "burning at 38x over 5m and 15x over 1h"
     freeze_recommended: bool = False
     freeze_reason: str | None = None  # a clause: "the budget is gone"
-
-    @property
-    def freeze_rests_on_timing(self) -> bool:
-        return self.freeze_reason == _MAY_BE_A_DEPLOY
 
 
 def judge(subject: Subject, evidence: Evidence, floor: Severity | None = None) -> Verdict:
@@ -110,5 +105,5 @@ def _freeze(slo: Slo, evidence: Evidence) -> str | None:
     if burning_fast(slo, budget) or (budget.days_at_held_pace is not None and not young):
         if cause.suspect and cause.suspect.firm:
             return "a deploy will spend the whole budget at this pace"
-        return _MAY_BE_A_DEPLOY
+        return "a deploy may be the cause, and this pace will spend the whole budget"
     return None

@@ -44,7 +44,7 @@ def test_a_disagreement_is_flagged_and_kept_and_lowers_nothing(stage, claude):
 
     assert card.text.startswith("🔴 PAGE")
     assert "it says note where the numbers say page, and it would not freeze" in card.text
-    assert "Freeze: consider one" in card.text
+    assert "Freeze: recommended" in card.text
     assert "Claude disagreed" in stage.command("/incident show").text
 
 

@@ -61,7 +61,7 @@ def test_a_busy_day_is_all_there_and_looking_changes_nothing(stage, github):
         "cart-api",
     ]
     assert f"Frozen through {until}" in home and "OK to ship" not in home
-    assert "Consider a freeze: a deploy" in home
+    assert "A freeze is recommended: a deploy" in home
     assert "v2.41.0, deployed" in home and "incidents/1" in pages["/"].html
     assert "v2.40.3" in pages["/services/checkout-api"].text
     incident = pages["/incidents/1"].text

@@ -25,7 +25,7 @@ def test_a_bad_deploy_gets_a_card_with_the_verdict_and_its_evidence(stage):
     assert card.body["text"].startswith("🔴 PAGE checkout-api: 4% of requests failing, 23 min")
     assert "v2.41.0 to v2.40.3" in card.text
     assert "/api/v1/payment 500s" in card.text
-    assert "Freeze: consider one" in card.text
+    assert "Freeze: recommended" in card.text
     assert "<!subteam^SONCALL>" in card.markup
     assert card.buttons["Graph"]["url"].startswith(stage.prometheus)
     assert card.buttons["Runbook"]["selected_option"]["url"] == "https://runbooks.example.com/checkout"

@@ -77,7 +77,7 @@ def test_all_budgets_advise_a_freeze_just_as_one_does_whatever_the_clock(stage, 
 
     earlier = Running(tmp_path, stage.config, stage.secrets).cli("budget", "--json", "--at", str(stage.start))
 
-    assert "consider a freeze" in stage.command("/budget").text
+    assert "freeze recommended" in stage.command("/budget").text
     assert json.loads(earlier.stdout)["freeze_recommended"]
 
 
@@ -267,15 +267,3 @@ def test_why_follows_the_calls_to_the_origin(stage):
     assert "calm-api: no more errors" in stage.command("/budget why calm-api").text
     assert "Which service?" in stage.command("/budget why").text
     assert "Since when?" in stage.command("/budget why web broken").text
-
-
-def test_a_freeze_that_rests_on_timing_is_only_to_be_considered_wherever_it_is_advised(stage):
-    stage.bad_deploy()
-    triage_refresh.keep_current(stage.env)
-    stage.fire()
-
-    one, every = (stage.command(typed).text for typed in ("/budget checkout-api", "/budget"))
-
-    assert "Freeze: consider one" in stage.slack.cards[0].text
-    for text in (one, every, stage.http.get("/").text):
-        assert "consider a freeze" in text.lower() and "recommended" not in text

@@ -15,6 +15,7 @@ from bot.render import blocks, markdown, terminal
 from bot.render.document import Button, Buttons, Code, Form, Line, Link, Listing, Mention, Question, Title
 from bot.status.status import Overview, Status
 from bot.status.views import budgets
+from bot.triage.views import cause as cause_view
 from bot.triage.views.verdict import triage
 from core.budgets.budget import Budget
 from core.cause.cause import Cause, Curve, Slice
@@ -79,7 +80,7 @@ def documents(text, phase):
         card.card(Card(incident, alerts, bundle, bundle, events)),
         card.card(Card(incident.replace(progress=Progress()), alerts, None, None)),
         triage(bundle),
-        thread.sources(bundle, [(text, text)]),
+        thread.sources(bundle, [(text, text)], cause_view.ruled_out(bundle.evidence.cause, START)),
         storm.card([incident, incident.replace(id=2, service="b")], {1: bundle, 2: bundle}),
         [*incident_lists.listing([incident], START), *incident_lists.timeline(events, START)],
         [*budgets.describe(status), *budgets.listing(Overview(START, [status], [incident]))],

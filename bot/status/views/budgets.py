@@ -135,16 +135,12 @@ def advice(status: Status) -> str:
     if status.frozen_until:
         return _frozen(status)
     if verdict.freeze_recommended:
-        return f"{_freeze_advice(status)}, because {verdict.freeze_reason}"
+        return f"freeze recommended, because {verdict.freeze_reason}"
     if status.state == "ok":
         return "OK to ship"
     if status.state == "idle":
         return "no traffic to judge by"
     return "cannot tell" if verdict.severity == "unknown" else reason(status)
-
-
-def _freeze_advice(status: Status) -> str:
-    return "consider a freeze" if status.verdict.freeze_rests_on_timing else "freeze recommended"
 
 
 def reason(status: Status) -> str:
@@ -175,7 +171,7 @@ def _row(status: Status) -> Line:
             stopped = f"{evidence_views.words(status.subject).many} have stopped"
             facts.append(stopped if _has_stopped(status) else f"burning at {times(rate)}")
     if status.frozen_until or status.verdict.freeze_recommended:
-        facts.append(_frozen(status) if status.frozen_until else _freeze_advice(status))
+        facts.append(_frozen(status) if status.frozen_until else "freeze recommended")
     facts += map(_mention, _by_outage(status))
     name = f"{_sign(status)} {evidence_views.name(status.subject)}: "
     idle = evidence_views.no_traffic(evidence)

@@ -123,8 +123,7 @@ def freeze_advice(bundle: Bundle) -> Line:
     verdict = bundle.verdict
     if not verdict.freeze_recommended:
         return Line("not recommended", label="Freeze")
-    advice = "consider one" if verdict.freeze_rests_on_timing else "recommended"
-    return Line(f"{advice}, because {verdict.freeze_reason}", label="Freeze")
+    return Line(f"recommended, because {verdict.freeze_reason}", label="Freeze")
 
 
 def chart(bundle: Bundle) -> Document:
