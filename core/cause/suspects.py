@@ -117,6 +117,8 @@ def find_suspects(facts: ServiceFacts) -> tuple[list[Suspect], list[RuledOut]]:
     cleared = [
         suspect.change for suspect in suspects if facts.counts and is_outlived(suspect, onset, facts.counts)
     ]
+    if (own := facts.deploy) and isinstance(own.change, Deploy) and _is_spared(own, facts):
+        ruled_out.insert(0, RuledOut(deploy=own.change, why="It ended an outage."))
     for change in dict.fromkeys(cleared):
         if isinstance(change, Deploy):
             ruled_out.insert(0, RuledOut(deploy=change, why="The trouble went on after it was rolled back."))

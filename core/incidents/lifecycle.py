@@ -22,6 +22,7 @@ NEW_INCIDENT_AFTER = HOUR
 _CALLERS_LAG = timedelta(seconds=75)
 _CALLEES_LAG = timedelta(seconds=30)
 _RECOVERY_LAG = 3 * MINUTE  # a caller can be seen to fail for this long after the same errors stopped
+_LEAST_PAUSE = timedelta(seconds=10)
 _MOST_NOTICES = 6  # after so many, a finding that keeps changing is only redrawn
 
 
@@ -80,12 +81,15 @@ def step(
     incident = incident.replace(progress=after)
     ended = incident.closed_at or is_followed or (not incident.current and after.phase == "recovered")
     outlasting = firing(alerts, now) if ended else []
+    due_at = now + MINUTE if outlasting else next_triage(incident)
+    if triage and due_at:  # readings may lag the clock by as long as there is between two triages
+        due_at = max(due_at, now + _LEAST_PAUSE)
     return incident, Effects(
         events=new_events(before, after, alerts, shown and shown.bundle) if after != before else {},
         late=[] if incident.current else _newly_firing(before, alerts, now),
         outlasting=outlasting,
         next_outage=outlasting if is_followed else [],
-        due_at=now + MINUTE if outlasting else next_triage(incident),
+        due_at=due_at,
     )
 
 

@@ -115,7 +115,10 @@ def test_timing_does_not_order_a_rollback_undone(minute, was_bad):
 def test_nor_is_a_deploy_that_ended_an_outage_when_the_log_lacks_what_ran_before():
     log = deploy("2.0.0", 0.2, None), deploy("1.0.0", 2.5, "2.0.0")
 
-    assert not orders(cause_of([32, 76, 70, 1, 0, 27], *log, on_one_replica=True))
+    cause = cause_of([32, 76, 70, 1, 0, 27], *log, on_one_replica=True)
+
+    assert not orders(cause)
+    assert (cause.ruled_out[0].deploy.version, cause.ruled_out[0].why) == ("1.0.0", "It ended an outage.")
 
 
 @pytest.mark.parametrize(("first", "target"), [("1.1.0", "1.1.0"), (None, None)])

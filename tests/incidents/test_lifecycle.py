@@ -230,6 +230,15 @@ def test_a_page_is_read_again_in_time_whatever_prometheus_clock_says(minutes):
     ]
 
 
+def test_readings_that_lag_do_not_make_the_next_triage_due_at_once():
+    night = Night().play("0 fast +page")
+    lagging = lifecycle.Triage(night._bundle(at(0.5)), 2)
+
+    _, effects = lifecycle.step(night.incident, [*night.alerts.values()], lagging, at(1))
+
+    assert effects.due_at > at(1.1)
+
+
 STORY = [("ticket", 0, None), ("ticket", 0, 50), ("page", 10, None), ("page", 10, 20), ("page", 30, None)]
 
 
