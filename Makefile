@@ -1,6 +1,6 @@
 # Each target does its own set-up, all of it inside .venv and .tools.
 PYTHON ?= python3
-WORKERS ?= 5
+WORKERS ?= 4
 BIN := .venv/bin
 BENCHMARKS := speed fleet accuracy agents load replay pages watch
 export PATH := $(CURDIR)/$(BIN):$(PATH):$(CURDIR)/.tools/bin
@@ -13,10 +13,10 @@ demo: .venv/requirements.done
 	@scripts/fetch-tools prometheus promtool alertmanager || echo "Carrying on without them."
 	$(BIN)/burnbot demo
 
-# More workers than cores, because many tests wait on the real clock. The tests start burnbot some 200 times,
+# Two of the workers mostly wait on the real clock. The tests start burnbot some 200 times,
 # and without bytecode each start would compile it.
 test: tools
-	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadfile --no-loadscope-reorder $(ARGS)
+	PYTHONDONTWRITEBYTECODE= $(BIN)/pytest --numprocesses=$(WORKERS) --dist=loadgroup --no-loadscope-reorder $(ARGS)
 
 lint: .venv/requirements-dev.done
 	$(BIN)/ruff check .

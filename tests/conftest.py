@@ -42,9 +42,13 @@ def pytest_sessionstart():
     gc.set_threshold(1_000_000)  # importing the tests makes many objects and little garbage
 
 
+@pytest.hookimpl(tryfirst=True)  # before xdist reads the groups
 def pytest_collection_modifyitems(items):
-    """Tests that wait on the real clock go first and the quickest last, so that no core idles at the end."""
-    real_clock = {"live", "system", "faults"}
+    """Two workers take the tests that wait on the real clock. The others take files, the quickest last.
+
+    With more busy workers than cores, each test takes a quarter more CPU.
+    """
+    real_clock = {"live": "system", "system": "system", "faults": "faults"}  # each folder's worker
     uses_servers = {item.path for item in items if "prometheus" in item.fixturenames}
     sizes = Counter(item.path for item in items)
 
@@ -54,6 +58,9 @@ def pytest_collection_modifyitems(items):
         return 1 if item.path in uses_servers else 2, -sizes[item.path]
 
     items.sort(key=lambda item: (turn(item), item.path))
+    for item in items:
+        folder = item.path.parent.name
+        item.add_marker(pytest.mark.xdist_group(real_clock.get(folder, f"{folder}.{item.path.stem}")))
 
 
 def pytest_collection_finish():
