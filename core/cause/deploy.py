@@ -302,7 +302,7 @@ def _by_timing(anomaly: Anomaly, onset: Onset, deploy: Deploy, rollout: Rollout 
     if onset.at - end > max(soon, _unseen(onset)) + onset.blur and not _untried(anomaly, end, onset.at):
         return DeployFinding(f"It had run for {span(lag)} before the trouble began.")
     return DeployFinding(
-        f"It came {before(lag)} the trouble, and no old version is left to compare.", "timing"
+        f"It came {before(lag)} the trouble, and no requests show an old version to compare.", "timing"
     )
 
 

@@ -11,7 +11,6 @@ from core.incidents.incident import Incident
 TOGETHER = 5 * MINUTE
 SERVICES = 3
 LONGEST_WAIT = timedelta(seconds=3)  # of a first card, for the triage of the alerts that came with it
-_AT_ONCE = MINUTE
 _SURELY_A_STORM = 6  # services
 
 
@@ -83,17 +82,14 @@ def _is_a_storm(together: Sequence[Incident], unexplained: set[str], may_wait: b
     unmapped = {
         incident.service
         for incident in triaged
-        if not (incident.progress.in_call_graph or _began_with_own_change(incident, triaged))
+        if not (incident.progress.in_call_graph or _blames_a_change(incident))
     }
     return len(unmapped & unexplained) >= SERVICES
 
 
-def _began_with_own_change(incident: Incident, together: Sequence[Incident]) -> bool:
-    """Even by timing alone, its change explains it better than a cause that hit the others minutes apart."""
-    if not ((finding := incident.progress.finding) and finding.change and finding.onset):
-        return False
-    others = (other for other in together if other.service != incident.service)
-    return all(abs(other.began_at - finding.onset) > _AT_ONCE for other in others)
+def _blames_a_change(incident: Incident) -> bool:
+    """Even on timing alone, that order should not give way to a search for a cause that a few may share."""
+    return bool(incident.progress.finding and incident.progress.finding.change)
 
 
 def _beginning_with(incident: Incident, incidents: Sequence[Incident]) -> list[Incident]:

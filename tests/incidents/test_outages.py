@@ -10,8 +10,10 @@ import pytest
 from benchmarks.offline import NOW
 from bot.changes import store as changes
 from bot.demo.servers import free_port
-from bot.incidents import intake, outages, update
+from bot.incidents import cards, intake, outages, update
 from bot.incidents.store import incidents
+from bot.incidents.views import card as card_views
+from bot.render import markdown
 from bot.triage import cause_readings
 from core.incidents import outage
 from core.incidents.incident import Incident, Progress
@@ -253,18 +255,32 @@ def test_a_storm_does_not_argue_against_a_rollback(stage, shop):
 
 
 @on_sqlite
-@pytest.mark.parametrize(("minutes_later", "cards"), [(0, 1), (3, 3)])
-def test_a_service_that_fails_later_and_with_its_own_deploy_makes_no_storm(stage, shop, minutes_later, cards):
+@pytest.mark.parametrize(("deployed", "posted"), [(-70, 1), (ONSET - 0.5, 3)])
+def test_a_service_that_fails_with_its_own_deploy_makes_no_storm(stage, shop, deployed, posted):
     shop = shop("a", "b", "c")
-    shop["a"].fails = shop["b"].fails = 0.3 * during()
-    shop["c"].fails = 0.3 * during(ONSET + minutes_later)
-    shop.deploy("c", "2.0.0", ONSET + minutes_later - 0.5)
-    shop.open(stage)
-    stage.now = stage.at(ONSET + 5)
+    for node in shop.nodes.values():
+        node.fails = 0.3 * during()
+    shop.deploy("c", "2.0.0", deployed)
 
-    shop.fire("a", "b", "c", started=ONSET + 4)
+    shop.open(stage).fire("a", "b", "c")
 
-    assert len(stage.slack.cards) == cards
+    assert len(stage.slack.cards) == posted
+
+
+@on_sqlite
+def test_a_service_on_the_way_to_the_origin_is_not_called_well(stage, shop, monkeypatch):
+    shop = shop("web>cart>pay")
+    shop["pay"].fails = 0.3 * during()
+    shop.open(stage).fire("cart", "web")
+    [lead] = incidents.unclosed(stage.env.db)
+    card = cards.card(stage.env, lead)
+    [caller, *_] = card.others
+    calm = caller.replace(evidence=caller.evidence.replace(burning=False))
+    monkeypatch.setattr(type(card), "others", [calm])
+
+    text = markdown.render(card_views.card(card))
+
+    assert "counts no errors itself" in text and "back to normal" not in text
 
 
 @on_sqlite

@@ -124,6 +124,19 @@ def test_a_late_joiner_finds_the_storm_after_its_first_has_recovered(stage):
 
 
 @on_sqlite
+def test_a_storm_whose_errors_have_stopped_says_so_before_its_alerts_clear(stage):
+    for name in (names := ["a-api", "b-api", "c-api"]):
+        stage.service(name, errors=[(-20, 0, 0.4)])
+    stage.fire(*names)
+
+    stage.wait(3)
+
+    [storm] = stage.slack.cards
+    assert storm.text.startswith("🟡") and "not confirmed" not in storm.text
+    assert "Errors have stopped: a-api, b-api, c-api" in storm.text
+
+
+@on_sqlite
 def test_a_storm_does_not_recover_unseen(stage):
     names = owned_services(stage, ["a-api", "b-api", "c-api"])
     stage.fire(*names)

@@ -84,11 +84,17 @@ def what_to_do(card: Card) -> Document:
 
 
 def _impact(card: Card) -> str:
+    failing = (part.progress for part in card.parts if part.progress.is_failing)
+    called = {service for progress in failing for service in progress.path[1:]}
+
     def state(bundle: Bundle) -> str:
         budget = bundle.evidence.budget
         if bundle.evidence.gap or not budget or budget.error_ratio is None:
             return "has no data"
         if not bundle.evidence.burning:
+            # A request that its caller gives up on may never be counted as failed.
+            if bundle.subject.service in called:
+                return f"counts no {evidence.words(bundle.subject).many} itself"
             return "is back to normal"
         return f"{percent(budget.error_ratio)} {evidence.words(bundle.subject).are}"
 

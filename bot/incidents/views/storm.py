@@ -23,9 +23,11 @@ def card(everyone: Sequence[Incident], causes: Mapping[int, Bundle]) -> Document
         title = Title(f"↪️ {len({member.service for member in everyone})} services failed together")
         return [title, *traced, *(Line(service, label="In the thread") for service in untraced)]
     failing = storm.failing(members)
-    unsure = {member.service for member in members if not _is_over(member)} - failing
-    over = {member.service for member in members} - failing - unsure
-    document: Document = [_title(members, failing, len(unsure))]
+    going_on = [member for member in members if not _is_over(member)]
+    unsure = {member.service for member in going_on if not member.progress.quiet_since} - failing
+    stopped = {member.service for member in going_on} - failing - unsure
+    over = {member.service for member in members} - failing - unsure - stopped
+    document: Document = [_title(members, failing, len(unsure), bool(stopped))]
     by_service = {
         member.service: causes[member.id].evidence.cause for member in members if member.id in causes
     }
@@ -36,7 +38,13 @@ def card(everyone: Sequence[Incident], causes: Mapping[int, Bundle]) -> Document
             [Code(f"{name}={value}"), f" in {n} of them"] for name, value, n in common
         ]
         document.append(Line(*joined(shares), label="Shared"))
-    for label, names in (("Failing", failing), ("Recovery not confirmed", unsure), ("Over", over)):
+    states = {
+        "Failing": failing,
+        "Recovery not confirmed": unsure,
+        "Errors have stopped": stopped,
+        "Over": over,
+    }
+    for label, names in states.items():
         document += [Line(listed(names), label=label)] if names else []
     return [*document, *traced, Footer("Each service's verdict is in the thread.")]
 
@@ -73,7 +81,8 @@ def _traced(everyone: Sequence[Incident]) -> Document:
         if not member.in_storm:
             by_lead[member.lead_id].add(member.service)
     return [
-        Line(listed(services), f", on INC-{id}", label="Origin found") for id, services in by_lead.items()
+        Line(listed(services), f", on INC-{id}", label="Explained elsewhere")
+        for id, services in by_lead.items()
     ]
 
 
@@ -81,7 +90,7 @@ def _is_over(member: Incident) -> bool:
     return not member.active and bool(member.closed_at or member.progress.quiet_since)
 
 
-def _title(members: Sequence[Incident], failing: set[str], unsure: int) -> Title:
+def _title(members: Sequence[Incident], failing: set[str], unsure: int, have_stopped: bool) -> Title:
     # Services are scraped at different moments, so seconds do not say which was first.
     minutes = [(member.began_at.replace(second=0, microsecond=0), member.service) for member in members]
     first, last = min(minutes)[0], max(minutes)[0]
@@ -98,6 +107,10 @@ def _title(members: Sequence[Incident], failing: set[str], unsure: int) -> Title
         return Title(f"{verdict} {which} ", *began, f". I see no origin that they share.{leader}")
     if unsure:
         return Title(f"🟠 {services} ", *began, f". Recovery is not confirmed for {unsure}.{leader}")
+    if have_stopped:
+        return Title(
+            f"🟡 {services} ", *began, f". The errors have stopped, but not every alert has.{leader}"
+        )
     all_recovered = all(member.progress.quiet_since for member in members)
     ended = "have recovered" if all_recovered else "have recovered or been closed"
     return Title(f"🟢 All {services} that ", *began, f" {ended}.{leader}")
