@@ -130,7 +130,10 @@ def test_alerts(tmp_path, settings, series, firing):
         "input_series": [{"series": name, "values": values} for name, values in series.items()],
         "promql_expr_test": [{"expr": "ALERTS", "eval_time": "60m", "exp_samples": expected}],
     }
-    (tmp_path / "test.json").write_text(json.dumps({"rule_files": ["rules.yaml"], "tests": [test]}))
+    # A formula is evaluated anew for each minute of a window, so its rules run less often.
+    every = "5m" if service["sli"]["total"].startswith("count(") else "1m"
+    file = {"rule_files": ["rules.yaml"], "evaluation_interval": every, "tests": [test]}
+    (tmp_path / "test.json").write_text(json.dumps(file))
 
     for command in (["check", "rules", "--lint-fatal", "rules.yaml"], ["test", "rules", "test.json"]):
         done = subprocess.run([program("promtool"), *command], cwd=tmp_path, capture_output=True, text=True)
