@@ -16,11 +16,14 @@ _FORK_SERVER.set_forkserver_preload(["tests.support.preloaded"])
 
 
 class Forked:
-    """As much of `subprocess.Popen` as the tests use. `stdout` and `stderr` are files with names."""
+    """As much of `subprocess.Popen` as the tests use. `stdout` and `stderr` are files with names.
 
-    def __init__(self, command, cwd, env, stdout, stderr):
+    `prepare` is called in the new process, before the command.
+    """
+
+    def __init__(self, command, cwd, env, stdout, stderr, prepare=None):
         self._command = command
-        arguments = command, cwd, env, stdout.name, stderr.name
+        arguments = command, cwd, env, prepare, stdout.name, stderr.name
         self._process = _FORK_SERVER.Process(target=_run, args=arguments, daemon=True)
         self._process.start()
         self.pid = self._process.pid
@@ -41,7 +44,7 @@ class Forked:
         self._process.kill()
 
 
-def _run(command, cwd, env, *outputs):
+def _run(command, cwd, env, prepare, *outputs):
     os.chdir(cwd)
     os.environ.clear()
     os.environ.update(env)
@@ -49,4 +52,6 @@ def _run(command, cwd, env, *outputs):
         os.dup2(os.open(path, os.O_WRONLY | os.O_APPEND), descriptor)
     sys.argv = command
     sys.modules.pop("pytest", None)  # the parent's main script imports it, and cyclopts would warn
+    if prepare:
+        prepare()
     main()

@@ -11,6 +11,7 @@ import psycopg
 from sqlalchemy import MetaData, NullPool, create_engine, func, select, text
 
 from bot.env import Env
+from bot.jobs.store import StoredJobs
 from tests.support.fakes.slack import Message
 
 PINS = Path(__file__).parents[2] / "fixtures" / "releases" / "9329779"
@@ -25,6 +26,18 @@ def set_clock(assign=setattr):
         return UPGRADED_AT + timedelta(seconds=time.monotonic() - began)
 
     assign(Env, "__init__", partialmethod(Env.__init__, now=now))
+
+
+def prepare_server():
+    """A new server gives other replicas 15 s to show that they are alive. The release's never will."""
+    set_clock()
+    start = StoredJobs.start
+
+    def start_as_if_long_ago(jobs):
+        jobs._beating_since -= timedelta(minutes=1)
+        start(jobs)
+
+    StoredJobs.start = start_as_if_long_ago
 
 
 class ReleasedDatabase:

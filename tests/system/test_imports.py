@@ -5,8 +5,10 @@ import sys
 
 # Each command is imported in a fork of its own. Only libraries, which are slow to import, are shared.
 SCRIPT = """
-import importlib, os, sys
-import httpx, numpy, pydantic_settings, sqlalchemy
+import gc, importlib, os, sys
+gc.disable()
+import httpx, jinja2, numpy, prometheus_client, pydantic_settings, rich, slack_sdk, sqlalchemy, yaml
+import sqlalchemy.dialects.postgresql, sqlalchemy.dialects.sqlite
 from bot.cli import COMMANDS
 
 for command in COMMANDS:

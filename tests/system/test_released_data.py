@@ -3,12 +3,10 @@
 import html
 import io
 import json
-import os
 import re
-import subprocess
 import sys
 from datetime import UTC, datetime, timedelta
-from pathlib import Path
+from functools import partial
 from urllib.parse import urldefrag, urljoin
 
 import pytest
@@ -28,6 +26,7 @@ from tests.support.fakes import claude as fake_claude
 from tests.support.fakes import slack as fake_slack
 from tests.support.fakes.github import FakeGitHub
 from tests.support.fakes.github_repo import FREEZE_FILE
+from tests.support.forked import Forked
 from tests.support.released import PINS, ReleasedDatabase
 from tests.support.running import Running, eventually
 
@@ -216,10 +215,7 @@ def server(home, database, slack, github, claude):
         "anthropic_api_key": fake_claude.KEY,
     }
     bot = Running(home, config, secrets)
-    bot.popen = subprocess.Popen
-    # Python imports a module of this name as it starts.
-    (home / "sitecustomize.py").write_text(f"import {released.__name__} as released; released.set_clock()")
-    bot.environment["PYTHONPATH"] = os.pathsep.join([str(home), str(Path(__file__).parents[2])])
+    bot.popen = partial(Forked, prepare=released.prepare_server)
     return bot
 
 
