@@ -15,6 +15,7 @@ from bot.incidents.store import incidents
 from bot.incidents.views import card as card_views
 from bot.render import markdown
 from bot.triage import cause_readings
+from core.common.model import MINUTE
 from core.incidents import outage
 from core.incidents.incident import Incident, Progress
 from core.incidents.webhook import Webhook
@@ -45,6 +46,12 @@ class Shop(Fleet):
 
     def fire(self, *names, **alert):
         self.stage.fire(*(name + self.suffix for name in names), **{"started": ONSET + 2} | alert)
+
+    def step_to(self, *minutes):
+        """Sweep only at these minutes, to pass quickly over those in which nothing changes."""
+        for minute in minutes:
+            ahead = (self.stage.at(minute) - self.stage.now) / MINUTE
+            self.stage.wait(ahead, step=ahead)
 
     def texts(self, messages):
         return [self.plain(message.text) for message in messages]
@@ -151,7 +158,7 @@ def test_an_outage_is_taken_and_closed_once(stage, shop):
     assert "OK to ship" not in stage.command(f"/budget pay{shop.suffix}").text
     assert "pay" in stage.command(f"/incident show web{shop.suffix}").text.splitlines()[0]
 
-    stage.wait(5)
+    shop.step_to(-3, 0)
     shop.fire("web", "cart", ended=0)
     assert shop.plain(card.text).startswith("🟢 pay: recovered") and "of cart's budget" in shop.plain(
         card.text
@@ -377,7 +384,7 @@ def test_a_recovery_is_not_dated_before_a_later_outage_that_only_callers_counted
     shop["pay"].fails, shop["pay"].delay = 0.3 * during(-22, -17), 2 * during(-11, -5)
     alert_in_first_outage(stage, shop, "cart", "pay")
 
-    stage.wait(18)
+    shop.step_to(-18, -16, -12, -10, -9, -6, -4, -1)
 
     [lead] = [incident for incident in incidents.unclosed(stage.env.db) if incident.current]
     assert stage.at(-6) <= lead.progress.quiet_since
@@ -414,13 +421,13 @@ def test_a_caller_that_breaks_after_its_callees_outage_has_the_next_card(
     shop["pay"].fails = 0.3 * during(-22, -17)
     setattr(shop["cart"], fault, size * during(-12))
     alert_in_first_outage(stage, shop, "web", "cart", "pay")
-    stage.wait(7)
+    shop.step_to(-16, -12)
 
     stage.now = stage.at(-10.5)
     first = incidents.current(stage.env.db, read_first + shop.suffix, "availability", {})
     update.enqueue_afresh(stage.env, first.id)
     stage.run_jobs()
-    stage.wait(2, step=0.5)
+    shop.step_to(-10, -9.5, -8.5)
 
     earlier, later = shop.texts(stage.slack.notifications)
     assert earlier.startswith(("🟡 pay", "🟢 pay")) and later.startswith("🔴 PAGE cart")
@@ -434,7 +441,7 @@ def test_the_first_card_of_an_outage_that_follows_another_shows_what_only_caller
     shop["pay"].delay = 2 * during(-12)
     alert_in_first_outage(stage, shop, "cart", "pay")
 
-    stage.wait(10, step=0.5)
+    shop.step_to(-17, -16.5, -16, -12, -11.5, -11, -10.5, -9)
 
     pushes = [shop.plain(message.first_body["text"]) for message in stage.slack.notifications]
     assert len(pushes) == 2 and "pay is slow: in cart" in pushes[1]
@@ -449,7 +456,7 @@ def test_a_card_whose_callers_have_moved_to_another_origin_points_there(stage, s
     stage.now = stage.at(-28)
     shop.fire("web", "cart", "pay", started=-29)
 
-    stage.wait(22, step=0.5)
+    shop.step_to(-25, -22, -21.5, -21, -18, -17.5, -17, -12, -11.5, -11, -9, -8.5, -8, -6)
 
     *earlier, last = shop.texts(stage.slack.cards)
     assert last.startswith("🔴 PAGE pay is down")
@@ -465,13 +472,13 @@ def test_a_card_that_only_callers_needed_follows_them_though_it_inherited_an_ale
     shop.open(stage)
     stage.now = stage.at(-20)
     shop.fire("web", "cart", started=-21)
-    stage.wait(7, step=0.5)
+    shop.step_to(-18, -17.5, -17, -13)
     timing_out.add("cart")
-    stage.wait(3, step=0.5)
+    shop.step_to(-12, -11.5, -11, -10.5, -10)
     [_, paged] = stage.slack.cards
 
     timing_out.clear()
-    stage.wait(3, step=0.5)
+    shop.step_to(-9.5, -9, -7)
 
     assert shop.plain(paged.text).startswith("↪️ cart: the trouble starts in pay")
     assert shop.texts(stage.slack.cards)[-1].startswith("🔴 PAGE pay is slow")
