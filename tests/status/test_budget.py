@@ -9,6 +9,7 @@ import pytest
 from bot.demo import tsdb
 from bot.incidents.store import incidents
 from bot.status.tools import Tools
+from bot.triage import gather
 from bot.triage import refresh as triage_refresh
 from core.incidents.incident import Progress
 from tests.support.reading import Page
@@ -163,13 +164,19 @@ def test_an_agent_with_an_open_incident_is_not_ok_to_ship(stage):
         assert "OK to ship" not in stage.command(typed).text
 
 
+@pytest.fixture
+def few_groups(monkeypatch):
+    """Each group that is read takes time, so only the page that no burn backs meets the real limit."""
+    monkeypatch.setattr(gather, "BUSIEST_GROUPS", 10)
+
+
 def tenants(stage, failing):
-    """55 tenants. t00 is the quietest, and with `failing`, half of its requests have failed for an hour."""
+    """Five more than are read. With `failing`, half the requests of t00, the quietest, fail for an hour."""
     stage.service(history=1, until=0, group_by=["tenant"])
     minutes, selector = np.arange(-180, 2), f'tenant_requests_total{{stage="{stage.id}"'
     stage.config["services"][0]["sli"] = {"total": selector + "}", "bad": selector + ',status="500"}'}
     series = []
-    for number in range(55):
+    for number in range(gather.BUSIEST_GROUPS + 5):
         bad = 10.0 * (minutes > -60) * (failing and not number)
         for status, events in (("200", 20 + 100 * number - bad), ("500", bad)):
             labels = {"__name__": "tenant_requests_total", "stage": stage.id, "status": status}
@@ -180,7 +187,9 @@ def tenants(stage, failing):
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 @pytest.mark.parametrize("failing", [True, False])
-def test_a_page_for_a_group_beyond_the_busiest_comes_first(stage, failing):
+def test_a_page_for_a_group_beyond_the_busiest_comes_first(request, stage, failing):
+    if failing:
+        request.getfixturevalue("few_groups")
     tenants(stage, failing)
     stage.fire(tenant="t00")
 
@@ -217,7 +226,7 @@ def test_a_budget_is_the_same_json_in_every_command(stage, tmp_path):
 
 
 @pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
-def test_a_quiet_group_that_burns_shows_with_no_alert_and_the_rest_are_counted(stage):
+def test_a_quiet_group_that_burns_shows_with_no_alert_and_the_rest_are_counted(stage, few_groups):
     tenants(stage, failing=True)
 
     *views, first = everywhere(stage)[:5]

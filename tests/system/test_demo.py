@@ -16,11 +16,12 @@ from tests.support.person import CHANNEL
 def demo(tmp_path):
     def run(*arguments, **environment):
         theirs = {"BURNBOT_DATABASE_URL": f"sqlite:///{tmp_path}/theirs.db", "BURNBOT_TOKEN": "their-token"}
+        inherited = {name: os.environ[name] for name in ("PATH", "OPENBLAS_NUM_THREADS", "GOGC")}
         before = [*tmp_path.iterdir()]
         done = subprocess.run(
             [Path(sys.executable).with_name("burnbot"), "demo", *arguments],
             cwd=tmp_path,
-            env={"PATH": os.environ["PATH"], "TMPDIR": str(tmp_path)} | theirs | environment,
+            env=inherited | {"TMPDIR": str(tmp_path)} | theirs | environment,
             capture_output=True,
             text=True,
             timeout=300,

@@ -36,7 +36,9 @@ def test_a_job_that_ends_while_writes_are_refused_is_taken_up_again(stage, datab
             stage.slack.heal()
             refused = page(bot, stage, "billing-api")
             health = bot.http.get("/healthz")
-            eventually(lambda: "burnbot_job_failures_total 0.0" not in bot.http.get("/metrics").text)
+            eventually(
+                lambda: "burnbot_job_failures_total 0.0" not in bot.http.get("/metrics").text, pause=0.5
+            )
             metrics = bot.http.get("/metrics").text
         eventually(lambda: page(bot, stage, "billing-api").is_success)
         eventually(lambda: len(stage.slack.cards) == 2, 30)

@@ -69,7 +69,7 @@ def survive(stage, bot, broken, failing, number, seen):
         freeze()
     eventually(lambda: len(broken.requests) > seen)
     if failing == "slack":
-        eventually(lambda: f"svc-{number}: firing" in bot.cli("incident").stdout)
+        eventually(lambda: f"svc-{number}: firing" in bot.cli("incident").stdout, pause=0.5)
     else:
         # Still broken: the card is up all the same, and people are answered.
         assert ("I have no data" in eventually(card).text) or failing != "prometheus"
