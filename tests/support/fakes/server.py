@@ -1,6 +1,7 @@
 """What the fake Slack, GitHub and Claude share: a real HTTP server on loopback that can misbehave."""
 
 import json
+import socket
 import sys
 import threading
 from dataclasses import dataclass, field
@@ -38,16 +39,25 @@ class FakeServer:
         self._healed = threading.Event()
         self._http = _Http(("127.0.0.1", 0), _Handler)
         self._http.fake = self
+        self._serving = threading.Thread(target=self._serve, daemon=True)
+        self._is_closing = False
         self.url = f"http://127.0.0.1:{self._http.server_port}"
 
     def __enter__(self):
-        threading.Thread(target=self._http.serve_forever, args=(0.02,), daemon=True).start()
+        self._serving.start()
         return self
 
     def __exit__(self, *_):
         self.heal()
-        self._http.shutdown()
+        self._is_closing = True
+        socket.create_connection(self._http.server_address).close()  # this ends the wait for a request
+        self._serving.join()
         self._http.server_close()
+
+    def _serve(self):
+        """`serve_forever` would keep waking to see whether it should stop."""
+        while not self._is_closing:
+            self._http.handle_request()
 
     def fail(self, how, times=1, on=""):
         """`how` is "hang", "drop" (act, then lose the answer), "rubbish", a status or a Reply.
