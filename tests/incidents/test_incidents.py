@@ -362,7 +362,7 @@ def test_pruning_keeps_what_open_incidents_and_rules_need(stage):
 def test_a_long_page_keeps_each_change_of_verdict_but_not_every_triage(stage):
     stage.service(errors=[(-60, 20, 0.05), (20, 600, 0.4)])
     stage.fire(severity="ticket")
-    stage.wait(180, step=10)
+    stage.wait(130, step=10)
 
     kept = [bundles.get(stage.env.db, id) for id in bundles.ids(stage.env.db, 1)]
     verdicts = [bundle.verdict.computed for bundle in kept]

@@ -186,7 +186,9 @@ def test_errors_that_return_slowly_after_a_rollback_are_news_and_did_not_outlive
     bad_deploy(stage, (-4, 1, 1), (8, 9, 0.3), (9, 40, 1))
     roll_back(stage)
 
-    stage.wait(11, step=0.25)
+    stage.wait(2, step=0.25)
+    stage.wait(5, step=2.5)  # no errors
+    stage.wait(4, step=0.25)
 
     _, back = stage.slack.notifications
     assert back.text.startswith("It is back") and "Do now: look at /api/v1/payment" in back.text
@@ -257,7 +259,10 @@ def test_a_card_is_not_calm_about_a_service_that_fails_again_and_is_green_afterw
 def test_closing_figures_leave_out_the_clean_spell_between_two_bursts(stage):
     stage.service(errors=[(-4, 1, 1), (10, 13, 1)], history=90, until=40)
     stage.fire()
-    stage.wait(18, step=0.5)
+    stage.wait(3, step=0.5)
+    stage.wait(7, step=3.5)  # the clean spell
+    stage.wait(5, step=0.5)
+    stage.wait(3, step=3)
 
     stage.fire(ended=18)
 

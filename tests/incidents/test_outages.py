@@ -397,7 +397,7 @@ def test_a_service_that_dies_after_it_recovered_is_not_explained_by_its_earlier_
     shop["pay"].fails, shop["pay"].replicas_down = 0.3 * during(-22, -17), 2 * during(-12, -5)
     alert_in_first_outage(stage, shop, "pay")
 
-    stage.wait(10)
+    shop.step_to(-16, -12, -11, -10, -9)
     earlier, card = stage.slack.cards
     assert "failing again" in earlier.text and "every target is down" in card.text and "Why:" not in card.text
     stage.config["prometheus"]["url"] = f"http://127.0.0.1:{free_port()}"
@@ -567,7 +567,8 @@ def test_a_replica_that_is_back_is_not_called_down_while_errors_drain(stage, sho
     shop.fire(alerting, started=-13)
     assert "bring pay back" in shop.texts(stage.slack.cards)[0]
 
-    stage.wait(3.5, step=0.25)
+    shop.step_to(-10.5)
+    stage.wait(2, step=0.25)
 
     [card] = shop.texts(stage.slack.cards)
     assert card.startswith("🔴") and "watch pay, whose replicas are up again" in card
@@ -595,7 +596,7 @@ def test_a_caller_in_doubt_shows_the_triage_behind_its_order_until_its_errors_pa
     shop.open(stage)
     stage.now = stage.at(-11)
     shop.fire("web", started=-13)
-    stage.wait(2.5, step=0.5)
+    shop.step_to(-10, -9.5, -9, -8.5)
     [lead] = incidents.unclosed(stage.env.db)
     [caller] = incidents.parts(stage.env.db, lead.id)
     progress = caller.progress.replace(is_paused=is_paused)
