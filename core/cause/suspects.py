@@ -88,7 +88,7 @@ def _found_bad(facts: ServiceFacts) -> Iterator[Suspect]:
             basis="versions" if judgement.by_versions else "timing",
             firm=judgement.by_versions or (is_close and _is_certain(change) and not facts.surge),
             why=judgement.reason,
-            ran_cleanly=bool(own and own.ran_cleanly),
+            ran_cleanly=judgement.ran_cleanly or bool(own and own.ran_cleanly),
             roll_back_to=replaces or (own.roll_back_to if own else None),
             replaced_by=own.replaced_by if own else None,
             replaced_at=own.replaced_at if own else None,

@@ -24,6 +24,7 @@ class Judgement(Model):
     by_versions: bool = False  # the old version served the same traffic well, so it is not timing alone
     is_unread: bool = False  # Prometheus did not answer, so asking again may give a verdict
     from_first_requests: bool = False  # the failures began with the very first requests after the deploy
+    ran_cleanly: bool = False  # they began only well after it, though its rollout may have taken that long
     explained_until: Moment | None = None  # the last look at which the failures started in a callee
 
 

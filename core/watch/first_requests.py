@@ -59,7 +59,10 @@ def weigh(
     ran_well = f"first ran well for about {span(clean_seconds)}"
     if clean_seconds > max(_FIRST_SECONDS, takes_effect(deploy, sides, callees_are_well)):
         return excused(bad.replace(reason=failures), f"it {ran_well}, and no old version is left to compare")
-    return bad.replace(reason=f"{failures}, though it {ran_well}. Only the timing points at it.")
+    return bad.replace(
+        reason=f"{failures}, though it {ran_well}. Only the timing points at it.",
+        ran_cleanly=bool(clean_seconds > _FIRST_SECONDS),
+    )
 
 
 def _fails_at_once(part: SliceComparison) -> bool:

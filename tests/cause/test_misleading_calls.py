@@ -253,3 +253,11 @@ def test_a_deploy_that_was_rolled_back_before_the_onset_is_ruled_out(fleet):
     reasons = {cleared.deploy.version: cleared.why for cleared in shop.triage().evidence.cause.ruled_out}
 
     assert reasons["2.0"] == "It had been rolled back before the trouble began."
+
+
+def test_failed_calls_count_from_the_first_scrape_of_their_series(fleet):
+    shop = fleet("web>cart")
+    shop["cart"].fails = 0.3 * during(-0.5)
+    shop.deploy("web", "2.0", -2)
+
+    assert order(shop).startswith("look at cart")

@@ -316,10 +316,11 @@ def test_the_watch_pauses_for_an_alerts_card_and_then_goes_on(stage):
     assert (judgement.at - fired).total_seconds() == 1.5
 
 
-def replaced_at_once(stage, clean_seconds):
+def replaced_at_once(stage, clean_seconds, pods=(("old", -7200, 0), ("new", 1, 600))):
     """Every pod is replaced at minute 0, and is scraped every 15 s. No metric shows any calls."""
     seconds, series = np.arange(-7200, 600, 15), []
-    for pod, serves in (("old", seconds <= 0), ("new", seconds > 0)):
+    for pod, first, last in pods:
+        serves = (first <= seconds) & (seconds <= last)
         bad = 150 * (seconds > clean_seconds)
         for status, events in (("200", 1000 - bad), ("500", bad)):
             labels = {"__name__": "watched_total", "stage": stage.id, "pod": pod, "status": status}
@@ -343,6 +344,15 @@ def test_with_no_old_version_left_an_order_is_firm_only_if_the_first_requests_fa
     [card] = cards(stage)
     assert f"Do now: {verb} shop from v1.1.0" in card.text
     assert ("may be a dependency" in card.text) == bool(clean_seconds)
+
+
+def test_a_reported_deploy_that_first_ran_well_is_not_the_first_place_to_look(stage):
+    replaced_at_once(stage, clean_seconds=45, pods=[("same", -7200, 600)])
+
+    stage.wait(4, sweep)
+
+    [card] = cards(stage)
+    assert "and what it depends on. If that is not it, consider rolling back shop" in card.text
 
 
 def test_a_deploy_that_served_cleanly_for_most_of_a_minute_is_not_blamed_for_what_failed_then(stage):

@@ -146,7 +146,8 @@ class ServiceQueries:
             )
             count_of, sum_of = ("histogram_count", "histogram_sum") if source.is_native else ("", "")
             parts[f"total {number}"] = f"{count_of}({_summed_rate([calls], by)})"
-            parts[f"bad {number}"] = f"{count_of}({_summed_rate(failed, by)})"
+            failures = _summed_rate(failed, by, from_first_sample=not source.is_native)
+            parts[f"bad {number}"] = f"{count_of}({failures})"
             parts[f"seconds {number}"] = _in_seconds(f"{sum_of}({_summed_rate([duration], by)})", duration)
         return parts
 
@@ -166,14 +167,13 @@ class ServiceQueries:
                         and first_source.setdefault(callee, source) == source
                     ):
                         series[callee, measure].append((labels, values))
-        calls = {
-            callee: Requests(
-                total=_total(series[callee, "total"], points),
-                bad=np.nan_to_num(_total(series[callee, "bad"], points)),
-                seconds=_total(series[callee, "seconds"], points),
+        calls = {}
+        for callee in sorted(first_source):
+            total, bad, seconds = (
+                _total(series[callee, part], points) for part in ("total", "bad", "seconds")
             )
-            for callee in sorted(first_source)
-        }
+            # After a long gap, an old series' lone sample holds all the failures that it ever counted.
+            calls[callee] = Requests(total=total, bad=np.nan_to_num(np.minimum(bad, total)), seconds=seconds)
         return calls, first_source
 
     def _served(self, scrape_seconds: int) -> dict[str, str]:
@@ -190,6 +190,9 @@ class ServiceQueries:
             for side in (() if self._counted else sides)
             for n, term in enumerate(sides[side])
         }
+        match sides["bad"]:
+            case [failures] if failures.counts == "increase" and not self._counted:
+                parts["bad term 0"] = _summed_rate([failures.selector], from_first_sample=True)
         rate = partial(_summed_rate, scrape_seconds=scrape_seconds)
         name, own = (
             metric_name(selector) or "",
@@ -261,8 +264,13 @@ def _events(term: Term, scrape_seconds: int) -> str:
     return f"{promql.summed_events(term, RATE_SECONDS, (), promql.Scrapes())} / {RATE_SECONDS}"
 
 
-def _summed_rate(selectors: Sequence[str], by: Sequence[str] = (), scrape_seconds: int = 0) -> str:
-    rates = (promql.rates(selector, RATE_SECONDS, scrape_seconds) for selector in selectors)
+def _summed_rate(
+    selectors: Sequence[str], by: Sequence[str] = (), scrape_seconds: int = 0, from_first_sample: bool = False
+) -> str:
+    """A series of failures appears with the first of them, and has no rate until its second sample."""
+    rates = [promql.rates(selector, RATE_SECONDS, scrape_seconds) for selector in selectors]
+    if from_first_sample:
+        rates += [f"{selector} / {RATE_SECONDS}" for selector in selectors]
     return f"sum by ({', '.join(by)}) ({' or '.join(rates)})"
 
 
