@@ -14,6 +14,7 @@ from bot.render.document import Document
 from bot.slack import outbox
 from bot.triage.views import cause as cause_views
 from core.incidents.incident import Incident
+from core.incidents.outage import withdrawn_order
 from core.incidents.schedule import COUNTED_WITHIN
 
 
@@ -54,7 +55,8 @@ def about_part(env: Env, part: Incident) -> None:
     if own_card:
         threads.show_card(env, part, moved, None)
         # Only a withdrawn order is worth a second notification.
-        threads.reply_under_own_card(env, part, f"moved/{lead.id}", moved, bool(part.progress.withdrawn))
+        is_withdrawn = bool(withdrawn_order(part, lead))
+        threads.reply_under_own_card(env, part, f"moved/{lead.id}", moved, is_withdrawn)
 
 
 def awaits_link(env: Env, card: Card) -> bool:

@@ -11,6 +11,8 @@ from core.changes.change import AnyChange
 from core.changes.deploy import Deploy
 from core.common.model import Labels, Model, Moment
 
+_LEADS = 0.5  # of the excess errors
+
 
 class Slice(Model):
     labels: Labels  # none for the whole service
@@ -29,6 +31,18 @@ class Curve(Model):
         return Curve(
             times=self.times[first:], failing=self.failing[first:], rest=self.rest and self.rest[first:]
         )
+
+
+class LaterFault(Model):
+    """A slice that began to fail with a deploy, when other traffic was failing already."""
+
+    slice: Slice
+    onset: Moment
+    suspect: Suspect
+
+    @property
+    def leads(self) -> bool:
+        return self.slice.share > _LEADS
 
 
 class Origin(Model):
@@ -76,6 +90,7 @@ class Cause(Model):
     origin: Origin | None = None  # None for an agent, and in bundles of format 1
     suspects: tuple[Suspect, ...] = ()  # the likeliest first: the origin's, then other services
     ruled_out: tuple[RuledOut, ...] = ()
+    later: LaterFault | None = None
     deploys_known: bool = False  # "no deploy lines up" is not "no deploy history"
     label_by_label: bool = False  # there were too many series to search combinations
     curve: Curve | None = None

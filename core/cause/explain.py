@@ -1,6 +1,7 @@
 """What one service's own errors show: the onset, then the slices, then the deploy."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import replace
 from functools import partial
 
@@ -8,7 +9,7 @@ import numpy as np
 
 from core.budgets.counts import Breakdown, Counts
 from core.budgets.likelihood import ratio
-from core.cause.cause import Cause, Slice
+from core.cause.cause import Cause, LaterFault, Slice
 from core.cause.comparison import Anomaly
 from core.cause.curve import draw_curve
 from core.cause.deploy import blame_deploy
@@ -24,7 +25,6 @@ from core.common.model import Labels, moment
 _VAGUE_LABEL = re.compile(r"grpc_type|.*(scheme|protocol|flavor).*|otel_scope_.*")
 _HTTP_METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 _NOW = 300  # the seconds that count as the present
-_LEADS = 0.5  # of the excess errors
 _MOST_STATUSES = 3
 _RARE_STATUS = 0.05  # of the commonest status's excess
 
@@ -40,10 +40,14 @@ def find_cause(readings: CauseReadings, settings: Settings = SETTINGS) -> Cause:
 
     onset, anomaly = located.onset, _anomaly(located)
     suspect, ruled_out = blame_deploy(anomaly, deploys)
-    if not suspect and (later := _later_fault(located, anomaly)):
-        again = blame_deploy(later, deploys)
-        if again[0]:
-            (suspect, ruled_out), onset = again, later.onset
+    later = None
+    for part, own in _later_faults(located, anomaly) if deploys else ():
+        blamed, others = blame_deploy(own, deploys)
+        if blamed and own.onset:
+            later = LaterFault(slice=part, onset=moment(own.onset.at), suspect=blamed)
+            if later.leads and not suspect:
+                suspect, ruled_out, onset = blamed, others, own.onset
+            break
 
     statuses = _statuses(searched, located)
     located = _where_to_look(searched, located, rise, settings)
@@ -57,6 +61,7 @@ def find_cause(readings: CauseReadings, settings: Settings = SETTINGS) -> Cause:
         statuses=statuses,
         suspects=(suspect,) if suspect else (),
         ruled_out=ruled_out,
+        later=later,
         deploys_known=readings.deploys is not None,
         label_by_label=searched.label_by_label,
         curve=draw_curve(
@@ -94,12 +99,14 @@ def _useless(labels: Labels) -> set[str]:
     return {name for name, value in labels.items() if not value}
 
 
-def _later_fault(located: Located, anomaly: Anomaly) -> Anomaly | None:
-    """The leading slice alone, if it began on top of lesser trouble elsewhere."""
-    if len(located.slices) < 2 or not anomaly.onset or (lead := located.slices[0]).share <= _LEADS:
-        return None
-    own = find_onset(located.traffic.counts(located.traffic.table.rows(lead.labels)))
-    return replace(anomaly, slices=[lead.labels], onset=own) if own and own.at > anomaly.onset.at else None
+def _later_faults(located: Located, anomaly: Anomaly) -> Iterator[tuple[Slice, Anomaly]]:
+    """Each slice that began on top of trouble elsewhere, as an anomaly of its own."""
+    if len(located.slices) < 2 or not anomaly.onset:
+        return
+    for part in located.slices:
+        own = find_onset(located.traffic.counts(located.traffic.table.rows(part.labels)))
+        if own and own.at > anomaly.onset.at:
+            yield part, replace(anomaly, slices=[part.labels], onset=own)
 
 
 def _is_over(anomaly: Anomaly, part: Slice) -> bool:

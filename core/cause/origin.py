@@ -8,14 +8,14 @@ from core.cause.calls.period import AnomalyTimes, Period
 from core.cause.calls.resources import replicas_up
 from core.cause.calls.signs import find_doubt, find_failing_calls, find_signs, find_surge
 from core.cause.calls.trace import Trace
-from core.cause.cause import Cause, Origin
+from core.cause.cause import Cause, LaterFault, Origin
 from core.cause.deploy import blame_by_time
 from core.cause.episode import Burst, lull_after_other_outage, without_outages_before
 from core.cause.explain import failed_since, find_cause
 from core.cause.readings import CauseReadings
 from core.cause.start import Start, find_start
 from core.cause.suspect import RuledOut, Sign, Suspect
-from core.cause.suspects import ServiceFacts, find_suspects
+from core.cause.suspects import ONSET_MINUTE, ServiceFacts, find_suspects
 from core.changes.deploy import Deploy
 from core.common.model import moment
 from core.slo.labels import REPLICA_LABELS, is_one_of
@@ -34,6 +34,11 @@ def explain(slo: Slo, readings: CauseReadings) -> Cause | None:
     if not (start.has_errors or (trace and trace.shows_trouble())):
         return None
     cause = _own_cause(slo.service, readings, start, trace)
+    later = _fault_of_its_own(cause, start, trace)
+    # By now it may be most of the trouble, unless the callee is down or the like.
+    is_own = bool(trace and later and later.leads and not trace.signs.get(trace.candidates[0].service))
+    if later and is_own:
+        cause, trace = cause.replace(onset=later.onset, suspects=(later.suspect,)), None
 
     def history_of(service: str) -> CauseReadings:
         if service == slo.service:
@@ -66,7 +71,7 @@ def explain(slo: Slo, readings: CauseReadings) -> Cause | None:
         )
 
     path_facts = [facts_of(service) for service in (trace.candidates[0].path if trace else [slo.service])]
-    if trace:
+    if trace and (not later or later.suspect.is_proven):
         path_facts = _as_far_as_the_origin(path_facts, trace, cause)
     facts = path_facts[-1]
     has_recovered = bool(
@@ -90,14 +95,15 @@ def explain(slo: Slo, readings: CauseReadings) -> Cause | None:
             targets_down=scraped.targets_down if scraped else (),
             has_surge=bool(facts.surge),
             calls_known=facts.calls_known,
-            has_calls=bool(trace and trace.calls.get(facts.service)),
+            has_calls=is_own or bool(trace and trace.calls.get(facts.service)),
             calls_unread=facts.service in readings.calls_unread and not suspects[0].firm,
             doubt=doubt,
             failing_calls=find_failing_calls(trace, facts.service) if trace else "",
             has_recovered=has_recovered,
         ),
         suspects=(*suspects, *(_other_services(trace, facts.service) if trace else ())),
-        ruled_out=(*_cleared_by_calls(path_facts, firm=not doubt), *ruled_out),
+        ruled_out=(*_cleared_by_calls(path_facts, firm=not doubt, later=later), *ruled_out),
+        later=later,
         deploys_known=facts.deploys_known,
     )
 
@@ -126,6 +132,13 @@ def _own_cause(service: str, readings: CauseReadings, start: Start, trace: Trace
         return earlier.blame(trace.candidates[0].service) < _SOME_BLAME
 
     return _present_cause(readings, lull_after_other_outage(readings, starts_elsewhere))
+
+
+def _fault_of_its_own(cause: Cause, start: Start, trace: Trace | None) -> LaterFault | None:
+    """A callee does not explain traffic that survived it until the caller was deployed."""
+    if not (trace and len(trace.candidates[0].path) > 1 and (later := cause.later) and later.suspect.change):
+        return None
+    return later if later.suspect.change.at.timestamp() > start.latest.start + ONSET_MINUTE / 2 else None
 
 
 def _present_cause(readings: CauseReadings, lull: Burst | None) -> Cause:
@@ -196,17 +209,18 @@ def _doubt(path_facts: list[ServiceFacts], trace: Trace) -> str:
     return next(filter(None, doubts), "")
 
 
-def _cleared_by_calls(path_facts: list[ServiceFacts], firm: bool) -> list[RuledOut]:
+def _cleared_by_calls(path_facts: list[ServiceFacts], firm: bool, later: LaterFault | None) -> list[RuledOut]:
     """The deploys of the service that was asked about, when the trouble starts elsewhere."""
     if len(path_facts) == 1:
         return []
     own, callee = path_facts[:2]
     fitting = [own.deploy and own.deploy.change, *(other.deploy for other in own.ruled_out if not other.firm)]
     why = f"Its calls to {callee.service} {'explain' if firm else 'may explain'} the trouble."
-    return [
+    cleared = [
         *(RuledOut(deploy=deploy, why=why, firm=firm) for deploy in fitting if isinstance(deploy, Deploy)),
         *(other for other in own.ruled_out if other.firm),
     ]
+    return [other for other in cleared if not (later and other.deploy == later.suspect.change)]
 
 
 def _other_services(trace: Trace, origin: str) -> list[Suspect]:

@@ -161,6 +161,11 @@ class Incident(Model):
     def is_unmended(self) -> bool:
         """Whether it was seen to fail, and has not been seen to stop."""
         progress = self.progress
+        if quiet := progress.when_quiet:  # lost data also ends a quiet spell
+            return self.active and (quiet.burning_at, quiet.down_at) != (
+                progress.burning_at,
+                progress.down_at,
+            )
         return self.active and bool(progress.burning_at or progress.down_at) and not progress.quiet_since
 
 

@@ -77,6 +77,13 @@ def is_leaving(part: Incident, lead: Incident) -> bool:
     return bool(quiet_since and quiet_since <= part.began_at and part.origin != lead.origin)
 
 
+def withdrawn_order(part: Incident, lead: Incident) -> str | None:
+    """The change that its own card had blamed. It may move with its lead before it is triaged again."""
+    finding = part.progress.finding
+    was = finding if finding and finding.change and finding.origin != lead.origin else part.progress.withdrawn
+    return was.change if was else None
+
+
 def left_behind(incident: Incident, current: Sequence[Incident]) -> list[Incident]:
     """The origin's incidents from an outage of its own callee that is over. They would lead to that one."""
     return [
@@ -175,7 +182,8 @@ def _is_host(older: Incident, incident: Incident, current: Sequence[Incident]) -
         return False
     has_callers = any(other.is_caller and other.origin == older.service for other in current)
     has_stopped = older.progress.quiet_since or older.progress.phase == "unconfirmed"
-    both_fail = incident.progress.path and older.active and not has_stopped
+    both_are_down = incident.progress.all_targets_down and older.progress.all_targets_down
+    both_fail = (incident.progress.path or both_are_down) and older.active and not has_stopped
     return has_callers or bool(both_fail and older.group == incident.group)
 
 

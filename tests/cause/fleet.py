@@ -39,6 +39,7 @@ class Node:
     visitors: float = VISITORS
     replaced_at: float | None = None  # the minute at which 2.0.0 takes all the traffic from 1.0.0
     broken_replica: str | None = None  # one that serves half of the traffic, with all the failures
+    help_fails: float | None = None  # the error ratio of /help, which like /about calls nothing
     canary: str | None = (
         None  # a version that serves half of the traffic from the onset, with all the failures
     )
@@ -173,11 +174,17 @@ class Fleet:
             old, failing = load * ~during(node.replaced_at), {"version": "2.0.0"}
         if node.broken_replica:
             old, well, failing = load / 2, {"instance": "10.0.0.1:8081"}, {"instance": node.broken_replica}
-        for part, code, rate in (
+        parts = [
             (well, "200", old),
             (failing, "200", np.maximum(load * (1 - fails) - old, 0)),
             (failing, "500", load * fails),
-        ):
+        ]
+        if node.help_fails is not None:
+            parts = [(part | {"route": "/"}, code, rate) for part, code, rate in parts]
+            parts += [({"route": "/about"}, "200", load)]
+            shares = {"200": 1 - node.help_fails, "500": node.help_fails}
+            parts += [({"route": "/help"}, code, load * share) for code, share in shares.items()]
+        for part, code, rate in parts:
             own = {"job": name, "code": code} | part
             timer = _timer("http_server_request_duration_seconds", own, rate, latency)
             for labels, events in timer:

@@ -261,3 +261,19 @@ def test_failed_calls_count_from_the_first_scrape_of_their_series(fleet):
     shop.deploy("web", "2.0", -2)
 
     assert order(shop).startswith("look at cart")
+
+
+@pytest.mark.parametrize(
+    ("help_fails", "expected"),
+    [
+        (0, "look at cart"),
+        (0.1, "look at cart. Consider rolling back web 2.0 too: /help began to fail with it"),
+        (0.8, "consider rolling back web from 2.0"),
+    ],
+)
+def test_a_callee_does_not_explain_what_began_with_a_deploy_during_its_outage(fleet, help_fails, expected):
+    shop = fleet("web>cart")
+    shop["cart"].fails, shop["web"].help_fails = 0.3 * during(), help_fails * during(ONSET + 2)
+    shop.deploy("web", "2.0", ONSET + 2)
+
+    assert order(shop) == expected

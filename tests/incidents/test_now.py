@@ -425,3 +425,18 @@ def test_the_order_says_which_way_to_turn_a_flag(stage, enabled, order):
     stage.fire()
 
     assert f"turn fast_pay {order} in checkout-api" in stage.slack.cards[0].text
+
+
+def test_lost_data_does_not_say_that_a_service_is_failing_again(stage):
+    first = bad_deploy(stage, (-4, 1, 1), (10, 14, 1))
+    roll_back(stage)
+    stage.wait(9)
+    flag = {"service": "checkout-api", "kind": "flag", "name": "fast_pay", "at": stage.at(10).isoformat()}
+    stage.post("/changes", json=flag)
+    stage.wait(7)
+    assert first.text.startswith("🟢")
+
+    move_prometheus(stage)
+    stage.wait(1)
+
+    assert first.text.startswith("🟢")

@@ -13,10 +13,12 @@ from bot.demo.servers import free_port
 from bot.incidents import cards, intake, outages, update
 from bot.incidents.store import incidents
 from bot.incidents.views import card as card_views
+from bot.incidents.views import outage as outage_views
 from bot.render import markdown
 from bot.triage import cause_readings
 from core.common.model import MINUTE
 from core.incidents import outage
+from core.incidents.finding import Finding
 from core.incidents.incident import Incident, Progress
 from core.incidents.webhook import Webhook
 from tests.cause.fleet import ONSET, Fleet, during
@@ -288,6 +290,25 @@ def test_a_service_on_the_way_to_the_origin_is_not_called_well(stage, shop, monk
     text = markdown.render(card_views.card(card))
 
     assert "counts no errors itself" in text and "back to normal" not in text
+
+
+def test_an_order_is_withdrawn_as_soon_as_its_card_moves_to_another_origin():
+    ordered = Finding(origin="web", path=("web",), change="2.0")
+    part = Incident(
+        id=1, service="web", slo="availability", opened_at=NOW, progress=Progress(finding=ordered)
+    )
+    lead = Incident(id=2, service="pay", slo="availability", opened_at=NOW)
+
+    assert "The order about `2.0` is withdrawn" in markdown.render(outage_views.moved(part, lead, None))
+
+
+def test_a_dead_services_slos_share_one_card():
+    page, ticket = (
+        Incident(id=id, service="pay", slo=slo, opened_at=NOW, progress=Progress(all_targets_down=True))
+        for id, slo in ((1, "availability"), (2, "latency"))
+    )
+
+    assert outage.lead_for(ticket, [page, ticket]) == page
 
 
 @on_sqlite

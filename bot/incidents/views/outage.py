@@ -4,6 +4,7 @@ from bot.incidents.views.card_contents import Card
 from bot.incidents.views.headline import headline
 from bot.render.document import Code, Document, Line, Link, Part
 from core.incidents.incident import Incident
+from core.incidents.outage import withdrawn_order
 
 
 def pointer(card: Card, address: str | None) -> Document:
@@ -13,7 +14,7 @@ def pointer(card: Card, address: str | None) -> Document:
 
 def moved(part: Incident, lead: Incident, address: str | None) -> Document:
     """In place of a card that was posted before the origin was found."""
-    change = part.progress.withdrawn.change if part.progress.withdrawn else None
+    change = withdrawn_order(part, lead)
     withdrawn: list[Part] = [" The order about ", Code(change), " is withdrawn."] if change else []
     where = (
         "this is part of its other trouble"

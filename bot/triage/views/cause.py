@@ -139,9 +139,14 @@ def _about_callers_deploy(cause: Cause) -> list[Part]:
     """What to do about the caller's own recent deploy, when a callee is the origin."""
     if not ((origin := cause.origin) and origin.is_callee and cause.onset):
         return []
-    own = [cleared for cleared in cause.ruled_out if cleared.deploy.at > cause.onset - _TEMPTING]
-    own = [cleared for cleared in own if cleared.deploy.service == origin.path[0]]
-    if not own:
+    if (later := cause.later) and (change := later.suspect.change) and not later.suspect.replaced_by:
+        order = f". Consider rolling back {origin.path[0]} "
+        return [order, version(change), " too: ", *labels(later.slice), " began to fail with it"]
+    own = [cleared for cleared in cause.ruled_out if cleared.deploy.service == origin.path[0]]
+    # A deploy that came later may have a fault that has yet to show, or be the first one's rollback.
+    if not own or any(cleared.deploy.at > cause.onset + MINUTE for cleared in own):
+        return []
+    if own[0].deploy.at < cause.onset - _TEMPTING:
         return []
     if not own[0].firm:
         return [f". If that is not it, consider rolling back {origin.path[0]} ", version(own[0].deploy)]
