@@ -4,13 +4,14 @@ from dataclasses import replace
 from functools import cache
 from itertools import pairwise
 
+from core.cause.bursts import Burst
 from core.cause.calls.period import AnomalyTimes, Period
 from core.cause.calls.resources import replicas_up
 from core.cause.calls.signs import find_doubt, find_failing_calls, find_signs, find_surge
 from core.cause.calls.trace import Trace
 from core.cause.cause import Cause, LaterFault, Origin
 from core.cause.deploy import blame_by_time
-from core.cause.episode import Burst, lull_after_other_outage, without_outages_before
+from core.cause.episode import lull_after_other_outage, without_outages_before
 from core.cause.explain import failed_since, find_cause
 from core.cause.readings import CauseReadings
 from core.cause.start import Start, find_start

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
+from core.cause.bursts import find_bursts
 from core.cause.calls.period import AnomalyTimes, Period
 from core.cause.calls.readings import RATE_SECONDS, CallReadings
 from core.cause.calls.rise import MARKED_SLOWDOWN, measure_rise
-from core.cause.episode import find_bursts
 from core.cause.onset import find_onset
 from core.cause.readings import CauseReadings
 

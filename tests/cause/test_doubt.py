@@ -8,6 +8,7 @@ from bot.changes import verdicts
 from bot.demo.world import Fault
 from bot.render import terminal
 from bot.triage.views import cause as cause_view
+from bot.triage.views.advice import advice
 from core.cause.origin import explain
 from core.changes.judgement import Judgement
 from core.common.model import MINUTE
@@ -19,7 +20,7 @@ from tests.watch.test_judge import SLO
 
 
 def words(cause):
-    lines = [*cause_view.advice(cause), cause_view.why(cause, NOW), *cause_view.ruled_out(cause, NOW)]
+    lines = [*advice(cause), cause_view.why(cause, NOW), *cause_view.ruled_out(cause, NOW)]
     return terminal.render([*lines, *cause_view.where(cause)])
 
 

@@ -12,6 +12,7 @@ from bot.render import terminal
 from bot.triage import calls
 from bot.triage.views import cause as cause_view
 from bot.triage.views import verdict as verdict_view
+from bot.triage.views.advice import advice
 from bot.triage.views.report import report
 from bot.triage.why import find_why, parse_since
 from core.cause.origin import explain
@@ -42,7 +43,7 @@ def origin(shop, bundle=None):
 
 
 def order(shop):
-    [line] = cause_view.advice(shop.triage().evidence.cause)
+    [line] = advice(shop.triage().evidence.cause)
     return shop.plain(terminal.render([line])).removeprefix("Do now: ")
 
 

@@ -4,10 +4,10 @@ import numpy as np
 import pytest
 
 from core.budgets.counts import Breakdown, Counts
+from core.cause.bursts import find_bursts
 from core.cause.calls.period import Period
 from core.cause.calls.readings import ServiceReadings
 from core.cause.calls.resources import resource_signs
-from core.cause.episode import find_bursts
 from core.cause.explain import find_cause
 from core.cause.onset import find_onset
 from core.cause.readings import CauseReadings

@@ -6,7 +6,8 @@ import numpy as np
 import pytest
 
 from bot.render import markdown
-from bot.triage.views.cause import advice, all_ruled_out, why
+from bot.triage.views.advice import advice
+from bot.triage.views.cause import all_ruled_out, why
 from bot.triage.views.words import SLOWNESS
 from core.budgets.counts import Counts
 from core.cause.cause import Cause, Origin, Slice

@@ -20,6 +20,7 @@ from bot.render.document import (
 )
 from bot.triage.views import cause as cause_views
 from bot.triage.views import evidence
+from bot.triage.views.advice import advice
 from core.budgets.clock import clock_warning
 from core.common.numbers import first_few, percent, plural
 from core.incidents.alert import Alert
@@ -70,7 +71,7 @@ def what_to_do(card: Card) -> Document:
             return order.after_failed_fix(suspect, card.undone_by)
         # The log of changes is ahead of a triage that is old, or that Prometheus did not answer.
         undone = suspect.replace(replaced_by=card.undone_by.name)
-        return cause_views.advice(card.cause.replace(suspects=(undone,)))
+        return advice(card.cause.replace(suspects=(undone,)))
     if latest.gap or incident.progress.phase == "unconfirmed":
         if card.alerts and not bundle.readings.problem:
             return [Order(f"check that {bundle.subject.service} is up, getting traffic and being scraped")]

@@ -3,7 +3,8 @@
 from datetime import datetime
 
 from bot.render.document import Code, Document, Line, Mention, Order, Part
-from bot.triage.views.cause import advice, version, when
+from bot.triage.views.advice import advice
+from bot.triage.views.cause import version, when
 from bot.triage.views.words import Words
 from core.budgets.recovery import Recovery
 from core.cause.suspect import Suspect

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from bot.incidents.views.card import listed
 from bot.render.document import Code, Document, Footer, Line, Order, Part, Title, joined
-from bot.triage.views.cause import advice
+from bot.triage.views.advice import advice
 from bot.triage.views.evidence import SIGNS
 from bot.triage.views.verdict import symptom
 from core.common.numbers import lasting, plural

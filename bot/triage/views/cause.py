@@ -1,21 +1,18 @@
-"""The lines that say what to do, why, and where it fails."""
+"""The lines that say why it fails, and where."""
 
 from datetime import datetime
 
-from bot.render.document import Code, Day, Document, Line, Link, Order, Part, joined
+from bot.render.document import Code, Day, Document, Line, Link, Part, joined
 from bot.triage.views.words import ERRORS, Words
 from core.cause.cause import Cause, Origin, Slice
 from core.cause.suspect import RuledOut, Sign, Suspect
 from core.changes.change import AnyChange
 from core.changes.deploy import Deploy
 from core.changes.merge import same_version
-from core.common.model import HOUR, MINUTE
+from core.common.model import HOUR
 from core.common.numbers import percent
-from core.slo.labels import REPLICA_LABELS, is_one_of
 
 _MOST_RULED_OUT = 2
-_TEMPTING = HOUR / 4  # a deploy this soon before the onset looks guilty
-_AT_ONCE = 2 * MINUTE  # most bad deploys fail within this
 _NEEDS_NO_DATE = 18 * HOUR
 _WAS: dict[Sign, str] = {
     "down": "was partly down",
@@ -32,129 +29,10 @@ def when(at: datetime, now: datetime) -> list[Part]:
     return [at] if now - at < _NEEDS_NO_DATE else [Day(at), " ", at]
 
 
-def advice(cause: Cause) -> Document:
-    """An order is as firm as its evidence, and names its service."""
-    if cause.origin and cause.origin.calls_unread:
-        service = cause.origin.service
-        return [Order(f"find where it starts. I could not read what {service} calls, and will try again")]
-    if cause.origin and cause.origin.has_recovered:
-        caller, callee = cause.origin.path[0], cause.origin.service
-        return [Order(f"look at {caller}, which still fails though {callee} has recovered")]
-    order = _about_changes(cause) or _about_state(cause)
-    return [Order(*order, *_about_callers_deploy(cause))] if order else []
-
-
-def _about_changes(cause: Cause) -> list[Part]:
-    changes = [suspect.change for suspect in cause.suspects if suspect.change]
-    if not (changes and (suspect := cause.suspect)):
-        return []
-    change = changes[0]
-    if suspect.action == "investigate":
-        return [f"look at what {suspect.service} picked up when it was restarted"]
-    if suspect.replaced_by and isinstance(change, Deploy):
-        return [
-            f"watch {suspect.service} " if cause.origin else "watch ",
-            Code(suspect.replaced_by),
-            ", which has replaced ",
-            version(change),
-            *_if_it_does_not_help(suspect, cause.origin),
-        ]
-    if suspect.replaced_by:
-        return [f"watch {suspect.service}, where ", *_named(change), " has been changed again"]
-    if len(changes) > 1:
-        listed = joined(map(_named, changes), " and ")
-        things = "two" if len(changes) == 2 else len(changes)
-        return [
-            f"{things} things changed in {suspect.service}: ",
-            *listed,
-            ". Undo ",
-            *_named(change),
-            " first",
-        ]
-    if isinstance(change, Deploy):
-        back: list[Part] = [" to ", Code(suspect.roll_back_to)] if suspect.roll_back_to else []
-        verb = "roll back" if suspect.firm else "consider rolling back"
-        whose = f"{suspect.service} from " if cause.origin else ""
-        first = [*look, ". If that is not it, "] if (look := _likelier_than(change, cause)) else []
-        return [*first, f"{verb} {whose}", version(change), *back]
-    if change.kind == "flag":
-        way = {True: "off", False: "on", None: "back"}[change.enabled]
-        return [
-            "turn " if suspect.firm else "consider turning ",
-            version(change),
-            f" {way} in {suspect.service}",
-        ]
-    return ["undo " if suspect.firm else "consider undoing ", *_named(change), f" in {suspect.service}"]
-
-
-def _if_it_does_not_help(suspect: Suspect, origin: Origin | None) -> list[Part]:
-    """A slow rollback looks like a useless one for minutes, and whoever runs it can tell sooner."""
-    if suspect.firm or not origin or origin.calls_known:
-        return []
-    return [f". If the trouble outlasts the rollout, look at what {suspect.service} depends on"]
-
-
-def _likelier_than(deploy: Deploy, cause: Cause) -> list[Part]:
-    """Where to look before rolling back a deploy that first ran well."""
-    origin, suspect = cause.origin, cause.suspect
-    if not (origin and suspect and cause.onset) or suspect.firm or cause.gradual:
-        return []
-    slices = origin.slices if origin.is_callee else cause.slices
-    place: list[Part] = [*labels(slices[0]), " in "] if slices and slices[0].labels else []
-    is_one_replica = len(slices) == 1 and any(is_one_of(name, REPLICA_LABELS) for name in slices[0].labels)
-    if is_one_replica and cause.onset - deploy.at > MINUTE:
-        return ["look at ", *place, origin.service]
-    came_later = suspect.basis == "timing" and cause.onset - deploy.at > _AT_ONCE
-    if (suspect.ran_cleanly or came_later) and not origin.calls_known:
-        return ["look at ", *place, f"{origin.service} and what it depends on"]
-    return []
-
-
-def _about_state(cause: Cause) -> list[Part]:
-    origin, suspect = cause.origin, cause.suspect
-    if not origin:
-        return ["look at ", *labels(cause.slices[0])] if cause.slices and cause.slices[0].labels else []
-    slices = origin.slices if origin.is_callee else cause.slices
-    place: list[Part] = [*labels(slices[0]), " in "] if slices and slices[0].labels else []
-    if suspect and suspect.sign == "down":
-        # Someone may have stopped a broken replica on purpose.
-        if place and not origin.is_all_down and origin.targets_down == (slices[0].labels.get("instance"),):
-            return ["look at ", *place, f"{origin.service}, which was failing before it went down"]
-        return [f"bring {suspect.service} back. {suspect.why.removesuffix('.')}"]
-    has_deploys = any(other.deploy.service == origin.service for other in cause.ruled_out)
-    cleared = [
-        *(["its deploys"] if cause.deploys_known and has_deploys and not _not_cleared(cause) else []),
-        *(["what it calls"] if origin.calls_known else []),
-    ]
-    return ["look at ", *place, origin.service, f". Ruled out: {' and '.join(cleared)}" if cleared else ""]
-
-
-def _not_cleared(cause: Cause) -> bool:
+def has_possible_deploy(cause: Cause) -> bool:
     """Whether one of the origin's deploys is still possible, though it is not blamed."""
     origin = cause.origin and cause.origin.service
     return any(not other.firm and origin in (None, other.deploy.service) for other in cause.ruled_out)
-
-
-def _about_callers_deploy(cause: Cause) -> list[Part]:
-    """What to do about the caller's own recent deploy, when a callee is the origin."""
-    if not ((origin := cause.origin) and origin.is_callee and cause.onset):
-        return []
-    if (later := cause.later) and (change := later.suspect.change) and not later.suspect.replaced_by:
-        order = f". Consider rolling back {origin.path[0]} "
-        return [order, version(change), " too: ", *labels(later.slice), " began to fail with it"]
-    own = [cleared for cleared in cause.ruled_out if cleared.deploy.service == origin.path[0]]
-    # A deploy that came later may have a fault that has yet to show, or be the first one's rollback.
-    if not own or any(cleared.deploy.at > cause.onset + MINUTE for cleared in own):
-        return []
-    if own[0].deploy.at < cause.onset - _TEMPTING:
-        return []
-    if not own[0].firm:
-        return [f". If that is not it, consider rolling back {origin.path[0]} ", version(own[0].deploy)]
-    return [
-        f". Leave {origin.path[0]} ",
-        version(own[0].deploy),
-        f" in place: its calls to {origin.path[1]} are the trouble",
-    ]
 
 
 def why(cause: Cause, now: datetime, bad: Words = ERRORS, is_past: bool = False) -> Line:
@@ -182,7 +60,7 @@ def why(cause: Cause, now: datetime, bad: Words = ERRORS, is_past: bool = False)
     deploys = (
         f" No deploy{whose} lines up." if cause.deploys_known else f" Deploy history{whose} unavailable."
     )
-    deploys = "" if _not_cleared(cause) else deploys
+    deploys = "" if has_possible_deploy(cause) else deploys
     return Line(*onset, ".", seen, deploys, _about_calls(origin), label="Why", topic="why")
 
 
@@ -268,10 +146,6 @@ def _each_version(cause: Cause) -> list[RuledOut]:
     for cleared in cause.ruled_out:
         first.setdefault((cleared.deploy.service, cleared.deploy.version), cleared)
     return [*first.values()]
-
-
-def _named(change: AnyChange) -> list[Part]:
-    return [f"{change.kind} ", version(change)]
 
 
 def version(change: AnyChange) -> Part:

@@ -4,7 +4,8 @@ from datetime import timedelta
 
 from bot.agents.views import misses
 from bot.render.document import Chart, Day, Document, Line, Order, Part
-from bot.triage.views.cause import advice, path, ruled_out, when, where, why
+from bot.triage.views.advice import advice
+from bot.triage.views.cause import path, ruled_out, when, where, why
 from bot.triage.views.words import ERRORS, SLOWNESS, Words
 from core.agents.agent import Agent
 from core.budgets.budget import Budget
