@@ -46,7 +46,7 @@ class _Remembering(Prometheus):
     """The last minutes of a breakdown are in the samples from which the budget was just counted."""
 
     def __init__(self, client: Prometheus) -> None:
-        vars(self).update(vars(client))
+        vars(self).update(vars(client))  # the same connections and caches
         self._first_read: dict[str, tuple[float, float, list[Series]]] = {}
 
     def samples(self, selector: str, start: float, end: float) -> list[Series]:
@@ -69,6 +69,7 @@ class _Shared(Prometheus):
         vars(self).update(vars(client))
         self._family, self._lock = family, Lock()
         self._members = {family.values(fixed_labels(slo.sli.total[0].selector)) for slo in family.slos}
+        # In both, None marks a shared query that failed.
         self._answers: dict[object, dict[tuple[str, ...], list[Series]] | None] = {}
         self._down: dict[float, list[Sample] | None] = {}
 

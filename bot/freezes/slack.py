@@ -38,13 +38,13 @@ def decline(env: Env, ask: Ask) -> Answer:
 
 def propose_from_card(env: Env, ask: Ask) -> Answer:
     incident = incidents.get(env.db, parse_id(ask.value))
-    service = _permitted(env, ask, incident.service, incident.id)
+    service = _service_if_permitted(env, ask, incident.service, incident.id)
     return _propose(env, ask, "freeze", service, incident_id=incident.id)
 
 
 def extend_from_reminder(env: Env, ask: Ask) -> Answer:
     day, _, service = ask.value.partition(" ")
-    _permitted(env, ask, service)
+    _service_if_permitted(env, ask, service)
     follow_github.refresh(env)
     for entry in queries.current(env):
         if entry.app == service and entry.until > read_day(day):
@@ -54,13 +54,13 @@ def extend_from_reminder(env: Env, ask: Ask) -> Answer:
 
 def ask_why(env: Env, ask: Ask) -> Answer:
     incident = incidents.get(env.db, parse_id(ask.value))
-    _permitted(env, ask, incident.service, incident.id)
+    _service_if_permitted(env, ask, incident.service, incident.id)
     return messages.decline_form(incident)
 
 
 def decline_from_card(env: Env, ask: Ask) -> Answer:
     incident = incidents.get(env.db, parse_id(ask.value))
-    service = _permitted(env, ask, incident.service, incident.id)
+    service = _service_if_permitted(env, ask, incident.service, incident.id)
     propose.decline(env, ask.id, service, ask.user, ask.answers.get("reason", ""), incident.id)
     return None
 
@@ -77,10 +77,10 @@ def _service_and_rest(env: Env, ask: Ask) -> tuple[str, str]:
     typed, rest = leading_name(ask.value, names)
     if not typed:
         raise Refused("Say which service or agent.")
-    return _permitted(env, ask, queries.service_named(env, typed)), rest
+    return _service_if_permitted(env, ask, queries.service_named(env, typed)), rest
 
 
-def _permitted(env: Env, ask: Ask, service: str, incident_id: int | None = None) -> str:
+def _service_if_permitted(env: Env, ask: Ask, service: str, incident_id: int | None = None) -> str:
     try:
         require_one_of(env, ask, env.config.slack.may_freeze, "change freezes")
     except Refused:

@@ -135,7 +135,7 @@ def _plan(agent: Agent, run: Run) -> tuple[Call, ...] | None:
 def plan_digests(arguments: tuple[Arguments, ...], key: bytes | None) -> tuple[Arguments, ...]:
     if not arguments:
         return ()
-    assert key, "an agent straight from the config has no key"
+    assert key, "digests need the key that is stored in the database, which the config's agent lacks"
     return tuple(digested(key, of_step) for of_step in arguments)
 
 

@@ -72,10 +72,10 @@ def form(incident: Incident, draft: Draft, agent: bool, now: datetime) -> Form:
         return Question(name, label, getattr(draft, name), hint, long=long, optional=True)
 
     kinds = {kind: text for kind, text in _KINDS.items() if agent or kind != "guard"}
-    unsure = not agent and (draft.began or not incident.progress.began_at)
-    checked = _CONFIRMED
-    if draft.confirmed not in ("", *checked):  # the terminal can confirm any parts
-        checked = checked | {draft.confirmed: f"Only the {', '.join(draft.confirmed.split())}"}
+    asks_when_it_began = not agent and (draft.began or not incident.progress.began_at)
+    confirmations = _CONFIRMED
+    if draft.confirmed not in ("", *confirmations):  # the terminal can confirm any parts
+        confirmations = confirmations | {draft.confirmed: f"Only the {', '.join(draft.confirmed.split())}"}
     questions = [
         Question("how", "Close it", draft.how, choices=_HOW),
         ask("reason", "Reason, if there is no rule", "Then the rule and its test are not needed."),
@@ -91,10 +91,15 @@ def form(incident: Incident, draft: Draft, agent: bool, now: datetime) -> Form:
             "A flag, a config push, or a deploy of a service that it calls.",
         ),
         Question(
-            "confirmed", "Did you check the cause?", draft.confirmed, _CONFIRM_HINT, checked, optional=True
+            "confirmed",
+            "Did you check the cause?",
+            draft.confirmed,
+            _CONFIRM_HINT,
+            confirmations,
+            optional=True,
         ),
         *([ask("runs", "The runs that went wrong", "A guard must reject each of them.")] if agent else []),
-        *([ask("began", "When it began", "I saw no onset in the numbers.")] if unsure else []),
+        *([ask("began", "When it began", "I saw no onset in the numbers.")] if asks_when_it_began else []),
         ask(
             "rule",
             "Rule",
