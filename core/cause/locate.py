@@ -99,18 +99,12 @@ def _latest(traffic: Traffic, rise: Onset) -> Mask:
 def _likely_splits(traffic: Traffic) -> list[float]:
     """The clearest rise of the whole service, significant or not, and then the last minute."""
     bad, total = (events.sum(axis=0) for events in (traffic.bad, traffic.total))
-    bad_so_far, total_so_far = np.cumsum(bad)[:-1], np.cumsum(total)[:-1]
-    rises = (ratio(bad.sum() - bad_so_far, total.sum() - total_so_far) > ratio(bad_so_far, total_so_far)) & (
-        total_so_far > 0
-    )
+    before = np.cumsum(bad)[:-1], np.cumsum(total)[:-1]
+    after = bad.sum() - before[0], total.sum() - before[1]
+    rises = (ratio(*after) > ratio(*before)) & (before[1] > 0)
     if not rises.any():
         return []
-    clearest = traffic.ends[
-        (
-            log_likelihood_ratio(bad_so_far, total_so_far, bad.sum() - bad_so_far, total.sum() - total_so_far)
-            * rises
-        ).argmax()
-    ]
+    clearest = traffic.ends[(log_likelihood_ratio(*before, *after) * rises).argmax()]
     last = traffic.starts[traffic.starts <= traffic.edges[-1] - _LAST_MINUTE].max(initial=clearest)
     return sorted({float(clearest), float(last)})
 
