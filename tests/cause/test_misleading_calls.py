@@ -277,3 +277,17 @@ def test_a_callee_does_not_explain_what_began_with_a_deploy_during_its_outage(fl
     shop.deploy("web", "2.0", ONSET + 2)
 
     assert order(shop) == expected
+
+
+def test_the_last_sample_of_a_series_that_ended_is_no_first_failure(fleet):
+    shop = fleet("web>cart")
+    shop["cart"].fails = 0.3 * during()
+    shop.deploy("web", "2.0", ONSET - 1)
+    name = "http_server_request_duration_seconds_count"
+    ended = {"__name__": name, "job": f"web{shop.suffix}", "code": "500", "pod": "gone"}
+    # With no staleness marker, as when it was pushed, Prometheus gives its last sample for five minutes.
+    tsdb.write(shop.url, [(ended, NOW.timestamp() - np.array([345, 315, 285]), np.full(3, 1e5))])
+
+    served = shop.triage().readings.calls.services[f"web{shop.suffix}"].served
+
+    assert served.bad[-1] == pytest.approx(0.3 * served.total[-1], rel=0.05)

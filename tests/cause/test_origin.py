@@ -89,7 +89,7 @@ def test_the_report_and_the_order_for_a_callees_bad_deploy(fleet):
         (
             "web",
             [("deploy", -3)],
-            "look at web and what it depends on. If that is not it, consider rolling back web from new",
+            "look at web. If that is not it, consider rolling back web from new",
         ),
         ("web>cart", [("deploy", -6)], "consider rolling back web from new"),
         ("web>cart", [("deploy", -2), ("flag", 0)], "turn new back in web"),

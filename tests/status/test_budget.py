@@ -276,3 +276,11 @@ def test_why_follows_the_calls_to_the_origin(stage):
     assert "calm-api: no more errors" in stage.command("/budget why calm-api").text
     assert "Which service?" in stage.command("/budget why").text
     assert "Since when?" in stage.command("/budget why web broken").text
+
+
+def test_why_gives_no_order_about_an_outage_that_has_ended(stage):
+    stage.service(errors=[(-8, -2, 1.0)])
+
+    text = stage.command("/budget why checkout-api").text
+
+    assert "Recovered: no errors in" in text and "errors began" in text and "Do now" not in text

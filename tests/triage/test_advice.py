@@ -31,7 +31,7 @@ def said(document):
 @pytest.mark.parametrize(
     ("cause", "first"),
     [
-        (CAUSE.replace(suspects=(SUSPECT.replace(ran_cleanly=True),)), "quotes and what it depends on"),
+        (CAUSE.replace(suspects=(SUSPECT.replace(ran_cleanly=True),)), "quotes"),
         (CAUSE.replace(slices=(Slice(labels={"pod": "a"}, share=1),)), "pod=a in quotes"),
     ],
 )

@@ -352,7 +352,7 @@ def test_a_reported_deploy_that_first_ran_well_is_not_the_first_place_to_look(st
     stage.wait(4, sweep)
 
     [card] = cards(stage)
-    assert "and what it depends on. If that is not it, consider rolling back shop" in card.text
+    assert "If that is not it, consider rolling back shop" in card.text
 
 
 def test_a_deploy_that_served_cleanly_for_most_of_a_minute_is_not_blamed_for_what_failed_then(stage):

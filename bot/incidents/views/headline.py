@@ -8,6 +8,7 @@ from bot.render.document import (
 )
 from bot.triage.views import cause as cause_views
 from bot.triage.views import evidence
+from bot.triage.views.evidence import since_recovery
 from bot.triage.views.verdict import heading, symptom
 from core.cause.suspect import Sign
 from core.changes.merge import same_version
@@ -112,7 +113,7 @@ def recovery(card: Card) -> list[Part]:
         counted and card.bundle and isinstance(slo := card.bundle.subject, Slo) and not slo.sli.counts_seconds
     ):
         whose = f" to {slo.service}" if card.shows_a_caller else ""
-        numbers = [order.since_recovery(counted, card.words), whose, " since ", counted.since]
+        numbers = [since_recovery(counted, card.words), whose, " since ", counted.since]
     else:
         numbers = [f"{card.words.many} back to normal since ", quiet]
     if not (suspect and suspect.change and (by := card.undone_by)):

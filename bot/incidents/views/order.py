@@ -6,14 +6,12 @@ from bot.render.document import Code, Document, Line, Mention, Order, Part
 from bot.triage.views.advice import advice
 from bot.triage.views.cause import version, when
 from bot.triage.views.words import Words
-from core.budgets.recovery import Recovery
 from core.cause.suspect import Suspect
 from core.cause.undone import ROLLBACK_TIME
 from core.changes.change import AnyChange
 from core.changes.deploy import Deploy
 from core.changes.merge import same_version
 from core.common.model import MINUTE
-from core.common.numbers import count, plural
 from core.incidents.finding import Finding
 from core.incidents.incident import Event
 from core.triage.bundle import Bundle, GroundTruth
@@ -77,11 +75,6 @@ def undone(change: AnyChange, by: AnyChange, is_rollback: bool) -> list[Part]:
         if is_rollback
         else [version(change), " replaced by ", version(by), " ", by.at]
     )
-
-
-def since_recovery(recovery: Recovery, bad: Words) -> str:
-    errors = plural(failed, bad.one) if (failed := round(recovery.failed)) else f"no {bad.many}"
-    return f"{errors} in {count(recovery.events)} requests"
 
 
 def withdrawn(change: str, was_undone: bool, had_stopped: bool, bad: Words) -> Line:

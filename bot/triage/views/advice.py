@@ -83,11 +83,10 @@ def _likelier_than(deploy: Deploy, cause: Cause) -> list[Part]:
     slices = origin.slices if origin.is_callee else cause.slices
     place: list[Part] = [*labels(slices[0]), " in "] if slices and slices[0].labels else []
     is_one_replica = len(slices) == 1 and any(is_one_of(name, REPLICA_LABELS) for name in slices[0].labels)
-    if is_one_replica and cause.onset - deploy.at > MINUTE:
-        return ["look at ", *place, origin.service]
     came_later = suspect.basis == "timing" and cause.onset - deploy.at > _AT_ONCE
-    if (suspect.ran_cleanly or came_later) and not origin.calls_known:
-        return ["look at ", *place, f"{origin.service} and what it depends on"]
+    may_be_a_dependency = (suspect.ran_cleanly or came_later) and not origin.calls_known
+    if may_be_a_dependency or (is_one_replica and cause.onset - deploy.at > MINUTE):
+        return ["look at ", *place, origin.service]
     return []
 
 

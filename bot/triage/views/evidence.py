@@ -10,8 +10,9 @@ from bot.triage.views.words import ERRORS, SLOWNESS, Words
 from core.agents.agent import Agent
 from core.budgets.budget import Budget
 from core.budgets.clock import clock_warning
+from core.budgets.recovery import Recovery
 from core.common.model import DAY
-from core.common.numbers import at_least, count, lasting, percent, times
+from core.common.numbers import at_least, count, lasting, percent, plural, times
 from core.slo.slo import Severity, Slo
 from core.triage.bundle import Bundle
 from core.triage.evidence import Evidence, Subject
@@ -39,6 +40,11 @@ def words(subject: Subject) -> Words:
     return SLOWNESS if isinstance(subject, Slo) and subject.sli.is_latency else ERRORS
 
 
+def since_recovery(recovery: Recovery, bad: Words) -> str:
+    errors = plural(failed, bad.one) if (failed := round(recovery.failed)) else f"no {bad.many}"
+    return f"{errors} in {count(recovery.events)} requests"
+
+
 def lines(bundle: Bundle, impact: str = "", advise: bool = True) -> Document:
     """What to do, why, where, and what it costs."""
     evidence = bundle.evidence
@@ -48,7 +54,8 @@ def lines(bundle: Bundle, impact: str = "", advise: bool = True) -> Document:
     if cause := evidence.cause:
         document += advice(cause) if advise else []
         bad = words(bundle.subject)
-        document += [why(cause, evidence.at, bad), *path(cause), *ruled_out(cause, evidence.at)]
+        is_past = bool(evidence.recovery and not advise)
+        document += [why(cause, evidence.at, bad, is_past), *path(cause), *ruled_out(cause, evidence.at)]
         document += where(cause, bad.many)
         failed = f"{count(cause.failed)} {bad.were}"
         if bundle.subject.sli.counts_seconds:

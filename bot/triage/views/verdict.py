@@ -17,11 +17,21 @@ def triage(bundle: Bundle) -> Document:
     return [
         Title(heading(verdict.severity, evidence_view.name(bundle.subject)), summary),
         *([Line(verdict.reason, label="Because")] if has_other_reason else []),
-        *evidence_view.lines(bundle),
+        *_findings(bundle),
         *([evidence_view.freeze_advice(bundle)] if evidence.budget else []),
         *evidence_view.chart(bundle),
         Footer("data as of ", *day_and_time(evidence.at)),
     ]
+
+
+def _findings(bundle: Bundle) -> Document:
+    """Burn rates stay high after an outage has ended. Only a change that may fail again keeps its order."""
+    recovery, cause = bundle.evidence.recovery, bundle.evidence.cause
+    if not recovery or (cause and cause.change):
+        return evidence_view.lines(bundle)
+    clean = evidence_view.since_recovery(recovery, evidence_view.words(bundle.subject))
+    recovered = Line(f"{clean} since ", *when(recovery.since, bundle.evidence.at), label="Recovered")
+    return [recovered, *evidence_view.lines(bundle, advise=False)]
 
 
 def why(bundle: Bundle) -> Document:

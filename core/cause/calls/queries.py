@@ -270,7 +270,8 @@ def _summed_rate(
     """A series of failures appears with the first of them, and has no rate until its second sample."""
     rates = [promql.rates(selector, RATE_SECONDS, scrape_seconds) for selector in selectors]
     if from_first_sample:
-        rates += [f"{selector} / {RATE_SECONDS}" for selector in selectors]
+        latest = (promql.over("last_over_time", selector, RATE_SECONDS) for selector in selectors)
+        rates += [f"{value} / {RATE_SECONDS}" for value in latest]
     return f"sum by ({', '.join(by)}) ({' or '.join(rates)})"
 
 
