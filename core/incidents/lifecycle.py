@@ -16,6 +16,7 @@ from core.incidents.spell import SAME_ONSET
 from core.incidents.timeline import new_events
 from core.slo.slo import worst
 from core.triage.bundle import Bundle
+from core.triage.evidence import Evidence
 
 NEW_INCIDENT_AFTER = HOUR
 # Services are scraped at different moments, so a caller's counts can be this far behind or ahead.
@@ -58,7 +59,9 @@ def step(
     """Move an incident on. `alerts` include its parts'. `triage` is there if `needs_triage` asked for one."""
     before = after = incident.progress
     shown = _shown(incident, alerts, triage, now) if triage else None
-    is_too_early = bool(shown and _is_too_early(before, alerts, shown.bundle, now))
+    # A part has done its own waiting before its triage is shown.
+    is_own = shown and shown.incident.id == incident.id
+    is_too_early = bool(shown and is_own and _is_too_early(before, alerts, shown.bundle, now))
     is_followed = bool(shown and not is_too_early and _is_next_outage(before, shown.bundle))
     if is_too_early:
         after = before.replace(doubted_since=before.doubted_since or now, triaged_at=now)
@@ -140,13 +143,19 @@ def _shown(incident: Incident, alerts: Sequence[Alert], triage: Triage, now: dat
         if stopped_at := _own_errors_stopped_at(incident, bundle):
             # A caller can take longer to prove the same recovery, which must not turn the card red again.
             behind = stopped_at + (_RECOVERY_LAG if incident.progress.quiet_since else _CALLERS_LAG)
-            members = [m for m in members if not m.bundle.evidence.burning or m.bundle.evidence.at > behind]
+            members = [member for member in members if not _lags(member.bundle.evidence, stopped_at, behind)]
     if not (shown := outage.most_telling(incident, _without_earlier_recoveries(members, triage.parts))):
         return None
     # An outage is a page if it is one for any of its services.
     burning = (member.bundle.verdict.computed for member in members if member.bundle.evidence.burning)
     verdict = shown.bundle.verdict.replace(computed=worst(shown.bundle.verdict.computed, *burning))
     return shown._replace(bundle=shown.bundle.replace(verdict=verdict))
+
+
+def _lags(evidence: Evidence, stopped_at: datetime, behind: datetime) -> bool:
+    """Whether it still shows errors that have stopped at the origin, and not new ones."""
+    onset = evidence.cause and evidence.cause.onset
+    return evidence.burning and evidence.at <= behind and not (onset and onset > stopped_at + _CALLEES_LAG)
 
 
 def _own_errors_stopped_at(incident: Incident, bundle: Bundle) -> datetime | None:

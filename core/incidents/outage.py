@@ -62,7 +62,9 @@ def lead_for(incident: Incident, current: Sequence[Incident]) -> Incident | None
     if incident.is_caller:
         hosts = [other for other in others if other.service == incident.origin]
     else:
-        hosts = [other for other in others if other.id < incident.id and _is_host(other, incident, others)]
+        # Its present lead may be the younger, if that was opened for a second outage.
+        leading = (other for other in others if other.id < incident.id or other.id == incident.part_of)
+        hosts = [other for other in leading if _is_host(other, incident, others)]
     by_id = {other.id: other for other in current}
     for host in hosts:
         # The origin may be a caller too, as its own triage can see further.

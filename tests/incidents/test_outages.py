@@ -469,6 +469,30 @@ def test_the_first_card_of_an_outage_that_follows_another_shows_what_only_caller
 
 
 @on_sqlite
+def test_what_only_callers_count_two_minutes_after_the_origins_recovery_is_news_within_90_s(stage, shop):
+    shop = shop("cart>pay")
+    shop["pay"].fails, shop["pay"].delay = 0.3 * during(-22, -17), 2 * during(-15)
+    alert_in_first_outage(stage, shop, "cart", "pay")
+
+    shop.step_to(-17, -16.5, -16, -15, -14.5, -14.25, -14, -13.75)
+
+    _, second = [shop.plain(message.first_body["text"]) for message in stage.slack.notifications]
+    assert "pay is slow: in cart" in second
+
+
+def test_an_older_slo_of_the_origin_stays_on_the_card_of_the_next_outage():
+    def incident(id, service, slo, path, part_of=None):
+        progress = Progress(path=path)
+        return Incident(id=id, service=service, slo=slo, opened_at=NOW, part_of=part_of, progress=progress)
+
+    latency = incident(1, "pay", "latency", ("pay",), part_of=3)
+    caller = incident(2, "cart", "availability", ("cart", "pay"), part_of=3)
+    lead = incident(3, "pay", "availability", ())
+
+    assert [outage.lead_for(each, [latency, caller, lead]) for each in (latency, caller, lead)] == [lead] * 3
+
+
+@on_sqlite
 def test_a_card_whose_callers_have_moved_to_another_origin_points_there(stage, shop, timing_out):
     shop = shop("web>cart>pay")
     shop["pay"].fails, shop["cart"].replicas_down = 0.3 * during(-30, -26), 2 * during(-22, -18)

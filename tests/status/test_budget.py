@@ -280,6 +280,10 @@ def test_why_follows_the_calls_to_the_origin(stage):
 
 def test_why_gives_no_order_about_an_outage_that_has_ended(stage):
     stage.service(errors=[(-8, -2, 1.0)])
+    stage.post(
+        "/deploys",
+        json={"service": "checkout-api", "version": "v2", "deployed_at": stage.at(-12).isoformat()},
+    )
 
     text = stage.command("/budget why checkout-api").text
 

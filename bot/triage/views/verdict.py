@@ -25,13 +25,14 @@ def triage(bundle: Bundle) -> Document:
 
 
 def _findings(bundle: Bundle) -> Document:
-    """Burn rates stay high after an outage has ended. Only a change that may fail again keeps its order."""
-    recovery, cause = bundle.evidence.recovery, bundle.evidence.cause
-    if not recovery or (cause and cause.change):
+    """Burn rates stay high after an outage has ended. Only a firm order to undo a change stands."""
+    if not (recovery := bundle.evidence.recovery):
         return evidence_view.lines(bundle)
+    cause = bundle.evidence.cause
+    order_stands = bool(cause and cause.change and cause.suspects[0].firm)
     clean = evidence_view.since_recovery(recovery, evidence_view.words(bundle.subject))
     recovered = Line(f"{clean} since ", *when(recovery.since, bundle.evidence.at), label="Recovered")
-    return [recovered, *evidence_view.lines(bundle, advise=False)]
+    return [recovered, *evidence_view.lines(bundle, advise=order_stands)]
 
 
 def why(bundle: Bundle) -> Document:
