@@ -61,6 +61,11 @@ class Overview:
     unmatched: Sequence[Incident] = ()  # open incidents of services that are not configured
 
     @property
+    def read_at(self) -> datetime:
+        """When the least recent of its budgets was read."""
+        return min((status.evidence.at for status in self.statuses), default=self.at)
+
+    @property
     def states(self) -> Counter[State]:
         return Counter(status.state for status in self.statuses)
 

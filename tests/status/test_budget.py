@@ -60,6 +60,14 @@ def test_the_overview_is_worst_first_and_missing_data_is_not_health(stage):
     assert "Did you mean calm-api?" in stage.command("/budget clam-api").text
 
 
+def test_the_overview_is_dated_by_its_reading(stage):
+    stage.service()
+    triage_refresh.keep_current(stage.env)
+    stage.now = stage.at(2)
+
+    assert stage.command("/budget").text.endswith("data as of 02:00 UTC")
+
+
 def test_the_terminal_shows_the_same_with_no_server_running(stage, tmp_path):
     stage.service(errors=[(-60, 60, 0.4)])
     burnbot, at = Running(tmp_path, stage.config, stage.secrets), stage.now.isoformat()

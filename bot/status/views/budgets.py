@@ -38,7 +38,7 @@ def listing(overview: Overview) -> Document:
         *(incident_lists.summary(incident, overview.at) for incident in overview.unmatched),
         *map(Line, caveats(overview)),
         *rows[overview.troubled :],
-        Footer("data as of ", overview.at),
+        Footer("data as of ", overview.read_at),
     ]
 
 
