@@ -12,6 +12,7 @@ from bot.incidents.queries import measured_by
 from bot.incidents.store import alerts, timeline
 from bot.triage.gather import examine
 from bot.triage.store import bundles
+from bot.triage.views import evidence
 from core.agents.agent import Agent
 from core.agents.run import MAX_NAME
 from core.agents.trace import check
@@ -28,12 +29,13 @@ _RUNS_IN_A_FIELD = MAX_FIELD // (MAX_NAME + 2)
 
 def known(env: Env, incident: Incident) -> Draft:
     """The evidence and the suspected cause, with no rule and no test."""
-    is_agent = isinstance(measured_by(env, incident), Agent)
+    subject = measured_by(env, incident)
+    is_agent, words = isinstance(subject, Agent), evidence.words(subject)
     cause, bad = bundles.cause(env.db, incident.progress.cause_bundle_id), replays.runs_of(env, incident)
     checked = [check(agent_of(env, run.kind), run) for run in bad]
     own_alerts, events = alerts.of_incident(env.db, incident.id), timeline.of_incident(env.db, incident.id)
     return Draft(
-        evidence=form.evidence_text(incident, cause, own_alerts, checked, events)[:MAX_FIELD],
+        evidence=form.evidence_text(incident, cause, own_alerts, checked, events, words)[:MAX_FIELD],
         began="" if (cause and cause.onset) or is_agent else f"{replays.began_at(incident):%F %H:%M} UTC",
         runs=", ".join(run.id for run in bad[:_RUNS_IN_A_FIELD]),
         kind="guard" if is_agent else "alert",

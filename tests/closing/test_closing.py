@@ -14,7 +14,7 @@ from bot.incidents.store import incidents
 from core.closing.culprit import PARTS
 from core.closing.draft import Draft
 from core.closing.rule import Undecided
-from tests.support.person import USER
+from tests.support.person import USER, filled
 
 RULE = "When /api/v1/payment fails over 2% of requests for 5 minutes, Prometheus pages on-call."
 SOUND = {"rule": RULE, "loads": "prometheus/rules.yml"}
@@ -31,11 +31,6 @@ def recover(stage, errors=(), **settings):
     stage.now = stage.at(20)
     stage.fire(ended=16)
     return stage.slack.cards[-1]
-
-
-def filled(form):
-    inputs = (block for block in form["blocks"] if block["type"] == "input")
-    return {block["block_id"]: block["element"].get("initial_value") for block in inputs}
 
 
 def errors_of(stage, more=""):

@@ -9,6 +9,7 @@ from bot.demo import tsdb
 from bot.demo.servers import free_port
 from bot.incidents import update
 from bot.incidents.store import incidents
+from tests.support.person import filled
 from tests.support.stage import on_two_replicas
 
 pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
@@ -334,7 +335,8 @@ def test_a_latency_card_speaks_of_slow_requests(stage):
     stage.fire(ended=4)
 
     assert [text[0] for text in (*texts, card.text)] == ["🔴", "🟡", "🟢"]
-    assert not re.findall(r".*(?:[Ee]rror|failed).*", "\n".join([*texts, card.text]))
+    evidence = filled(stage.click(card, "Close incident"))["evidence"]
+    assert not re.findall(r".*(?:[Ee]rrors?\b|failed).*", "\n".join([*texts, card.text, evidence]))
 
 
 def busy_service(stage, *outages):

@@ -43,6 +43,11 @@ def click(slack, message, label, user=USER):
     }
 
 
+def filled(form):
+    inputs = (block for block in form["blocks"] if block["type"] == "input")
+    return {block["block_id"]: block["element"].get("initial_value") for block in inputs}
+
+
 def submit(form, answers, user=USER):
     """What is not answered stays as the form filled it in."""
     values = {}

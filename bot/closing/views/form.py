@@ -19,6 +19,7 @@ from bot.render.document import (
     joined,
 )
 from bot.triage.views import cause as cause_views
+from bot.triage.views.words import Words
 from core.agents.trace import Checked
 from core.cause.cause import Cause
 from core.closing import check, guard, place
@@ -168,6 +169,7 @@ def evidence_text(
     alerts: Sequence[Alert],
     runs: Sequence[Checked],
     events: Sequence[Event],
+    bad: Words,
 ) -> str:
     lines = [
         Line(f"{alert.name} fired ({alert.severity}) ", *day_and_time(alert.starts_at))
@@ -176,12 +178,12 @@ def evidence_text(
     progress = incident.progress
     if cause:
         lines += [
-            cause_views.why(cause, incident.opened_at),
-            *(line for line in cause_views.where(cause) if isinstance(line, Line)),
+            cause_views.why(cause, incident.opened_at, bad),
+            *(line for line in cause_views.where(cause, bad.many) if isinstance(line, Line)),
         ]
         end, lasted = progress.quiet_since, incident.lasted
         over = Line(" over ", lasting(lasted), ", recovered ", end).parts if end and lasted else []
-        lines.append(Line(f"{count(progress.failed or cause.failed)} failed", *over, label="Impact"))
+        lines.append(Line(f"{count(progress.failed or cause.failed)} {bad.were}", *over, label="Impact"))
     lines += [Line(_fault(checked), label=f"Run {checked.run.id}") for checked in runs[:5]]
     lines += [Line(incident.title, label="Reported")] if incident.title else []
     lines += [Line(event.detail, label="Note") for event in events if event.kind == "note"]

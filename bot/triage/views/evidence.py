@@ -36,7 +36,7 @@ def failing(subject: Subject) -> str:
     return "requests too slow" if subject.sli.is_latency else "requests failing"
 
 
-def words(subject: Subject) -> Words:
+def words(subject: Subject | None) -> Words:
     return SLOWNESS if isinstance(subject, Slo) and subject.sli.is_latency else ERRORS
 
 
