@@ -28,6 +28,7 @@ def about_lead(env: Env, card: Card) -> None:
         )
     if was_shown:  # a new card is itself the notification
         _notify(env, card)
+    _notify_callers(env, card)
     progress = incident.progress
     if incident.active and not progress.quiet_since and (correction := card.correction):
         key = f"corrected/{correction.at.timestamp()}"
@@ -102,6 +103,17 @@ def _notify(env: Env, card: Card) -> None:
         mentions, broadcast = storms.not_just_notified(env, incident.storm_id, mentions)
     notice = thread_views.notice(card, progress.unsent_notice, mentions)
     threads.reply(env, incident, f"worse-{progress.notices}", notice, broadcast, progress.severity)
+
+
+def _notify_callers(env: Env, card: Card) -> None:
+    """The card mentions only the origin's owners, who cannot undo a caller's deploy."""
+    if card.incident.closed_at:
+        return
+    for fault in card.callers_faults:
+        owners = () if card.shadow else env.config.team(fault.deploy.service).owners
+        key = f"fault/{fault.deploy.service}/{fault.deploy.name}"
+        news = thread_views.callers_fault(card, fault, owners)
+        threads.reply(env, card.incident, key, news, broadcast=not card.shadow)
 
 
 def _is_surely_over(card: Card) -> bool:

@@ -41,6 +41,11 @@ class LaterFault(Model):
     suspect: Suspect
 
     @property
+    def deploy(self) -> AnyChange:
+        assert self.suspect.change
+        return self.suspect.change
+
+    @property
     def leads(self) -> bool:
         return self.slice.share > _LEADS
 
@@ -109,6 +114,12 @@ class Cause(Model):
             case None:
                 return fields
         return stored
+
+    @property
+    def callers_fault(self) -> LaterFault | None:
+        """A change that is still in place, and broke other traffic during the callee's outage."""
+        is_callees = self.origin and self.origin.is_callee
+        return self.later if is_callees and self.later and not self.later.suspect.replaced_by else None
 
     @property
     def suspect(self) -> Suspect | None:

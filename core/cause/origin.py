@@ -137,9 +137,9 @@ def _own_cause(service: str, readings: CauseReadings, start: Start, trace: Trace
 
 def _fault_of_its_own(cause: Cause, start: Start, trace: Trace | None) -> LaterFault | None:
     """A callee does not explain traffic that survived it until the caller was deployed."""
-    if not (trace and len(trace.candidates[0].path) > 1 and (later := cause.later) and later.suspect.change):
+    if not (trace and len(trace.candidates[0].path) > 1 and (later := cause.later)):
         return None
-    return later if later.suspect.change.at.timestamp() > start.latest.start + ONSET_MINUTE / 2 else None
+    return later if later.deploy.at.timestamp() > start.latest.start + ONSET_MINUTE / 2 else None
 
 
 def _present_cause(readings: CauseReadings, lull: Burst | None) -> Cause:
@@ -221,7 +221,7 @@ def _cleared_by_calls(path_facts: list[ServiceFacts], firm: bool, later: LaterFa
         *(RuledOut(deploy=deploy, why=why, firm=firm) for deploy in fitting if isinstance(deploy, Deploy)),
         *(other for other in own.ruled_out if other.firm),
     ]
-    return [other for other in cleared if not (later and other.deploy == later.suspect.change)]
+    return [other for other in cleared if not (later and other.deploy == later.deploy)]
 
 
 def _other_services(trace: Trace, origin: str) -> list[Suspect]:

@@ -650,3 +650,22 @@ def test_a_caller_in_doubt_shows_the_triage_behind_its_order_until_its_errors_pa
 
     assert progress.cause_bundle_id < progress.bundle_id
     assert member.bundle_id == (progress.bundle_id if is_paused else progress.cause_bundle_id)
+
+
+@on_sqlite
+@pytest.mark.parametrize("callee_has_an_slo", [True, False])
+def test_a_bad_deploy_during_a_callees_outage_is_told_to_its_owners_once(stage, shop, callee_has_an_slo):
+    shop = shop("edge>web>cart")
+    shop["cart"].fails, shop["web"].help_fails = 0.3 * during(), 0.1 * during(ONSET + 4)
+    shop["cart"].configured = callee_has_an_slo
+    shop.deploy("web", "2.0", ONSET + 4)
+    shop.open(stage)
+    shop.fire("edge", "web")
+
+    shop.step_to(*range(ONSET + 4, 1))
+
+    card, news = shop.texts(stage.slack.notifications)
+    order = "Consider rolling back web 2.0 too: /help began to fail with it"
+    assert card.startswith("🔴 PAGE cart") and card.count(order) == 1
+    assert news.startswith("web has a fault of its own") and news.endswith(f"{order} <@UWEB>")
+    assert shop.mentioned == ["cart" if callee_has_an_slo else "web", "web"]

@@ -20,7 +20,7 @@ from bot.render.document import (
 )
 from bot.triage.views import cause as cause_views
 from bot.triage.views import evidence
-from bot.triage.views.advice import advice
+from bot.triage.views.advice import about_callers_fault, advice
 from core.budgets.clock import clock_warning
 from core.common.numbers import first_few, percent, plural
 from core.incidents.alert import Alert
@@ -81,7 +81,11 @@ def what_to_do(card: Card) -> Document:
         return order.without_data(card.cause_bundle, latest.at) if card.cause_bundle and is_firing else []
     if card.is_back_up:
         return [Order(f"watch {incident.origin}, whose replicas are up again")]
-    return [line for line in evidence.lines(bundle) if isinstance(line, Order)]
+    shown_fault = latest.cause and latest.cause.callers_fault
+    return [
+        *(line for line in evidence.lines(bundle) if isinstance(line, Order)),
+        *(Line(*about_callers_fault(fault)) for fault in card.callers_faults if fault != shown_fault),
+    ]
 
 
 def _impact(card: Card) -> str:

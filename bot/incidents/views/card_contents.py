@@ -13,7 +13,7 @@ from bot.render.document import (
 )
 from bot.triage.views import evidence
 from bot.triage.views.words import ERRORS, Words
-from core.cause.cause import Cause
+from core.cause.cause import Cause, LaterFault
 from core.changes.change import AnyChange
 from core.incidents.alert import Alert, firing
 from core.incidents.incident import Event, Incident, subject_key
@@ -114,6 +114,13 @@ class Card:
         return sorted(
             triages, key=lambda bundle: (rank.get(bundle.subject.service, len(rank)), bundle.subject.name)
         )
+
+    @property
+    def callers_faults(self) -> list[LaterFault]:
+        """The changes with which failing callers have added to the outage, once each."""
+        causes = (other.evidence.cause for other in self.others if other.evidence.burning)
+        faults = (cause.callers_fault for cause in causes if cause and cause.callers_fault)
+        return [*{fault.suspect.service: fault for fault in faults}.values()]
 
     @property
     def name(self) -> str:

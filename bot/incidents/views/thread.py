@@ -7,8 +7,10 @@ from bot.incidents.views import order
 from bot.incidents.views.card import what_to_do
 from bot.incidents.views.card_contents import Card
 from bot.incidents.views.headline import headline, recovery
-from bot.render.document import Document, Line, Link, Mention, joined
+from bot.render.document import Document, Line, Link, Mention, Part, joined
 from bot.triage.views import evidence
+from bot.triage.views.advice import about_callers_fault
+from core.cause.cause import LaterFault
 from core.incidents.incident import Notice
 from core.triage.bundle import Bundle
 
@@ -21,12 +23,16 @@ def notice(card: Card, why: Notice, mentions: Sequence[str]) -> Document:
     lead = _LEADS[why]
     if card.incident.progress.phase == "easing":
         lead = "A page has fired. "
-    called = [" ", *joined(map(Mention, mentions), " ")] if mentions else []
     progress, withdrawn = card.incident.progress, []
     if why == "revised" and (earlier := progress.withdrawn) and earlier.change:
         had_stopped = bool(progress.last_quiet_since)
         withdrawn = [order.withdrawn(earlier.change, earlier.undone, had_stopped, card.words)]
-    return [Line(lead, *headline(card), *called), *withdrawn, *what_to_do(card)]
+    return [Line(lead, *headline(card), *_called(mentions)), *withdrawn, *what_to_do(card)]
+
+
+def callers_fault(card: Card, fault: LaterFault, mentions: Sequence[str]) -> Document:
+    news = f"{fault.suspect.service} has a fault of its own, beside the outage of {card.incident.origin}. "
+    return [Line(news, *about_callers_fault(fault), *_called(mentions))]
 
 
 def corrected(card: Card) -> Document:
@@ -54,3 +60,7 @@ def sources(bundle: Bundle, queries: Sequence[tuple[str, str]], ruled_out: Docum
         *ruled_out,
         *(Line(Link(title, url), label="Query") for title, url in queries),
     ]
+
+
+def _called(mentions: Sequence[str]) -> list[Part]:
+    return [" ", *joined(map(Mention, mentions), " ")] if mentions else []

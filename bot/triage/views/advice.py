@@ -2,7 +2,7 @@
 
 from bot.render.document import Code, Document, Order, Part, joined
 from bot.triage.views.cause import has_possible_deploy, labels, version
-from core.cause.cause import Cause, Origin
+from core.cause.cause import Cause, LaterFault, Origin
 from core.cause.suspect import Suspect
 from core.changes.change import AnyChange
 from core.changes.deploy import Deploy
@@ -23,6 +23,11 @@ def advice(cause: Cause) -> Document:
         return [Order(f"look at {caller}, which still fails though {callee} has recovered")]
     order = _about_changes(cause) or _about_state(cause)
     return [Order(*order, *_about_callers_deploy(cause))] if order else []
+
+
+def about_callers_fault(fault: LaterFault) -> list[Part]:
+    order = f"Consider rolling back {fault.suspect.service} "
+    return [order, version(fault.deploy), " too: ", *labels(fault.slice), " began to fail with it"]
 
 
 def _about_changes(cause: Cause) -> list[Part]:
@@ -113,9 +118,8 @@ def _about_callers_deploy(cause: Cause) -> list[Part]:
     """What to do about the caller's own recent deploy, when a callee is the origin."""
     if not ((origin := cause.origin) and origin.is_callee and cause.onset):
         return []
-    if (later := cause.later) and (change := later.suspect.change) and not later.suspect.replaced_by:
-        order = f". Consider rolling back {origin.path[0]} "
-        return [order, version(change), " too: ", *labels(later.slice), " began to fail with it"]
+    if fault := cause.callers_fault:
+        return [". ", *about_callers_fault(fault)]
     own = [cleared for cleared in cause.ruled_out if cleared.deploy.service == origin.path[0]]
     # A deploy that came later may have a fault that has yet to show, or be the first one's rollback.
     if not own or any(cleared.deploy.at > cause.onset + MINUTE for cleared in own):
