@@ -1,6 +1,7 @@
 """Tell that an outage has ended from the counts since its last errors, minutes before a burn rate does."""
 
 from datetime import datetime
+from typing import NamedTuple
 
 import numpy as np
 
@@ -23,6 +24,11 @@ class Recovery(Model):
     failed: float
 
 
+class Pause(NamedTuple):
+    since: datetime
+    error_ratio: float  # until then
+
+
 def is_falling(counts: Counts) -> bool:
     """Whether the last bucket fails clearly less than one just before it."""
     bad, total = counts.bad[-3:], counts.total[-3:]
@@ -38,15 +44,15 @@ def find_recovery(counts: Counts, allowance: float, rounds: Counts | None = None
     return recovery if recovery and _has_held(recovery.since.timestamp(), counts, rounds, allowance) else None
 
 
-def find_pause(counts: Counts, allowance: float, rounds: Counts | None) -> datetime | None:
-    """When the last error was, if several were to be expected in the rounds since."""
+def find_pause(counts: Counts, allowance: float, rounds: Counts | None) -> Pause | None:
+    """Errors have paused if several were to be expected in the rounds since the last."""
     if not rounds or not len(failing := np.flatnonzero(rounds.bad > 0)):
         return None
     burst, since = slice(failing[0], failing[-1] + 1), float(rounds.edges[failing[-1] + 1])
     error_ratio = np.nansum(rounds.bad[burst]) / max(np.nansum(rounds.total[burst]), 1)
     expected = error_ratio * np.nansum(rounds.total[burst.stop :])
     is_telling = expected >= _FEWEST_FAILURES and _has_held(since, counts, rounds, allowance)
-    return moment(since) if is_telling else None
+    return Pause(moment(since), float(error_ratio)) if is_telling else None
 
 
 def _has_held(since: float, counts: Counts, rounds: Counts, allowance: float) -> bool:

@@ -66,12 +66,15 @@ def measure(slo: Slo, readings: Readings) -> Evidence:
     # Between two scrapes, the present is the last of them.
     budget = _budget(burn, at if stale else burn.end, pace, readings.partial)
     burning = bool(pace and not recovery and _burning(burn, pace))
+    pause = find_pause(burn.counts, slo.allowance, readings.rounds) if burning else None
+    if budget and pause:
+        budget = budget.replace(error_ratio=pause.error_ratio)
     return Evidence(
         at=readings.at,
         budget=budget,
         burning=burning,
         recovery=recovery,
-        paused_since=find_pause(burn.counts, slo.allowance, readings.rounds) if burning else None,
+        paused_since=pause.since if pause else None,
         gap=gap or (None if budget else "The SLI counted no events in the window."),
         all_targets_down=readings.all_targets_down,
         last_data_at=moment(burn.end),
@@ -93,7 +96,8 @@ def needs_cause(slo: Slo, readings: Readings, evidence: Evidence) -> bool:
 def _of_this_episode(slo: Slo, readings: Readings, evidence: Evidence) -> Evidence:
     """On thin traffic, the pace can reach back over a clean spell to an earlier outage."""
     budget, onset = evidence.budget, evidence.cause and evidence.cause.onset
-    if not (evidence.burning and readings.counts and budget and budget.pace_since and onset):
+    is_failing = evidence.burning and not evidence.paused_since
+    if not (is_failing and readings.counts and budget and budget.pace_since and onset):
         return evidence
     burn, since = Burn(slo, readings.counts), onset.timestamp()
     is_young = max(budget.pace_since.timestamp(), burn.end - BURN_WINDOWS["5m"]) < since

@@ -373,6 +373,16 @@ def test_the_headline_drops_its_rate_within_a_minute_of_the_last_error(stage, fi
     assert [*seen.values()][-1].startswith("🟡")
 
 
+def test_a_pause_in_the_errors_does_not_dilute_the_rate_that_they_had(stage):
+    busy_service(stage, (-180, 35))
+    stage.fire()
+
+    seen = "\n".join(headlines(stage, until=95).values())
+
+    rates = re.findall(r"([\d.]+)% of requests failing until \d+ s ago, and none since", seen)
+    assert rates and all(float(rate) == pytest.approx(8, abs=0.5) for rate in rates)
+
+
 @pytest.mark.parametrize("back_at", [245, 265, 285])
 def test_a_card_is_not_yellow_a_minute_after_errors_return(stage, back_at):
     busy_service(stage, (-180, 30), (back_at, 600))
