@@ -109,7 +109,7 @@ def _notify_callers(env: Env, card: Card) -> None:
     """The card mentions only the origin's owners, who cannot undo a caller's deploy."""
     if card.incident.closed_at:
         return
-    for fault in card.callers_faults:
+    for fault in filter(None, (cause.callers_fault for cause in card.callers_causes)):
         owners = () if card.shadow else env.config.team(fault.deploy.service).owners
         key = f"fault/{fault.deploy.service}/{fault.deploy.name}"
         news = thread_views.callers_fault(card, fault, owners)

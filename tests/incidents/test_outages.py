@@ -16,6 +16,7 @@ from bot.incidents.views import card as card_views
 from bot.incidents.views import outage as outage_views
 from bot.render import markdown
 from bot.triage import cause_readings
+from core.budgets.recovery import Recovery
 from core.common.model import MINUTE
 from core.incidents import outage
 from core.incidents.finding import Finding
@@ -277,19 +278,26 @@ def test_a_service_that_fails_with_its_own_deploy_makes_no_storm(stage, shop, de
 
 
 @on_sqlite
-def test_a_service_on_the_way_to_the_origin_is_not_called_well(stage, shop, monkeypatch):
+@pytest.mark.parametrize(
+    ("recovered", "state"),
+    [(ONSET - 10, "counts no errors itself"), (ONSET + 2, "is back to normal")],
+)
+def test_a_service_on_the_way_to_the_origin_is_well_only_if_it_has_recovered(
+    stage, shop, monkeypatch, recovered, state
+):
     shop = shop("web>cart>pay")
     shop["pay"].fails = 0.3 * during()
     shop.open(stage).fire("cart", "web")
     [lead] = incidents.unclosed(stage.env.db)
     card = cards.card(stage.env, lead)
     [caller, *_] = card.others
-    calm = caller.replace(evidence=caller.evidence.replace(burning=False))
+    recovery = Recovery(since=stage.at(recovered), events=500, failed=0)
+    calm = caller.replace(evidence=caller.evidence.replace(burning=False, recovery=recovery))
     monkeypatch.setattr(type(card), "others", [calm])
 
     text = markdown.render(card_views.card(card))
 
-    assert "counts no errors itself" in text and "back to normal" not in text
+    assert f"cart {state}" in shop.plain(text)
 
 
 def test_an_order_is_withdrawn_as_soon_as_its_card_moves_to_another_origin():
@@ -669,3 +677,17 @@ def test_a_bad_deploy_during_a_callees_outage_is_told_to_its_owners_once(stage, 
     assert card.startswith("🔴 PAGE cart") and card.count(order) == 1
     assert news.startswith("web has a fault of its own") and news.endswith(f"{order} <@UWEB>")
     assert shop.mentioned == ["cart" if callee_has_an_slo else "web", "web"]
+
+
+@on_sqlite
+def test_the_origins_own_card_clears_a_callers_deploy(stage, shop):
+    shop = shop("web>cart")
+    shop["cart"].fails = 0.3 * during()
+    shop.deploy("web", "2.0", ONSET - 1)
+    shop.open(stage).fire("web", "cart")
+
+    shop.step_to(ONSET + 4)
+
+    [card] = shop.texts(stage.slack.cards)
+    assert card.startswith("🔴 PAGE cart: 30% of requests failing")
+    assert "Do now: look at cart. Leave web 2.0 in place: its calls to cart are the trouble\n" in card

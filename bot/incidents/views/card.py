@@ -20,7 +20,7 @@ from bot.render.document import (
 )
 from bot.triage.views import cause as cause_views
 from bot.triage.views import evidence
-from bot.triage.views.advice import about_callers_fault, advice
+from bot.triage.views.advice import advice
 from core.budgets.clock import clock_warning
 from core.common.numbers import first_few, percent, plural
 from core.incidents.alert import Alert
@@ -81,11 +81,9 @@ def what_to_do(card: Card) -> Document:
         return order.without_data(card.cause_bundle, latest.at) if card.cause_bundle and is_firing else []
     if card.is_back_up:
         return [Order(f"watch {incident.origin}, whose replicas are up again")]
-    shown_fault = latest.cause and latest.cause.callers_fault
-    return [
-        *(line for line in evidence.lines(bundle) if isinstance(line, Order)),
-        *(Line(*about_callers_fault(fault)) for fault in card.callers_faults if fault != shown_fault),
-    ]
+    if latest.cause and not latest.runs:
+        return advice(latest.cause, card.callers_causes)
+    return [line for line in evidence.lines(bundle) if isinstance(line, Order)]
 
 
 def _impact(card: Card) -> str:
@@ -98,7 +96,9 @@ def _impact(card: Card) -> str:
             return "has no data"
         if not bundle.evidence.burning:
             # A request that its caller gives up on may never be counted as failed.
-            if bundle.subject.service in called:
+            recovery = bundle.evidence.recovery
+            has_recovered = recovery and recovery.since > card.incident.began_at
+            if bundle.subject.service in called and not has_recovered:
                 return f"counts no {evidence.words(bundle.subject).many} itself"
             return "is back to normal"
         return f"{percent(budget.error_ratio)} {evidence.words(bundle.subject).are}"

@@ -13,7 +13,7 @@ from bot.render.document import (
 )
 from bot.triage.views import evidence
 from bot.triage.views.words import ERRORS, Words
-from core.cause.cause import Cause, LaterFault
+from core.cause.cause import Cause
 from core.changes.change import AnyChange
 from core.incidents.alert import Alert, firing
 from core.incidents.incident import Event, Incident, subject_key
@@ -116,11 +116,10 @@ class Card:
         )
 
     @property
-    def callers_faults(self) -> list[LaterFault]:
-        """The changes with which failing callers have added to the outage, once each."""
+    def callers_causes(self) -> list[Cause]:
+        """Those of the failing services that have traced their trouble to the origin, nearest first."""
         causes = (other.evidence.cause for other in self.others if other.evidence.burning)
-        faults = (cause.callers_fault for cause in causes if cause and cause.callers_fault)
-        return [*{fault.suspect.service: fault for fault in faults}.values()]
+        return [cause for cause in causes if cause and cause.culprit.origin == self.incident.origin]
 
     @property
     def name(self) -> str:

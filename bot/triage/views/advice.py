@@ -1,5 +1,7 @@
 """The line that says what to do about a cause."""
 
+from collections.abc import Sequence
+
 from bot.render.document import Code, Document, Order, Part, joined
 from bot.triage.views.cause import has_possible_deploy, labels, version
 from core.cause.cause import Cause, LaterFault, Origin
@@ -10,19 +12,23 @@ from core.common.model import HOUR, MINUTE
 from core.slo.labels import REPLICA_LABELS, is_one_of
 
 _TEMPTING = HOUR / 4  # a deploy this soon before the onset looks guilty
+_MOST_CALLERS = 3
 _AT_ONCE = 2 * MINUTE  # most bad deploys fail within this
 
 
-def advice(cause: Cause) -> Document:
-    """An order is as firm as its evidence, and names its service."""
+def advice(cause: Cause, callers: Sequence[Cause] = ()) -> Document:
+    """An order is as firm as its evidence, and names its service. `callers` share its outage."""
     if cause.origin and cause.origin.calls_unread:
         service = cause.origin.service
         return [Order(f"find where it starts. I could not read what {service} calls, and will try again")]
     if cause.origin and cause.origin.has_recovered:
         caller, callee = cause.origin.path[0], cause.origin.service
         return [Order(f"look at {caller}, which still fails though {callee} has recovered")]
-    order = _about_changes(cause) or _about_state(cause)
-    return [Order(*order, *_about_callers_deploy(cause))] if order else []
+    if not (order := _about_changes(cause) or _about_state(cause)):
+        return []
+    by_caller = {other.origin.path[0]: other for other in (*callers, cause) if other.origin}
+    about_deploys = [*filter(None, map(_about_callers_deploy, by_caller.values()))]
+    return [Order(*joined([order, *about_deploys[:_MOST_CALLERS]], ". "))]
 
 
 def about_callers_fault(fault: LaterFault) -> list[Part]:
@@ -119,7 +125,7 @@ def _about_callers_deploy(cause: Cause) -> list[Part]:
     if not ((origin := cause.origin) and origin.is_callee and cause.onset):
         return []
     if fault := cause.callers_fault:
-        return [". ", *about_callers_fault(fault)]
+        return about_callers_fault(fault)
     own = [cleared for cleared in cause.ruled_out if cleared.deploy.service == origin.path[0]]
     # A deploy that came later may have a fault that has yet to show, or be the first one's rollback.
     if not own or any(cleared.deploy.at > cause.onset + MINUTE for cleared in own):
@@ -127,9 +133,9 @@ def _about_callers_deploy(cause: Cause) -> list[Part]:
     if own[0].deploy.at < cause.onset - _TEMPTING:
         return []
     if not own[0].firm:
-        return [f". If that is not it, consider rolling back {origin.path[0]} ", version(own[0].deploy)]
+        return [f"If that is not it, consider rolling back {origin.path[0]} ", version(own[0].deploy)]
     return [
-        f". Leave {origin.path[0]} ",
+        f"Leave {origin.path[0]} ",
         version(own[0].deploy),
         f" in place: its calls to {origin.path[1]} are the trouble",
     ]
