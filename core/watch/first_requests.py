@@ -59,10 +59,10 @@ def weigh(
     ran_well = f"first ran well for about {span(clean_seconds)}"
     if clean_seconds > max(_FIRST_SECONDS, takes_effect(deploy, sides, callees_are_well)):
         return excused(bad.replace(reason=failures), f"it {ran_well}, and no old version is left to compare")
-    return bad.replace(
-        reason=f"{failures}, though it {ran_well}. Only the timing points at it.",
-        ran_cleanly=bool(clean_seconds > _FIRST_SECONDS),
-    )
+    # A shorter wait may be only the rollout and the next scrape, so it does not show that it ran well.
+    ran_cleanly = bool(clean_seconds > _FIRST_SECONDS)
+    start = f"though it {ran_well}" if ran_cleanly else f"from about {span(clean_seconds)} after it landed"
+    return bad.replace(reason=f"{failures}, {start}. Only the timing points at it.", ran_cleanly=ran_cleanly)
 
 
 def _fails_at_once(part: SliceComparison) -> bool:

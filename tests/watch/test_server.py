@@ -344,6 +344,7 @@ def test_with_no_old_version_left_an_order_is_firm_only_if_the_first_requests_fa
     [card] = cards(stage)
     assert f"Do now: {verb} shop from v1.1.0" in card.text
     assert ("may be a dependency" in card.text) == bool(clean_seconds)
+    assert ("s after it landed" in card.text) == bool(clean_seconds) and "ran well" not in card.text
 
 
 def test_a_reported_deploy_that_first_ran_well_is_not_the_first_place_to_look(stage):
