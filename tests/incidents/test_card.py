@@ -62,6 +62,8 @@ def test_calm_numbers_do_not_lower_the_alert(stage):
     [card] = stage.slack.cards
     assert "PAGE checkout-api: alert firing, but the SLO is not burning" in card.text
     assert "the alert says page, the numbers say note" in card.text
+    [sources] = stage.slack.thread(card)
+    assert "By the numbers: note: the budget will last. The alert's page stands" in sources.text
 
 
 def test_with_no_label_to_choose_the_fastest_burning_slo_is_taken(stage):

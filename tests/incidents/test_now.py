@@ -192,7 +192,7 @@ def test_errors_that_return_slowly_after_a_rollback_are_news_and_did_not_outlive
     stage.wait(4, step=0.25)
 
     _, back = stage.slack.notifications
-    assert back.text.startswith("It is back") and "Do now: look at /api/v1/payment" in back.text
+    assert back.text.startswith("Failing again") and "Do now: look at /api/v1/payment" in back.text
     assert not any("so it was not" in message.text for message in stage.slack.messages)
 
 

@@ -15,7 +15,7 @@ from core.incidents.incident import Notice
 from core.triage.bundle import Bundle
 
 _AT_ONCE = timedelta(seconds=75)  # for a rollback to reach every replica, and be scraped
-_LEADS: dict[Notice, str] = {"escalated": "Worse. ", "relapsed": "It is back. ", "revised": "New cause. "}
+_LEADS: dict[Notice, str] = {"escalated": "Worse. ", "relapsed": "Failing again. ", "revised": "New cause. "}
 
 
 def notice(card: Card, why: Notice, mentions: Sequence[str]) -> Document:
@@ -53,9 +53,10 @@ def fixed(card: Card) -> Document:
 
 def sources(bundle: Bundle, queries: Sequence[tuple[str, str]], ruled_out: Document) -> Document:
     """The thread reply that backs the verdict: the reason, each query, and deploys ruled out."""
-    budget = bundle.evidence.budget
+    budget, verdict = bundle.evidence.budget, bundle.verdict
+    raised = "" if verdict.severity == verdict.computed else f". The alert's {verdict.severity} stands"
     return [
-        Line(f"{bundle.verdict.computed}: {bundle.verdict.reason}", label="By the numbers"),
+        Line(f"{verdict.computed}: {verdict.reason}{raised}", label="By the numbers"),
         *(evidence.burn(budget, tuple(budget.burn_rates)) if budget else []),
         *ruled_out,
         *(Line(Link(title, url), label="Query") for title, url in queries),
