@@ -24,6 +24,7 @@ from core.slo.slo import Sli, Slo, Term
 
 _LOOK_BACK = BY_THE_MINUTE
 _LATELY = 5  # buckets
+_RESTART_SECONDS = 20  # a restart can fail a scrape, and `up` then stays 0 until the next
 _SAMPLED_TARGETS = 3
 _MOSTLY_BAD = 0.1  # an error ratio from which failures may be good events under another name
 
@@ -83,11 +84,14 @@ def _all_down(prometheus: Prometheus, slo: Slo, targets: Sequence[Labels], now: 
         return None
     # One job may scrape many services, so the targets that export the SLI are the ones that count.
     known = {identity(labels, ("job", "instance")) for labels in targets}
-    scraped = prometheus.instant(query, now)
-    own = [up for up in scraped if identity(up.labels, ("job", "instance")) in known] or scraped
-    if own and not any(up.value for up in own):
-        return Gap(f"Every target is down: up is 0 for {len(own)} of {len(own)}.", all_targets_down=True)
-    return None
+    for at in (now - _RESTART_SECONDS, now):
+        scraped = prometheus.instant(query, at)
+        own = [up for up in scraped if identity(up.labels, ("job", "instance")) in known] or scraped
+        if any(up.value for up in own):
+            return None
+    if not own:
+        return None
+    return Gap(f"Every target is down: up is 0 for {len(own)} of {len(own)}.", all_targets_down=True)
 
 
 def _may_have_failed(history: History, reading: Reading) -> bool:

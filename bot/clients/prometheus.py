@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterable
 from datetime import datetime, timedelta
+from functools import partial
 from itertools import accumulate, chain, pairwise
 from typing import Any, NamedTuple
 
@@ -159,8 +160,12 @@ class Prometheus:
     def _ask(self, method: str, path: str, form: dict[str, Any]) -> Any:
         params = self._params
         request: dict[str, Any] = {"params" if method == "GET" else "data": params | form}
+        send = partial(self._http.request, method, f"api/v1/{path}", **request)
         try:
-            response = self._http.request(method, f"api/v1/{path}", **request)
+            try:
+                response = send()
+            except (httpx.ReadError, httpx.WriteError):
+                response = send()  # httpx's pool can close an idle connection just as another thread takes it
         except httpx.HTTPError as error:
             raise failure("Prometheus", error) from None
         if params and response.status_code == 400 and "Cannot bind query parameter" in response.text:

@@ -42,9 +42,10 @@ def members(env: Env, parts: Sequence[Incident]) -> list[Member]:
         if part.progress.phase != "superseded" and part.progress.shown_id in (None, part.id)
     }
     triages = bundles.decided(env.db, bundle_ids.values())
-    return [
+    found = (
         Member(part, triages[id], id) for part in parts if (id := bundle_ids.get(part.id)) and id in triages
-    ]
+    )
+    return [member for member in found if not member.is_outdated]
 
 
 def owners(env: Env, lead: Incident, parts: Sequence[Incident]) -> Sequence[str]:

@@ -31,7 +31,7 @@ def why(env: Env, ask: Ask) -> Answer:
     subjects = [status.subject for status in overview(env, service).statuses]
     ask_why = partial(find_why, env, since=since, timeout=_WHY_TIMEOUT)
     bundles = together(partial(ask_why, subject) for subject in subjects[:_MOST_EXPLAINED])
-    bundles.sort(key=lambda bundle: not bundle.evidence.cause)
+    bundles.sort(key=lambda bundle: (not bundle.evidence.burning, not bundle.evidence.cause))
     left_out = len(subjects) - len(bundles)
     return [
         *(block for bundle in bundles for block in verdict_views.why(bundle)),

@@ -19,7 +19,7 @@ from core.budgets.counts import Counts
 from core.budgets.likelihood import Floats
 from core.cause.calls import queries
 from core.cause.calls.graph import CallGraph
-from core.cause.calls.readings import ServiceReadings
+from core.cause.calls.readings import RATE_SECONDS, ServiceReadings
 from core.common.model import MINUTE, Labels
 from core.slo.labels import service_in
 from core.slo.selectors import fixed_labels
@@ -84,12 +84,22 @@ def _names(slos: Sequence[Slo]) -> dict[str, str]:
 
 
 def read_service(
-    env: Env, service: str, slo: Slo | None, place: Labels, counts: Counts | None, spans: Sequence[Floats]
+    env: Env,
+    service: str,
+    slo: Slo | None,
+    place: Labels,
+    counts: Counts | None,
+    spans: Sequence[Floats],
+    rate_seconds: int = RATE_SECONDS,
 ) -> ServiceReadings:
     """`counts` are the SLO's, if they have been read."""
     times = np.concatenate(spans)
-    counted = queries.counted_requests(slo, counts, times) if slo and counts else None
-    asked = queries.ServiceQueries(service, slo, call_graph(env), place, counted)
+    counted = (
+        queries.counted_requests(slo, counts, times)
+        if slo and counts and rate_seconds == RATE_SECONDS
+        else None
+    )
+    asked = queries.ServiceQueries(service, slo, call_graph(env), place, counted, rate_seconds)
     size = env.prometheus.sizes.of(slo.sli.total[0].selector, times[-1]) if slo else None
     *requests, resources = asked.all(size.steady_scrape_seconds if size else 0)
 

@@ -11,6 +11,7 @@ from typing import TypeVar
 
 import numpy as np
 
+from bot.budgets.rounds import read_rounds
 from bot.changes.queries import DEFAULT_REACH, recent_changes, recent_deploys, recorded_changes
 from bot.changes.verdicts import still_bad, was_bad
 from bot.concurrency import begin, seconds_until
@@ -18,7 +19,8 @@ from bot.env import Env
 from bot.triage.breakdown import read_breakdown
 from bot.triage.calls import kept_graph, read_service
 from core.budgets.counts import Counts
-from core.cause.calls.period import plan_times
+from core.budgets.lulls import find_lulls, span_to_search, split_at
+from core.cause.calls.period import plan_rate_seconds, plan_times
 from core.cause.calls.queries import group_in, place_of
 from core.cause.calls.readings import CallReadings, ServiceReadings
 from core.cause.calls.trace import Trace
@@ -42,6 +44,7 @@ def read_for_cause(
 ) -> Readings:
     """Whatever cannot be read within `timeout` seconds is left out."""
     deadline = time.monotonic() + (inf if timeout is None else timeout)
+    readings = _with_lulls(env, slo, readings, deadline)
     reader = _CauseReader(env, slo, readings, deadline, steady_since)
     read_own = reader.begin_history(slo.service, readings.counts)
     calls, trace = reader.follow_calls()
@@ -61,7 +64,10 @@ def read_for_cause(
         was_bad=own.was_bad,
         calls=calls,
         calls_unread=reader.calls_unread(),
-        callees={service: _with_counts(read()) for service, read in read_callees.items()},
+        callees={
+            service: _with_counts(read()).replace(lulls=readings.lulls)
+            for service, read in read_callees.items()
+        },
     )
 
 
@@ -74,6 +80,16 @@ def if_readable(service: str, what: str, read: Callable[[], T]) -> T | None:
     except TimeoutError:
         log.info("%s: did not wait for %s.", service, what)
     return None
+
+
+def _with_lulls(env: Env, slo: Slo, readings: Readings, deadline: float) -> Readings:
+    if not ((counts := readings.counts) and (span := span_to_search(counts, slo.allowance))):
+        return readings
+    reading = begin(partial(read_rounds, env, slo, span, counts.edges[-1]))
+    rounds = if_readable(slo.service, "its scrapes", partial(reading.result, seconds_until(deadline)))
+    if not (rounds and (lulls := find_lulls(rounds))):
+        return readings
+    return readings.replace(lulls=tuple(lulls), counts=split_at(lulls, counts, rounds))
 
 
 class _CauseReader:
@@ -102,12 +118,15 @@ class _CauseReader:
         root, now = self.slo.service, self.readings.at.timestamp()
         start = find_start(root, self.readings)
         spans = plan_times(start.onset or now, now)
-        calls, trace = CallReadings(times=np.concatenate(spans), services={}), None
+        rate_seconds = plan_rate_seconds(start.latest.start, now)
+        calls, trace = CallReadings(times=np.concatenate(spans), services={}, rate_seconds=rate_seconds), None
         unread = [root]
 
         def read(name: str) -> ServiceReadings:
             counts = self.readings.counts if name == root else None
-            return read_service(self.env, name, self.slo_of(name), self.place_of(name), counts, spans)
+            return read_service(
+                self.env, name, self.slo_of(name), self.place_of(name), counts, spans, rate_seconds
+            )
 
         while unread:
             answers = {name: self._begin(name, "its calls", partial(read, name)) for name in unread}

@@ -12,7 +12,7 @@ from bot.budgets import queries as budget_queries
 from bot.budgets import refresh as budget_refresh
 from bot.budgets.gaps import lacks_group_label
 from bot.budgets.queries import with_group_labels
-from bot.budgets.rounds import read_rounds
+from bot.budgets.rounds import read_last_rounds
 from bot.budgets.sharing import remembering
 from bot.changes.verdicts import still_bad
 from bot.clients.prometheus import TIMEOUT_SECONDS
@@ -74,7 +74,7 @@ def _with_rounds(env: Env, slo: Slo, readings: Readings, with_deadline: bool) ->
     """A burn that has held for a few minutes does not need them."""
     if readings.problem or not (counts := readings.counts) or not (is_rising(counts) or is_falling(counts)):
         return readings
-    rounds = begin(partial(read_rounds, env, slo, counts))
+    rounds = begin(partial(read_last_rounds, env, slo, counts))
     wait_for_rounds = partial(rounds.result, _ROUNDS_TIMEOUT if with_deadline else None)
     return readings.replace(rounds=if_readable(slo.service, "its last scrapes", wait_for_rounds))
 

@@ -6,14 +6,16 @@ from typing import NamedTuple
 import numpy as np
 
 from core.budgets.counts import Counts
-from core.budgets.likelihood import Floats, log_likelihood_ratio, ratio
+from core.budgets.likelihood import Floats, log_likelihood_ratio, ratio, true_runs
 from core.common.model import Model, Moment, moment
 
 _LOOK_BACK = 3600  # seconds
 _SHORTEST = 30  # seconds; less may hold the scrapes of only the healthy replicas
 _FEWEST_FAILURES = 5
+_STRAYS = 2  # failures that do not undo a recovery
 _PROOF = 8  # a log-likelihood ratio: about one chance in 3,000
-_MOST_BURSTS = 3  # with more, errors come in clumps, and a pause says nothing
+_MOST_BURSTS = 3  # with more brief ones, errors come in clumps, and a pause says nothing
+_BRIEF = 60  # seconds
 _FALLEN = 0.75  # of an error ratio
 _PAUSES = 2  # errors that come in bursts have stopped only after this many times their longest pause
 
@@ -57,9 +59,11 @@ def find_pause(counts: Counts, allowance: float, rounds: Counts | None) -> Pause
 
 def _has_held(since: float, counts: Counts, rounds: Counts, allowance: float) -> bool:
     """Whether errors have stayed away for longer than they pause, and are not back since the last round."""
-    last_bucket = _is_over_budget(counts.bad[-1:], counts.total[-1:], allowance)
+    last_bucket = _is_over_budget(counts.bad[-1:], counts.total[-1:], allowance, _STRAYS)
     are_back = counts.edges[-2] >= since and last_bucket.any()
-    return not are_back and bool(counts.edges[-1] - since > _PAUSES * _longest_pause(rounds, allowance))
+    return not are_back and bool(
+        counts.edges[-1] - since > _PAUSES * _longest_pause(rounds, since, allowance)
+    )
 
 
 def _ending_with(counts: Counts, rounds: Counts) -> Counts:
@@ -71,29 +75,35 @@ def _ending_with(counts: Counts, rounds: Counts) -> Counts:
     )
 
 
-def _longest_pause(rounds: Counts, allowance: float) -> float:
-    """In seconds, between two rounds that failed. Rounds with no data are no pause."""
-    failing = np.flatnonzero(_is_over_budget(rounds.bad, rounds.total.clip(0), allowance))
+def _longest_pause(rounds: Counts, until: float, allowance: float) -> float:
+    """In seconds, between two rounds that failed. Rounds with no data are no pause.
+
+    Errors that have gone on unbroken since a pause do not come in clumps, so that one is left out.
+    """
+    is_failing = _is_over_budget(rounds.bad, rounds.total.clip(0), allowance)
+    failing = np.flatnonzero(is_failing & (rounds.edges[:-1] < until))
     seen = np.r_[0, np.cumsum(np.diff(rounds.edges) * (rounds.total > 0))]
-    return float((seen[failing[1:]] - seen[failing[:-1] + 1]).max(initial=0))
+    pauses = seen[failing[1:]] - seen[failing[:-1] + 1]
+    return float(pauses[seen[failing[-1:]] - seen[failing[1:]] < _BRIEF].max(initial=0))
 
 
 def _find(counts: Counts, allowance: float) -> Recovery | None:
     seen = (counts.total > 0) & (counts.edges[1:] > counts.edges[-1] - _LOOK_BACK)
     total, bad, ends = counts.total[seen], np.nan_to_num(counts.bad[seen]), counts.edges[1:][seen]
     later_total, later_bad = (np.cumsum(events[::-1])[::-1] for events in (total, bad))
-    if not len(over := np.flatnonzero(_is_over_budget(later_bad, later_total, allowance))):
+    if not len(over := np.flatnonzero(_is_over_budget(later_bad, later_total, allowance, _STRAYS))):
         return None
     first_clean = over[-1] + 1
     while first_clean < len(bad) and bad[first_clean] > allowance * total[first_clean]:
         first_clean += 1  # the outage's last few errors
     if first_clean == len(bad) or ends[-1] - ends[first_clean - 1] < _SHORTEST:
         return None
-    failing = _is_over_budget(bad, total, allowance)
-    burst_starts = np.flatnonzero(failing & ~np.r_[False, failing[:-1]])
-    if not 0 < len(burst_starts) <= _MOST_BURSTS:
+    if not len(bursts := true_runs(_is_over_budget(bad, total, allowance)[:first_clean])):
         return None
-    burst = slice(burst_starts[-1], first_clean)
+    lengths = ends[bursts[:, 1] - 1] - counts.edges[:-1][seen][bursts[:, 0]]
+    if len(bursts) > _MOST_BURSTS and np.median(lengths) <= _BRIEF:
+        return None
+    burst = slice(bursts[-1, 0], first_clean)
     events, failed = later_total[first_clean], later_bad[first_clean]
     proof = log_likelihood_ratio(bad[burst].sum(), total[burst].sum(), failed, events)
     if bad[burst].sum() < _FEWEST_FAILURES or proof < _PROOF:
@@ -101,7 +111,7 @@ def _find(counts: Counts, allowance: float) -> Recovery | None:
     return Recovery(since=moment(ends[first_clean - 1]), events=float(events), failed=float(failed))
 
 
-def _is_over_budget(bad: Floats, total: Floats, allowance: float) -> np.ndarray:
-    """By more than chance. One stray failure never is."""
+def _is_over_budget(bad: Floats, total: Floats, allowance: float, strays: int = 1) -> np.ndarray:
+    """By more than chance. So many stray failures never are."""
     allowed = allowance * total
-    return np.asarray(bad > allowed + 2 * np.sqrt(allowed) + 1)
+    return np.asarray(bad > allowed + 2 * np.sqrt(allowed) + strays)

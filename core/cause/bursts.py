@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from datetime import datetime
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -10,6 +11,7 @@ from core.budgets.counts import Breakdown, Counts
 from core.budgets.levels import Buckets
 from core.budgets.likelihood import Mask, ratio, true_runs
 from core.cause.onset import RECENT, Onset
+from core.cause.readings import CauseReadings
 
 # As shares of the error ratio in a burst.
 COMPARABLE = 0.3
@@ -22,7 +24,9 @@ _OUTAGE_FAILURES = 25  # that make it an outage
 _TELLING_FAILURES = 10  # that a lull must have gone without
 _TELLING_IN_ONE_BUCKET = 25  # among many minutes, one is quiet by chance, but hardly the one beside a change
 
-_LATELY = 300  # seconds
+# In seconds.
+_LATELY = 300
+_LEAST_SECONDS = 60  # of a burst that is known only by the lull after it
 
 
 class Burst(NamedTuple):
@@ -34,6 +38,23 @@ class Burst(NamedTuple):
     def holds(self, events: Counts | Breakdown) -> Mask:
         """Which buckets lie in it."""
         return (events.edges[1:] > self.start) & (events.edges[:-1] < self.end)
+
+
+def bursts_in(readings: CauseReadings, onset: Onset | None) -> list[Burst]:
+    """By the minute, and then cut again at the lulls that only the scrapes show."""
+    if not (counts := readings.counts):
+        return []
+    bursts = find_bursts(counts, onset, readings.change_times)
+    if not (lulls := readings.lulls):
+        return bursts
+    earlier = [Burst(start, min(end, lulls[0].start)) for start, end in bursts if start < lulls[0].start]
+    between = [Burst(lull.end, following.start) for lull, following in pairwise(lulls)]
+    later = [Burst(max(start, lulls[-1].end), end) for start, end in bursts if end > lulls[-1].end]
+    return [
+        *(earlier or [Burst(lulls[0].start - _LEAST_SECONDS, lulls[0].start)]),
+        *between,
+        *(later or [Burst(lulls[-1].end, float(counts.edges[-1]))]),
+    ]
 
 
 def find_bursts(counts: Counts, onset: Onset | None, change_times: Sequence[datetime] = ()) -> list[Burst]:

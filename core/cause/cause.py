@@ -62,7 +62,7 @@ class Origin(Model):
     has_surge: bool = False  # it has far more traffic than before
     calls_known: bool = False  # what the origin calls was checked and is well; if not, it may be further down
     has_calls: bool = False  # some metric shows what the origin calls
-    calls_unread: bool = False  # the search stopped here only because reading the calls failed
+    calls_unread: bool = False  # the search stopped here only because the calls could not be read yet
     doubt: str = ""  # a sentence, if a caller on the path may be failing for a reason of its own
     failing_calls: str = ""  # a sentence, if one of its own callees fails enough to be the cause instead
     has_recovered: bool = False  # though its callers still fail
@@ -89,6 +89,7 @@ class Culprit(Model):
 class Cause(Model):
     onset: Moment | None  # None when it has been like this for as long as there is data
     gradual: bool = False
+    earlier_ended_at: Moment | None = None  # when other trouble stopped, not long before the onset
     failed: float  # events since the onset
     slices: tuple[Slice, ...] = ()
     statuses: tuple[str, ...] = ()

@@ -74,7 +74,7 @@ def blame_deploy(anomaly: Anomaly, deploys: Sequence[Deploy]) -> Judged:
             still_serves=bool(rollout and rollout.new @ lately),
             old_still_serves=bool(rollout and rollout.old @ lately),
         )
-    return _choose(findings, began, deploys)
+    return _choose(findings, began + (anomaly.onset.lag if anomaly.onset else 0), deploys)
 
 
 def _last_served(anomaly: Anomaly, rollout: Rollout) -> float | None:

@@ -8,7 +8,7 @@ import numpy as np
 
 from core.budgets.counts import Breakdown, Counts
 from core.budgets.likelihood import Floats, log_likelihood_ratio, ratio
-from core.cause.bursts import COMPARABLE, Burst, find_bursts, outages_before
+from core.cause.bursts import COMPARABLE, Burst, bursts_in, outages_before
 from core.cause.deploy import ONSET_SLACK, SOON
 from core.cause.explain import find_cause
 from core.cause.onset import RECENT, find_onset
@@ -19,7 +19,8 @@ Events = TypeVar("Events", Counts, Breakdown)
 
 _OUTAGE = 3  # times the error ratio in a lull
 _RECENT_OUTAGES = 3 * 3600  # seconds
-_SHARED = 0.5  # two bursts are alike if this share of their failures falls on the same traffic
+_UNLIKE = 1.4  # times an error ratio
+_SHARED = 0.7  # two bursts are alike if this share of their failures falls on the same traffic
 _BEYOND_CHANCE = 5  # a log-likelihood ratio, to which each value of a label adds 1
 _CHANGE_SLACK = 120  # seconds around a lull in which a change may have ended one burst or begun the next
 
@@ -30,7 +31,7 @@ def lull_after_other_outage(
     """The lull after the latest burst that would pass for the start of the present trouble, and is not."""
     if not readings.counts:
         return None
-    bursts = find_bursts(readings.counts, find_onset(readings.counts), readings.change_times)
+    bursts = bursts_in(readings, find_onset(readings.counts))
     if len(bursts) == 1:  # the onset of one slice can reach further back than the whole service's
         bursts = [*outages_before(readings.counts, bursts[0].start), *bursts]
     alike = bursts[-1:]
@@ -54,10 +55,15 @@ def _comes_and_goes(
     # If errors also come and go with no change, a change between two bursts is a coincidence.
     if all(_changed_between(readings, *pair) for pair in pairwise(bursts)):
         return False
+    peaks = [np.nanmax(ratio(counts.bad, counts.total)[burst.holds(counts)]) for burst in bursts]
+    # Unless the burst after it is unlike the one before. A lull's edge keeps clean seconds out of its peak.
+    is_measured = any(lull.end == bursts[-1].start for lull in readings.lulls)
+    is_unlike = max(peaks[-2:]) > _UNLIKE * min(peaks[-2:])
+    if is_measured and is_unlike and _changed_between(readings, *bursts[-2:]):
+        return False
     if any(-SOON < at.timestamp() - bursts[0].start < ONSET_SLACK for at in readings.change_times):
         return True
     # A new burst has too few errors to show that it differs, so with no change it takes a pattern to link it.
-    peaks = [np.nanmax(ratio(counts.bad, counts.total)[burst.holds(counts)]) for burst in bursts]
     if len(bursts) > 2 and peaks[-1] > COMPARABLE * np.median(peaks[:-1]):
         return True
     # A slow rollout or a leak shows well after its deploy, which the search for a cause allows for.
@@ -92,8 +98,12 @@ def without_outages_before(readings: CauseReadings, lull: Burst) -> CauseReading
 
 def _changed_between(readings: CauseReadings, earlier: Burst, later: Burst) -> bool:
     """A rollback ended the first, or a new change began the second."""
-    first = max(earlier.end - _CHANGE_SLACK, earlier.start + _CHANGE_SLACK)
-    return any(first < at.timestamp() < later.start + _CHANGE_SLACK / 2 for at in readings.change_times)
+    times = [at.timestamp() for at in readings.change_times]
+    # The change that began the first burst did not also end it.
+    began_it = [at for at in times if abs(at - earlier.start) < ONSET_SLACK]
+    settled = min(began_it, key=lambda at: abs(at - earlier.start), default=np.inf) + _CHANGE_SLACK / 4
+    first = max(earlier.end - _CHANGE_SLACK, min(settled, earlier.start + _CHANGE_SLACK))
+    return any(first < at < later.start + _CHANGE_SLACK / 2 for at in times)
 
 
 def _fail_apart(breakdown: Breakdown | None, earlier: Burst, later: Burst) -> bool:

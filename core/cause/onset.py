@@ -41,6 +41,7 @@ class Onset:
     gradual: bool = False
     blur: float = 0  # how far off it may be, when the buckets around it are wide
     flapping: bool = False  # errors have come and gone before, so a lull as short as this is no recovery
+    lag: float = 0  # how far into its first bucket the errors began, going by how few that one has
 
 
 def find_onset(counts: Counts, normal: float | None = None) -> Onset | None:
@@ -58,7 +59,16 @@ def find_onset(counts: Counts, normal: float | None = None) -> Onset | None:
     first = int(np.searchsorted(buckets.starts, at))
     width = float((buckets.ends - buckets.starts)[max(0, first - 1) : first + 1].max())
     flapping = len(lulls) > 1 and levels[-1].end - raised[-1].end <= _LONGER_LULL * max(lulls)
-    return Onset(at, tuple(raised), ramp is not None, width if width > _FINEST_BUCKET else 0, flapping)
+    blur = width if width > _FINEST_BUCKET else 0
+    return Onset(
+        at, tuple(raised), ramp is not None, blur, flapping, 0 if blur or ramp else _lag(buckets, first)
+    )
+
+
+def _lag(buckets: Buckets, first: int) -> float:
+    ratios = ratio(buckets.bad, buckets.total)[first : first + 2]
+    clean_share = 1 - ratio(ratios[0], ratios.max()) if len(ratios) > 1 else 0
+    return float(clean_share and clean_share * (buckets.ends[first] - buckets.starts[first]))
 
 
 def _latest_rise(levels: list[Level], known: float | None) -> int | None:

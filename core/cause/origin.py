@@ -80,6 +80,8 @@ def explain(slo: Slo, readings: CauseReadings) -> Cause | None:
     )
     # The caller's errors say nothing of a rollback that has mended its callee.
     suspects, ruled_out = find_suspects(replace(facts, counts=None) if has_recovered else facts)
+    if is_too_soon := bool(trace and len(path_facts) > 1 and trace.awaits_scrape(facts.service)):
+        suspects = [suspect for suspect in suspects if not suspect.change]
     doubt = _doubt(path_facts, trace) if trace else ""
     scraped = trace.services.get(facts.service) if trace else None
     return cause.replace(
@@ -97,7 +99,7 @@ def explain(slo: Slo, readings: CauseReadings) -> Cause | None:
             has_surge=bool(facts.surge),
             calls_known=facts.calls_known,
             has_calls=is_own or bool(trace and trace.calls.get(facts.service)),
-            calls_unread=facts.service in readings.calls_unread and not suspects[0].firm,
+            calls_unread=is_too_soon or (facts.service in readings.calls_unread and not suspects[0].firm),
             doubt=doubt,
             failing_calls=find_failing_calls(trace, facts.service) if trace else "",
             has_recovered=has_recovered,
@@ -112,7 +114,7 @@ def explain(slo: Slo, readings: CauseReadings) -> Cause | None:
 def trace_calls(service: str, readings: CauseReadings, start: Start) -> Trace | None:
     if not (calls := readings.calls):
         return None
-    period = Period.of(calls.times, start.latest, calls.services[service].served)
+    period = Period.of(calls, start.latest, calls.services[service].served)
     return Trace(calls, service, period, start.has_errors)
 
 
@@ -146,7 +148,10 @@ def _present_cause(readings: CauseReadings, lull: Burst | None) -> Cause:
     if not lull:
         return find_cause(readings)
     cause = find_cause(without_outages_before(readings, lull))
-    return cause.replace(curve=cause.curve and cause.curve.since(moment(lull.start)))
+    ended_at, suspect = moment(lull.start), cause.suspect
+    if suspect and suspect.change and suspect.change.at < ended_at and not suspect.firm:
+        cause = cause.replace(suspects=(suspect.replace(ran_cleanly=True),))  # all through the lull
+    return cause.replace(earlier_ended_at=ended_at, curve=cause.curve and cause.curve.since(ended_at))
 
 
 def _by_time(readings: CauseReadings, onset: float) -> Cause:
@@ -168,7 +173,9 @@ def _callee_cause(readings: CauseReadings, callers: Cause) -> Cause:
         return Cause(onset=None, failed=0, deploys_known=readings.deploys is not None)
     if readings.counts:
         cause = _present_cause(readings, lull_after_other_outage(readings, lambda _: False))
-        if cause.onset and abs(cause.onset - callers.onset).total_seconds() <= _SAME_ONSET:
+        is_near = cause.onset and abs(cause.onset - callers.onset).total_seconds() <= _SAME_ONSET
+        is_earlier = cause.onset and callers.earlier_ended_at and cause.onset < callers.earlier_ended_at
+        if is_near and not is_earlier:
             return cause
     return _by_time(readings, callers.onset.timestamp())
 

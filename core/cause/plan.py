@@ -25,6 +25,14 @@ _BESIDE_THE_SKIP = 8
 
 def plan_buckets(counts: Counts) -> list[Floats]:
     """The edges of one span, or of two when the onset is long ago. The last ends where the counts do."""
+    # The counts have an edge within a minute only where a lull begins or ends.
+    of_lulls = counts.edges[1:-1][counts.edges[1:-1] % _MINUTE > 0]
+    return [
+        np.union1d(span, of_lulls[(span[0] < of_lulls) & (of_lulls < span[-1])]) for span in _spans(counts)
+    ]
+
+
+def _spans(counts: Counts) -> list[Floats]:
     end = float(counts.edges[-1])
     onset = find_onset(counts)
     began, blur = (onset.at, onset.blur) if onset else (end - _QUARTER, 0)

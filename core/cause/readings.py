@@ -3,6 +3,7 @@
 from datetime import datetime
 
 from core.budgets.counts import Breakdown, Counts
+from core.budgets.lulls import Span
 from core.cause.calls.readings import CallReadings
 from core.changes.change import Change
 from core.changes.deploy import Deploy
@@ -13,6 +14,7 @@ from core.common.model import Model, Moment
 class CauseReadings(Model):
     at: Moment
     counts: Counts | None = None  # the whole window: hours long ago, minutes lately
+    lulls: tuple[Span, ...] = ()  # that the scrapes show between errors. The counts have their edges.
     breakdown: Breakdown | None = None
     deploys: tuple[Deploy, ...] | None = None  # None when there is no deploy history to consult
     changes: tuple[Change, ...] = ()  # flags, config and the like
@@ -25,4 +27,6 @@ class CauseReadings(Model):
 
     @property
     def change_times(self) -> list[datetime]:
-        return [deploy.at for deploy in self.deploys or ()] + [change.at for change in self.changes]
+        """The service's own, and those of the callees on the way to the origin."""
+        own = [deploy.at for deploy in self.deploys or ()] + [change.at for change in self.changes]
+        return own + [at for callee in self.callees.values() for at in callee.change_times]

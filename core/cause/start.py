@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.cause.bursts import find_bursts
+from core.cause.bursts import bursts_in
 from core.cause.calls.period import AnomalyTimes, Period
 from core.cause.calls.readings import RATE_SECONDS, CallReadings
 from core.cause.calls.rise import MARKED_SLOWDOWN, measure_rise
@@ -26,7 +26,7 @@ def find_start(service: str, readings: CauseReadings) -> Start:
     now = readings.at.timestamp()
     since = readings.since.timestamp() if readings.since else None
     onset = find_onset(readings.counts) if readings.counts else None
-    bursts = find_bursts(readings.counts, onset, readings.change_times) if readings.counts else []
+    bursts = bursts_in(readings, onset)
     if bursts and (since is None or bursts[-1].end > since):
         *earlier, burst = bursts
         began = onset.at - onset.blur if onset else bursts[0].start
@@ -47,7 +47,7 @@ def _slowed_at(service: str, calls: CallReadings, since: float) -> float | None:
         return None
     times = calls.times
     rise = measure_rise(
-        served, Period.of(times, AnomalyTimes(since, max(since, times[-1] - _ABOUT_THEN), times[-1]), None)
+        served, Period.of(calls, AnomalyTimes(since, max(since, times[-1] - _ABOUT_THEN), times[-1]), None)
     )
     if rise.slowdown < MARKED_SLOWDOWN:
         return None

@@ -20,6 +20,7 @@ _TELLING_FAILURES = 10
 _UNCHANGED = 0.5  # of the error ratio before it was undone
 _CLEAN = 0.2  # of the same
 _NOW = 90  # seconds
+_REPORT_LAG = 30  # seconds by which a deploy may be logged after it took effect
 
 
 def is_outlived(suspect: Suspect, onset: float, counts: Counts) -> bool:
@@ -70,6 +71,9 @@ def _ended_outage_of(replaced: AnyChange, deploy: Deploy, onset: float, counts: 
         return False
     # The bucket that the deploy falls in is left out, as its errors may be those of the restart.
     before = _error_ratio(counts, (ends > at - _NOW) & (ends <= at))
+    failing = (ends > at - _NOW) & (counts.edges[:-1] < at) & (counts.bad > _CLEAN * before * counts.total)
+    if not (ends[failing & (ends <= max(onset, at - _NOW))] > at - _REPORT_LAG).any():
+        return False  # the outage was over before it came
     return _stopped_them(at, before, deploy, counts.replace(total=counts.total * (ends <= onset)))
 
 

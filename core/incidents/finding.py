@@ -10,6 +10,7 @@ class Finding(Model):
     origin: str
     path: tuple[str, ...] = ()
     onset: Moment | None = None
+    earlier_ended_at: Moment | None = None  # when other trouble stopped, not long before the onset
     sign: Sign | None = None
     change: str | None = None  # the name of the deploy, flag or config push that is blamed
     firm: bool = False
@@ -23,13 +24,18 @@ class Finding(Model):
         """Whether it would withdraw an order, and has no better evidence to show for that."""
         if self.calls_unread or earlier.calls_unread:
             return not earlier.calls_unread
-        if self.onset and earlier.onset and self.onset - earlier.onset > SAME_ONSET:
+        is_far_later = self.onset and earlier.onset and self.onset - earlier.onset > SAME_ONSET
+        if is_far_later or self.follows(earlier):
             return False  # the order was about an earlier outage
         if self.origin != earlier.origin:
             return not self.firm and earlier.origin not in self.path
         if earlier.change:
             return self.change != earlier.change and not (self.firm or earlier.undone)
         return earlier.sign == "down" and not (self.firm or self.change)
+
+    def follows(self, earlier: "Finding") -> bool:
+        """Whether the errors stopped for a while between the two onsets."""
+        return bool(self.earlier_ended_at and earlier.onset and earlier.onset < self.earlier_ended_at)
 
     def is_like(self, other: "Finding") -> bool:
         """Whether both are the same trouble, whenever each began."""
@@ -51,6 +57,7 @@ def finding_of(bundle: Bundle) -> Finding | None:
         origin=cause.origin.service,
         path=cause.origin.path,
         onset=cause.onset,
+        earlier_ended_at=cause.earlier_ended_at,
         sign=next(iter(cause.origin.signs), None),
         change=cause.change.name if cause.change else None,
         firm=bool(cause.suspect and cause.suspect.firm),

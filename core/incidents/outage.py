@@ -9,7 +9,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from core.common.model import HOUR, Labels
-from core.incidents.incident import Incident
+from core.incidents.incident import Incident, Progress
 from core.slo.labels import NAMESPACE_LABELS, PLACE_LABELS
 from core.triage.bundle import Bundle
 
@@ -22,6 +22,11 @@ class Member(NamedTuple):
     incident: Incident
     bundle: Bundle
     bundle_id: int | None
+
+    @property
+    def is_outdated(self) -> bool:
+        """Whether the triage shows errors that have since been found to have stopped."""
+        return bool(self.bundle.evidence.burning and self.incident.progress.quiet_since)
 
 
 def stays(incident: Incident) -> bool:
@@ -88,6 +93,14 @@ def withdrawn_order(part: Incident, lead: Incident) -> str | None:
 
 def left_behind(incident: Incident, current: Sequence[Incident]) -> list[Incident]:
     """The origin's incidents from an outage of its own callee that is over. They would lead to that one."""
+    finding = incident.progress.finding
+
+    def is_over(other: Progress) -> bool:
+        if other.quiet_since:
+            return other.quiet_since <= incident.began_at
+        # Its own next triage would see the same lull.
+        return bool(finding and other.finding and finding.follows(other.finding))
+
     return [
         other
         for other in current
@@ -95,8 +108,7 @@ def left_behind(incident: Incident, current: Sequence[Incident]) -> list[Inciden
         and incident.progress.is_failing
         and other.service == incident.origin
         and other.is_caller
-        and other.progress.quiet_since
-        and other.progress.quiet_since <= incident.began_at
+        and is_over(other.progress)
         and other.id < incident.id
         and _in_one_place(incident, other)
     ]
@@ -152,6 +164,8 @@ def most_telling(lead: Incident, members: Sequence[Member]) -> Member | None:
             hops = len(incident.progress.path)
             return int(bool(evidence.gap)), incident.progress.failed_itself, True, -hops, -incident.id
         agrees = not origin or origin.service == lead.origin
+        if incident.id == lead.id and not agrees:
+            return 3, True, True, 0, 0  # its own triage is what moves it to another origin
         is_telling = _error_ratio(member) >= highest * _TELLING_SHARE
         return 2, agrees, is_telling, -len(origin.path if origin else ()), -incident.id
 

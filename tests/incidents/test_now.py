@@ -10,7 +10,7 @@ from bot.demo.servers import free_port
 from bot.incidents import update
 from bot.incidents.store import incidents
 from tests.support.person import filled
-from tests.support.stage import on_two_replicas
+from tests.support.stage import DENSE, on_two_replicas
 
 pytestmark = pytest.mark.parametrize("database_url", ["sqlite"], indirect=True)
 
@@ -20,9 +20,9 @@ def deploy(stage, version, minute):
     stage.post("/deploys", json=body)
 
 
-def bad_deploy(stage, *errors, thin=True):
+def bad_deploy(stage, *errors, **traffic):
     """v2 lands four minutes before the page."""
-    stage.service(errors=errors, history=90, until=40, thin=thin, owners=["SONCALL"])
+    stage.service(errors=errors, history=90, until=40, owners=["SONCALL"], **traffic)
     deploy(stage, "v1", -80)
     deploy(stage, "v2", -4)
     stage.fire()
@@ -61,8 +61,8 @@ def test_a_rollback_that_works_is_counted_and_can_be_closed(stage):
 
 def test_a_recovery_that_no_count_shows_must_last_before_the_thread_hears_of_it(stage):
     earlier_bursts = [(minute, minute + 1, 0.6) for minute in (-55, -45, -35)]
-    # Only on dense traffic do the earlier bursts show that failures come in clumps.
-    card = bad_deploy(stage, *earlier_bursts, (-4, 1, 1), thin=False)
+    # Only on dense traffic, in single buckets, do the earlier bursts show that failures come in clumps.
+    card = bad_deploy(stage, *earlier_bursts, (-4, 1, 1), **DENSE)
     roll_back(stage)
 
     while not card.text.startswith("🟡"):
@@ -107,7 +107,7 @@ def test_an_outage_that_began_while_prometheus_was_away_has_its_own_card(stage):
     stage.wait(1)
 
     _, second = stage.slack.cards
-    assert "I did not see this one recover" in first.text and "Do now" not in first.text
+    assert "This outage ended 02:01" in first.text and "Do now" not in first.text
     assert "turn fast_pay back" in second.text and "SONCALL" in second.first_body["text"]
 
 

@@ -12,6 +12,7 @@ from bot.triage.views.evidence import since_recovery
 from bot.triage.views.verdict import heading, symptom
 from core.cause.suspect import Sign
 from core.changes.merge import same_version
+from core.common.model import MINUTE
 from core.common.numbers import count, lasting, percent
 from core.incidents.phases import has_no_traffic
 from core.incidents.spell import SAME_ONSET
@@ -55,7 +56,7 @@ def headline(card: Card) -> list[Part]:
         case "firing":
             return [verdict, *_firing(card)]
         case "easing":
-            is_silenced = all(alert.silenced(card.now) for alert in card.firing)
+            is_silenced = card.firing and all(alert.silenced(card.now) for alert in card.firing)
             alert = "is silenced, and has not cleared" if is_silenced else "has not cleared yet"
             return [f"🟡 {card.name}: ", *recovery(card), f". The alert {alert}."]
         case "silenced":
@@ -113,7 +114,9 @@ def recovery(card: Card) -> list[Part]:
         counted and card.bundle and isinstance(slo := card.bundle.subject, Slo) and not slo.sli.counts_seconds
     ):
         whose = f" to {slo.service}" if card.shows_a_caller else ""
-        numbers = [since_recovery(counted, card.words), whose, " since ", counted.since]
+        # Later triages count from the next whole minute, and a time that moves reads as another recovery.
+        since = quiet if quiet < counted.since <= quiet + MINUTE else counted.since
+        numbers = [since_recovery(counted, card.words), whose, " since ", since]
     else:
         numbers = [f"{card.words.many} back to normal since ", quiet]
     if not (suspect and suspect.change and (by := card.undone_by)):

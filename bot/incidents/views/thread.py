@@ -11,6 +11,7 @@ from bot.render.document import Document, Line, Link, Mention, Part, joined
 from bot.triage.views import evidence
 from bot.triage.views.advice import about_callers_fault
 from core.cause.cause import LaterFault
+from core.common.model import MINUTE
 from core.incidents.incident import Notice
 from core.triage.bundle import Bundle
 
@@ -25,7 +26,9 @@ def notice(card: Card, why: Notice, mentions: Sequence[str]) -> Document:
         lead = "A page has fired. "
     progress, withdrawn = card.incident.progress, []
     if why == "revised" and (earlier := progress.withdrawn) and earlier.change:
-        had_stopped = bool(progress.last_quiet_since)
+        onset = progress.finding and progress.finding.onset
+        began_later = onset and earlier.onset and onset - earlier.onset > MINUTE
+        had_stopped = bool(progress.last_quiet_since or began_later)
         withdrawn = [order.withdrawn(earlier.change, earlier.undone, had_stopped, card.words)]
     return [Line(lead, *headline(card), *_called(mentions)), *withdrawn, *what_to_do(card)]
 

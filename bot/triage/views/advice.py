@@ -1,6 +1,7 @@
 """The line that says what to do about a cause."""
 
 from collections.abc import Sequence
+from datetime import datetime
 
 from bot.render.document import Code, Document, Order, Part, joined
 from bot.triage.views.cause import has_possible_deploy, labels, version
@@ -8,10 +9,12 @@ from core.cause.cause import Cause, LaterFault, Origin
 from core.cause.suspect import Suspect
 from core.changes.change import AnyChange
 from core.changes.deploy import Deploy
+from core.changes.merge import same_version
 from core.common.model import HOUR, MINUTE
 from core.slo.labels import REPLICA_LABELS, is_one_of
 
 _TEMPTING = HOUR / 4  # a deploy this soon before the onset looks guilty
+_REPORT_LAG = MINUTE / 4
 _MOST_CALLERS = 3
 _AT_ONCE = 2 * MINUTE  # most bad deploys fail within this
 
@@ -130,7 +133,7 @@ def _about_callers_deploy(cause: Cause) -> list[Part]:
     # A deploy that came later may have a fault that has yet to show, or be the first one's rollback.
     if not own or any(cleared.deploy.at > cause.onset + MINUTE for cleared in own):
         return []
-    if own[0].deploy.at < cause.onset - _TEMPTING:
+    if not _is_tempting(own[0].deploy, cause.onset, cause):
         return []
     if not own[0].firm:
         return [f"If that is not it, consider rolling back {origin.path[0]} ", version(own[0].deploy)]
@@ -139,6 +142,14 @@ def _about_callers_deploy(cause: Cause) -> list[Part]:
         version(own[0].deploy),
         f" in place: its calls to {origin.path[1]} are the trouble",
     ]
+
+
+def _is_tempting(deploy: Deploy, onset: datetime, cause: Cause) -> bool:
+    """A rollback is not, nor is a deploy that was there before the last outage ended."""
+    earlier = (other.deploy for other in cause.ruled_out if other.deploy.at < deploy.at)
+    is_rollback = any(same_version(other.replaces or "", deploy.version) for other in earlier)
+    is_older = cause.earlier_ended_at and deploy.at < cause.earlier_ended_at + _REPORT_LAG
+    return deploy.at >= onset - _TEMPTING and not (is_rollback or is_older)
 
 
 def _named(change: AnyChange) -> list[Part]:

@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from core.budgets.likelihood import Floats, Mask
-from core.cause.calls.readings import RATE_SECONDS, Requests
+from core.cause.calls.readings import RATE_SECONDS, CallReadings, Requests
 
 _BASELINE = 30 * 60  # seconds read before an onset
 _FINE_UNTIL = 15 * 60  # younger trouble is read at half-minute steps
@@ -28,6 +28,11 @@ def plan_times(onset: float, now: float) -> list[Floats]:
     return [times[times <= onset + _EACH_END], times[times > now - _EACH_END]]
 
 
+def plan_rate_seconds(start: float, now: float) -> int:
+    """A minute's rate would mix trouble that has only just started with whatever came before it."""
+    return RATE_SECONDS // 2 if now - start < RATE_SECONDS + _SCRAPE_SKEW / 2 else RATE_SECONDS
+
+
 class AnomalyTimes(NamedTuple):
     """When the baseline ends, and when the anomaly starts and ends, in epoch seconds."""
 
@@ -45,24 +50,26 @@ class Period:
     just_before: Mask
     during: Mask
     step: float  # seconds between two times
+    rate_seconds: int = RATE_SECONDS
 
     @classmethod
-    def of(cls, times: Floats, anomaly: AnomalyTimes, served: Requests | None) -> "Period":
+    def of(cls, calls: CallReadings, anomaly: AnomalyTimes, served: Requests | None) -> "Period":
         """`served` shows earlier trouble, which is left out of the baseline."""
+        times, rate_seconds = calls.times, calls.rate_seconds
         ended = times <= max(anomaly.end, times[0])
-        # A rate is wholly of the trouble only once its whole minute is.
-        during = ended & (times >= min(anomaly.start + RATE_SECONDS, times[ended][-1]))
+        # A rate is wholly of the trouble only once all of its seconds are.
+        during = ended & (times >= min(anomaly.start + rate_seconds, times[ended][-1]))
         before = times <= anomaly.baseline_until - _SCRAPE_SKEW
         for start, end in anomaly.earlier:
-            before &= (times <= start) | (times >= end + RATE_SECONDS)
+            before &= (times <= start) | (times >= end + rate_seconds)
         if served:
             before &= ~_failing(served, before, during)
         just_before = before & (times > anomaly.baseline_until - _JUST_BEFORE)
-        return cls(before, just_before, during, float(times[-1] - times[-2]))
+        return cls(before, just_before, during, float(times[-1] - times[-2]), rate_seconds)
 
     @property
     def seconds(self) -> float:
-        return RATE_SECONDS + self.step * (int(self.during.sum()) - 1)
+        return self.rate_seconds + self.step * (int(self.during.sum()) - 1)
 
 
 def _failing(served: Requests, before: Mask, during: Mask) -> Mask:

@@ -103,10 +103,17 @@ def counted_requests(slo: Slo, counts: Counts, times: Floats) -> Requests | None
 
 class ServiceQueries:
     def __init__(
-        self, service: str, slo: Slo | None, graph: CallGraph, place: Labels, counted: Requests | None = None
+        self,
+        service: str,
+        slo: Slo | None,
+        graph: CallGraph,
+        place: Labels,
+        counted: Requests | None,
+        rate_seconds: int,
     ) -> None:
         """With its own requests already `counted`, only their latency is asked for."""
         self._service, self._slo, self._graph, self._counted = service, slo, graph, counted
+        self._rate_seconds, self._rate = rate_seconds, partial(_summed_rate, rate_seconds)
         self._place = {name: value for name, value in place.items() if name != "namespace"}
         self._namespace = (_namespace_of(slo) if slo else None) or place.get("namespace")
 
@@ -145,10 +152,10 @@ class ServiceQueries:
                 for selector in (source.calls, source.duration, *source.failed)
             )
             count_of, sum_of = ("histogram_count", "histogram_sum") if source.is_native else ("", "")
-            parts[f"total {number}"] = f"{count_of}({_summed_rate([calls], by)})"
-            failures = _summed_rate(failed, by, from_first_sample=not source.is_native)
+            parts[f"total {number}"] = f"{count_of}({self._rate([calls], by)})"
+            failures = self._rate(failed, by, from_first_sample=not source.is_native)
             parts[f"bad {number}"] = f"{count_of}({failures})"
-            parts[f"seconds {number}"] = _in_seconds(f"{sum_of}({_summed_rate([duration], by)})", duration)
+            parts[f"seconds {number}"] = _in_seconds(f"{sum_of}({self._rate([duration], by)})", duration)
         return parts
 
     def _read_calls(
@@ -185,15 +192,17 @@ class ServiceQueries:
         # Another metric may come from other targets, at another interval.
         parts = {
             f"{side} term {n}": _events(
-                term, scrape_seconds if metric_name(term.selector) == metric_name(selector) else 0
+                term,
+                self._rate_seconds,
+                scrape_seconds if metric_name(term.selector) == metric_name(selector) else 0,
             )
             for side in (() if self._counted else sides)
             for n, term in enumerate(sides[side])
         }
         match sides["bad"]:
             case [failures] if failures.counts == "increase" and not self._counted:
-                parts["bad term 0"] = _summed_rate([failures.selector], from_first_sample=True)
-        rate = partial(_summed_rate, scrape_seconds=scrape_seconds)
+                parts["bad term 0"] = self._rate([failures.selector], from_first_sample=True)
+        rate = partial(self._rate, scrape_seconds=scrape_seconds)
         name, own = (
             metric_name(selector) or "",
             [m for m in matchers(selector) if m.name not in ("__name__", "le")],
@@ -235,7 +244,7 @@ class ServiceQueries:
         named = [f"{label}=~{quoted(f'([^/]+/)?({names})')}" for label in TARGET_SERVICE_LABELS]
         up = " or ".join(self._here(f"up{{{matcher}}}") for matcher in (*named, pods))
         throttled, periods = (
-            _summed_rate([of_pods(f"container_cpu_cfs_{name}_total")])
+            self._rate([of_pods(f"container_cpu_cfs_{name}_total")])
             for name in ("throttled_periods", "periods")
         )
         counter = of_pods("kube_pod_container_status_restarts_total")
@@ -246,7 +255,7 @@ class ServiceQueries:
             "targets": f"count({up})",
             "up": f"sum({up})",
             "down": f"max by (instance, pod) ({up}) == 0",
-            "cpu": _summed_rate([of_pods("container_cpu_usage_seconds_total")]),
+            "cpu": self._rate([of_pods("container_cpu_usage_seconds_total")]),
             "throttled": f"{throttled} / ({periods} > 0)",
             "restarts": f"sum({restarts})",
             "oom_kills": f"sum(({restarts}) and on (namespace, pod, container) ({killed} == 1))",
@@ -258,20 +267,29 @@ class ServiceQueries:
         return among(selector, [place, {}])
 
 
-def _events(term: Term, scrape_seconds: int) -> str:
+def _events(term: Term, seconds: int, scrape_seconds: int) -> str:
     if term.counts == "increase":
-        return _summed_rate([term.selector], (), scrape_seconds)
+        return _summed_rate(seconds, [term.selector], (), scrape_seconds)
     return f"{promql.summed_events(term, RATE_SECONDS, (), promql.Scrapes())} / {RATE_SECONDS}"
 
 
 def _summed_rate(
-    selectors: Sequence[str], by: Sequence[str] = (), scrape_seconds: int = 0, from_first_sample: bool = False
+    seconds: int,
+    selectors: Sequence[str],
+    by: Sequence[str] = (),
+    scrape_seconds: int = 0,
+    from_first_sample: bool = False,
 ) -> str:
-    """A series of failures appears with the first of them, and has no rate until its second sample."""
-    rates = [promql.rates(selector, RATE_SECONDS, scrape_seconds) for selector in selectors]
+    """A series of failures appears with the first of them, and has no rate until its second sample.
+
+    Its last sample is alone in the window too, once its process has stopped. That holds old failures.
+    """
+    rates = [promql.rates(selector, seconds, scrape_seconds) for selector in selectors]
     if from_first_sample:
-        latest = (promql.over("last_over_time", selector, RATE_SECONDS) for selector in selectors)
-        rates += [f"{value} / {RATE_SECONDS}" for value in latest]
+        rates += [
+            f"({promql.over('last_over_time', selector, seconds)} and {selector}) / {seconds}"
+            for selector in selectors
+        ]
     return f"sum by ({', '.join(by)}) ({' or '.join(rates)})"
 
 

@@ -7,7 +7,7 @@ import numpy as np
 from core.budgets.counts import Array
 from core.common.model import Model
 
-RATE_SECONDS = 60  # each rate is over this long
+RATE_SECONDS = 60  # each rate is over this long, unless the trouble is younger
 Resource = Literal["targets", "up", "cpu", "throttled", "restarts", "oom_kills"]
 
 
@@ -31,6 +31,7 @@ class ServiceReadings(Model):
 class CallReadings(Model):
     times: Array  # epoch seconds
     services: dict[str, ServiceReadings]
+    rate_seconds: int = RATE_SECONDS
 
     def has_latency(self, service: str) -> bool:
         served = self.services[service].served

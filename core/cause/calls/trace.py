@@ -98,6 +98,15 @@ class Trace:
         """Whether a service's own SLI shows it failing."""
         return service in self.served and self.served[service].excess_failures > 0
 
+    def awaits_scrape(self, callee: str) -> bool:
+        """Whether a callee with calls of its own has yet to count failures that have only just begun."""
+        root = self.services[self.root].served
+        is_new = root and len(root.bad) > 1 and root.bad[-2] < QUIET * root.bad[-1]
+        shows_nothing = callee in self.served and not (self.counts_errors(callee) or self.signs[callee])
+        return bool(
+            is_new and shows_nothing and self.calls[callee] and not self.served[callee].excess_waiting
+        )
+
     def sees_calls_of(self, service: str) -> bool:
         """Whether every callee that a service is known to have could be checked, and it has some."""
         if not (calls := self.calls.get(service)):
