@@ -570,6 +570,15 @@ def test_a_service_whose_targets_are_all_down_is_never_green(fleet, down, severi
     assert bundle.evidence.all_targets_down == (severity == "unknown")
 
 
+@pytest.mark.parametrize(("seconds", "is_down"), [(10, False), (30, True)])
+def test_a_restart_that_fails_one_scrape_of_each_target_is_not_all_of_them_down(fleet, seconds, is_down):
+    up = ~during((seconds - 1) / 60)
+    for instance in "ab":
+        fleet.count("_requests", events(1000), up, every=10, job="_pods", instance=instance)
+        fleet.export("up", up, every=10, job="_pods", instance=instance)
+    assert fleet.triage(fleet.slo("_requests", "_failures")).evidence.all_targets_down == is_down
+
+
 def test_the_upgrade_counts_again_as_far_back_as_prometheus_reaches(fleet, database_url):
     fleet.env = env_for(fleet.prometheus, database_url, now=NOW)
     histogram(fleet, "same")

@@ -20,6 +20,8 @@ def recovery(bad, requests=90):
         ([0, 16, 16, 16, 0], 90),
         ([0, 16, 16, 1, 0, 0], 180),
         ([0, 16, 16, 0, 0, 1], 270),
+        pytest.param([0, 16, 16, 0, 0, 2], 270, id="two strays"),
+        pytest.param([*[0, 0, 16, 16] * 4, 0], 90, id="the fourth outage in an hour"),
         ([0, 16, 16, 0, 0, 4], None),
         ([0, 16, 16, 16], None),
         ([0, 2, 2, 2, 0], None),

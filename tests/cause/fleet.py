@@ -35,6 +35,7 @@ class Node:
     throttled: float = 0
     oom_kills: float = 0
     configured: bool = True
+    awaits_scrape: bool = False  # its series lack their last sample
     host: str | None = None
     visitors: float = VISITORS
     replaced_at: float | None = None  # the minute at which 2.0.0 takes all the traffic from 1.0.0
@@ -121,9 +122,11 @@ class Fleet:
         entry = {"name": name + self.suffix, "objective": 99.9, "window": "1d", "sli": sli}
         return entry | declared | ({"group_by": ["namespace"]} if self.namespaces else {})
 
-    def _in_namespace(self, name, series):
+    def _as_scraped(self, name, series):
         namespace = {"namespace": self.namespaces[name]} if self.namespaces else {}
-        return ((labels | namespace, *samples) for labels, *samples in series)
+        for labels, times, values in series:
+            if (seen := times <= _TIMES[-2 if self[name].awaits_scrape else -1]).any():
+                yield labels | namespace, times[seen], values[seen]
 
     def _run(self):
         """Rounds enough for load, failures and waiting to settle, also in a cycle."""
@@ -158,14 +161,14 @@ class Fleet:
         for name, node in self.nodes.items():
             if node.configured:
                 own = self._own(name + self.suffix, node, load[name], fails[name], latency[name])
-                yield from self._in_namespace(name, own)
+                yield from self._as_scraped(name, own)
         for (caller, callee), outcome in outcomes.items():
             name = callee + self.suffix
             host = self[callee].host or f"{name}.{self.namespaces.get(callee, 'shop')}.svc.cluster.local"
             for labels, rate in (SOURCES | OTHER_SPELLINGS)[self.source](
                 caller + self.suffix, name, host, outcome
             ):
-                yield from self._in_namespace(caller, _counter(labels, rate * self.sampled))
+                yield from self._as_scraped(caller, _counter(labels, rate * self.sampled))
 
     def _own(self, name, node, load, fails, latency):
         old = load * (1 - during() / 2) if node.canary else 0 * load

@@ -17,6 +17,7 @@ from tests.cause.fleet import MINUTES, ONSET, OTHER_SPELLINGS, Fleet, during
 from tests.cause.test_origin import fleet as fleet
 from tests.cause.test_origin import order, origin
 from tests.support.backends import env_for, write_native_histogram
+from tests.support.stage import STALE
 
 
 @pytest.mark.parametrize("source", OTHER_SPELLINGS)
@@ -291,3 +292,42 @@ def test_the_last_sample_of_a_series_that_ended_is_no_first_failure(fleet):
     served = shop.triage().readings.calls.services[f"web{shop.suffix}"].served
 
     assert served.bad[-1] == pytest.approx(0.3 * served.total[-1], rel=0.05)
+
+
+def test_the_last_sample_of_a_caller_that_restarted_holds_no_new_failures(fleet):
+    shop = fleet("web>stock")
+    vars(shop["stock"]).update(configured=False, host="stock.example")
+    shop["web"].fails = 0.3 * during(-1)
+    shop.deploy("web", "2.0", -1.2)
+    old_process = {
+        "__name__": "http_client_request_duration_seconds_count",
+        "job": "web" + shop.suffix,
+        "instance": "old",
+        "server_address": "stock.example",
+        "http_response_status_code": "500",
+        "error_type": "500",
+    }
+    seconds = np.arange(-3605, -40, 10)  # its last sample is 55 s old, and its 900 failures over an hour
+    failed = np.r_[np.full(len(seconds) - 1, 900), STALE]
+    tsdb.write(shop.url, [(old_process, NOW.timestamp() + seconds, failed)])
+
+    bundle = shop.triage()
+
+    assert not bundle.readings.calls.services["web" + shop.suffix].calls["stock.example"].bad.any()
+    assert origin(shop, bundle)[::2] == ("web", "2.0")
+
+
+@pytest.mark.parametrize(("is_scraped", "path"), [(False, "web>cart"), (True, "web>cart>stock")])
+def test_a_callees_deploy_is_not_blamed_before_it_has_been_scraped_since_errors_began(
+    fleet, is_scraped, path
+):
+    shop = fleet("web>cart>stock")
+    shop["stock"].fails = 0.5 * during(-0.5)
+    for name in ("cart", "stock"):
+        shop[name].awaits_scrape = not is_scraped
+    shop.deploy("cart", "5.0", -1)
+
+    bundle = shop.triage()
+
+    assert origin(shop, bundle)[::2] == (path, None)
+    assert bundle.evidence.cause.origin.calls_unread != is_scraped

@@ -121,6 +121,19 @@ def test_nor_is_a_deploy_that_ended_an_outage_when_the_log_lacks_what_ran_before
     assert (cause.ruled_out[0].deploy.version, cause.ruled_out[0].why) == ("1.0.0", "It ended an outage.")
 
 
+@pytest.mark.parametrize(("minute", "expected"), [(3.2, []), (3.75, [("roll back", "3.0.0")])])
+def test_a_deploy_did_not_end_an_outage_that_was_over_before_it_came(minute, expected):
+    log = deploy("2.0.0", 0.2, None), deploy("3.0.0", minute, "2.0.0")
+
+    assert orders(cause_of([32, 76, 70, 0, 0, 150, 150], *log)) == expected
+
+
+def test_a_deploy_late_in_a_minute_is_blamed_and_not_the_rollback_just_before_that_minute():
+    log = deploy("1.2.0", -8, "1.1.0"), deploy("1.1.0", -0.3, "1.2.0"), deploy("1.3.0", 0.75, "1.1.0")
+
+    assert orders(cause_of([30, 126, 126], *log, calm=20)) == [("roll back", "1.3.0")]
+
+
 @pytest.mark.parametrize(("first", "target"), [("1.1.0", "1.1.0"), (None, None)])
 def test_a_rollback_does_not_go_to_a_version_that_was_shown_to_be_bad(first, target):
     bad = deploy("1.2.0", -30, first)

@@ -74,6 +74,18 @@ def test_a_bad_answer_is_never_data(server, fault, error, says):
         client(server.url).instant("up", 0)
 
 
+def test_a_query_is_repeated_after_the_connection_is_reset(server):
+    server.fail("reset")
+    assert client(server.url).instant("up", 0) == [({}, 1)]
+
+
+def test_it_is_repeated_only_once(server):
+    server.fail("reset", times=3)
+    with pytest.raises(Unavailable, match="could not be reached"):
+        client(server.url).instant("up", 0)
+    assert len(server.requests) == 2
+
+
 def test_a_remark_on_style_is_not_a_partial_answer(server):
     server.fail(Reply(ONE | {"warnings": ["PromQL info: metric might not be a counter"]}))
     assert client(server.url).instant("up", 0) == [({}, 1)]

@@ -286,6 +286,17 @@ def test_why_follows_the_calls_to_the_origin(stage):
     assert "Since when?" in stage.command("/budget why web broken").text
 
 
+def test_why_begins_with_the_slo_that_is_burning_now(stage):
+    for slo, errors in (("earlier", (-30, -3, 1.0)), ("present", (-4, 60, 0.3))):
+        stage.service(slo=slo, errors=[errors], history=90, until=0, labels={"kind": slo})
+    for service in stage.config["services"]:
+        service["sli"] = {k: v.replace("{", f'{{kind="{service["slo"]}",') for k, v in service["sli"].items()}
+
+    text = stage.command("/budget why checkout-api").text
+
+    assert text.index("checkout-api present") < text.index("checkout-api earlier")
+
+
 def test_why_gives_no_order_about_an_outage_that_has_ended(stage):
     stage.service(errors=[(-8, -2, 1.0)])
     stage.post(

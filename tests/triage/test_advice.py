@@ -11,7 +11,7 @@ from bot.triage.views.cause import all_ruled_out, why
 from bot.triage.views.words import SLOWNESS
 from core.budgets.counts import Counts
 from core.cause.cause import Cause, Origin, Slice
-from core.cause.suspect import Suspect
+from core.cause.suspect import RuledOut, Suspect
 from core.cause.undone import is_outlived
 from core.changes.deploy import Deploy
 from core.common.model import MINUTE
@@ -64,3 +64,24 @@ def test_errors_clear_a_deploy_as_soon_as_its_version_has_stopped_serving(gone_a
     counts = Counts(edges=ONSET.timestamp() + 60 * np.arange(6), total=np.full(5, 100), bad=np.full(5, 20))
 
     assert is_outlived(undone, ONSET.timestamp(), counts) == is_cleared
+
+
+@pytest.mark.parametrize(
+    ("version", "earlier_ended_at", "is_mentioned"),
+    [
+        pytest.param("v3", None, True, id="a new version"),
+        pytest.param("v1", None, False, id="a rollback"),
+        pytest.param("v3", ONSET - MINUTE, False, id="there before the last outage ended"),
+    ],
+)
+def test_nobody_is_told_to_leave_in_place_what_they_would_not_undo(version, earlier_ended_at, is_mentioned):
+    bad = DEPLOY.replace(deployed_at=ONSET - 6 * MINUTE, replaces="v1")
+    latest = DEPLOY.replace(version=version, replaces="v2")
+    cause = CAUSE.replace(
+        earlier_ended_at=earlier_ended_at,
+        origin=ORIGIN.replace(path=("quotes", "rates")),
+        suspects=(Suspect(service="rates", sign="errors", basis="signs", why="It fails."),),
+        ruled_out=tuple(RuledOut(deploy=each, why="Its calls fail.", firm=True) for each in (latest, bad)),
+    )
+
+    assert (f"Leave quotes {version} in place" in said(advice(cause))) == is_mentioned

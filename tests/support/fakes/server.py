@@ -2,6 +2,7 @@
 
 import json
 import socket
+import struct
 import sys
 import threading
 from dataclasses import dataclass, field
@@ -60,7 +61,7 @@ class FakeServer:
             self._http.handle_request()
 
     def fail(self, how, times=1, on=""):
-        """`how` is "hang", "drop" (act, then lose the answer), "rubbish", a status or a Reply.
+        """`how` is "hang", "drop" (act, then lose the answer), "reset", "rubbish", a status or a Reply.
 
         `on` is part of "METHOD /path".
         """
@@ -83,6 +84,8 @@ class FakeServer:
         match fault[1]:
             case "hang":
                 self._healed.wait(300)
+            case "reset":
+                raise ConnectionResetError
             case "rubbish":
                 return Reply(b"<html>\xff not what you asked for")
             case int(status):
@@ -106,9 +109,14 @@ class _Handler(BaseHTTPRequestHandler):
         body = self.rfile.read(size)
         if len(body) < size:
             return
-        reply = self.server.fake.respond(
-            Request(self.command, url.path, dict(parse_qsl(url.query)), self.headers, body)
-        )
+        try:
+            reply = self.server.fake.respond(
+                Request(self.command, url.path, dict(parse_qsl(url.query)), self.headers, body)
+            )
+        except ConnectionResetError:  # a socket that closes without lingering sends a reset
+            self.connection.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
+            self.connection.close()
+            return
         if reply is None:
             return
         body = reply.body if isinstance(reply.body, bytes) else json.dumps(reply.body).encode()
