@@ -24,7 +24,7 @@ from core.slo.slo import Sli, Slo, Term
 
 _LOOK_BACK = BY_THE_MINUTE
 _LATELY = 5  # buckets
-_RESTART_SECONDS = 20  # a restart can fail a scrape, and `up` then stays 0 until the next
+_SCRAPE_JITTER_SECONDS = 5
 _SAMPLED_TARGETS = 3
 _MOSTLY_BAD = 0.1  # an error ratio from which failures may be good events under another name
 
@@ -84,7 +84,9 @@ def _all_down(prometheus: Prometheus, slo: Slo, targets: Sequence[Labels], now: 
         return None
     # One job may scrape many services, so the targets that export the SLI are the ones that count.
     known = {identity(labels, ("job", "instance")) for labels in targets}
-    for at in (now - _RESTART_SECONDS, now):
+    # A restart can fail one scrape, and `up` then stays 0 until the next.
+    scrape_seconds = prometheus.sizes.of(slo.sli.total[0].selector, now).scrape_seconds
+    for at in (now - scrape_seconds - _SCRAPE_JITTER_SECONDS, now):
         scraped = prometheus.instant(query, at)
         own = [up for up in scraped if identity(up.labels, ("job", "instance")) in known] or scraped
         if any(up.value for up in own):

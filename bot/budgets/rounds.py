@@ -1,4 +1,7 @@
-"""Counts scrape by scrape, which show when errors begin or stop in the middle of a minute."""
+"""Counts by rounds of scrapes, in which each target is scraped once.
+
+They show when errors begin or stop in the middle of a minute.
+"""
 
 import numpy as np
 
@@ -6,31 +9,50 @@ from bot.budgets.counts import read_counts, size_of
 from bot.env import Env
 from core.budgets.counts import Counts
 from core.budgets.lulls import Span
+from core.budgets.steps import joined, resampled
 from core.slo.slo import Slo
 
 _BUCKETS = 4
-_LONGEST_SCRAPE_SECONDS = 30
-_MOST_ROUNDS = 360
-_MOST_SAMPLES = 60_000  # about a tenth of a second
+_MOST_SAMPLES = 60_000  # in one read, which then takes about a tenth of a second
+# In seconds.
+_LONGEST_SCRAPE = 30
+_SHORTEST_READ = 6 * 60
+_SETTLED = 180  # no more samples arrive for a round that is this old
+_LONGEST_KEPT = 2 * 3600
+
+
+class _SettledRounds(dict[str, Counts]):
+    """By SLO. Each triage of an outage then reads only the last minutes, however many series there are."""
 
 
 def read_last_rounds(env: Env, slo: Slo, counts: Counts) -> Counts | None:
+    """None where they would show no more than `counts` do."""
     start, end = counts.edges[-_BUCKETS - 1 :][0], counts.edges[-1]
-    return read_rounds(env, slo, Span(start, end), end) if 60 < end - start <= 60 * _BUCKETS else None
+    if not 60 < end - start <= 60 * _BUCKETS or not (step := _scrape_seconds(env, slo, end)):
+        return None
+    edges = np.arange(start, end + 1e-6, step)
+    return read_counts(env, slo.sli, edges, size_of(env, slo.sli, end), end).counts
 
 
 def read_rounds(env: Env, slo: Slo, span: Span, now: float) -> Counts | None:
-    """A bucket for each whole round of scrapes. None where that would show no more than minutes do.
+    """Of a span that would be slow to read, only the last minutes and those that were read before."""
+    if not (step := _scrape_seconds(env, slo, now)):
+        return None
+    size, settled, key = size_of(env, slo.sli, now), env.kept(_SettledRounds), slo.model_dump_json()
+    edges = np.arange(max(span.start, span.end - _LONGEST_KEPT) // step * step, span.end + 1e-6, step)
+    longest_read = max(_SHORTEST_READ, _MOST_SAMPLES / max(size.series, 1) * step)
+    parts, unread = [], edges[edges >= span.end - longest_read]
+    if (kept := settled.get(key)) and kept.edges[0] <= unread[0] <= kept.edges[-1]:
+        known = edges[(kept.edges[0] <= edges) & (edges <= kept.edges[-1])]
+        parts, unread = [resampled(kept, known)], edges[edges >= known[-1]]
+    if len(unread) > 1:
+        parts.append(read_counts(env, slo.sli, unread, size, now).counts)
+    rounds = joined(parts)
+    if len(old := rounds.edges[rounds.edges <= now - _SETTLED]) > 1:
+        settled[key] = resampled(rounds, old)
+    return rounds
 
-    Of a span that would be slow to read, only the last minutes are.
-    """
-    if slo.sli.is_stepwise:
-        return None
-    size = size_of(env, slo.sli, now)
-    if not 0 < size.scrape_seconds <= _LONGEST_SCRAPE_SECONDS:
-        return None
-    most_seconds = max(
-        60 * _BUCKETS, min(_MOST_ROUNDS, _MOST_SAMPLES / max(size.series, 1)) * size.scrape_seconds
-    )
-    start = max(span.start, (span.end - most_seconds) // 60 * 60)
-    return read_counts(env, slo.sli, np.arange(start, span.end + 1e-6, size.scrape_seconds), size, now).counts
+
+def _scrape_seconds(env: Env, slo: Slo, at: float) -> float | None:
+    seconds = 0 if slo.sli.is_stepwise else size_of(env, slo.sli, at).scrape_seconds
+    return seconds if 0 < seconds <= _LONGEST_SCRAPE else None

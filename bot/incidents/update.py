@@ -95,7 +95,9 @@ def _triage(env: Env, incident: Incident, its_alerts: Sequence[Alert], filled_in
     parts = outages.members(env, incidents.parts(env.db, incident.id))
     if not (subject := subject_of(env, incident)):
         return Triage(parts=parts)
-    if not incident.progress.triaged_at and any(part.incident.is_caller for part in parts):
+    # The parts that it took over from an earlier outage may still be about that one.
+    is_new = not (incident.progress.triaged_at or incident.progress.follows_outage)
+    if is_new and any(part.incident.is_caller for part in parts):
         enqueue_afresh(env, incident.id)  # the first card does not wait for a second triage
         return Triage(parts=parts)
     floor = phases.floor(its_alerts, env.now())

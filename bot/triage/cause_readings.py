@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import Future
 from datetime import datetime
 from functools import partial
@@ -19,7 +19,7 @@ from bot.env import Env
 from bot.triage.breakdown import read_breakdown
 from bot.triage.calls import kept_graph, read_service
 from core.budgets.counts import Counts
-from core.budgets.lulls import find_lulls, span_to_search, split_at
+from core.budgets.lulls import Span, find_lulls, span_to_search, split_at
 from core.cause.calls.period import plan_rate_seconds, plan_times
 from core.cause.calls.queries import group_in, place_of
 from core.cause.calls.readings import CallReadings, ServiceReadings
@@ -37,6 +37,7 @@ from core.triage.evidence import Readings
 T = TypeVar("T")
 Later = Callable[[], T | None]
 log = logging.getLogger(__name__)
+_SHARE_FOR_LULLS = 0.2  # of the time allowed; every other read waits for that one
 
 
 def read_for_cause(
@@ -44,7 +45,7 @@ def read_for_cause(
 ) -> Readings:
     """Whatever cannot be read within `timeout` seconds is left out."""
     deadline = time.monotonic() + (inf if timeout is None else timeout)
-    readings = _with_lulls(env, slo, readings, deadline)
+    readings = _with_lulls(env, slo, readings, timeout and timeout * _SHARE_FOR_LULLS)
     reader = _CauseReader(env, slo, readings, deadline, steady_since)
     read_own = reader.begin_history(slo.service, readings.counts)
     calls, trace = reader.follow_calls()
@@ -64,10 +65,7 @@ def read_for_cause(
         was_bad=own.was_bad,
         calls=calls,
         calls_unread=reader.calls_unread(),
-        callees={
-            service: _with_counts(read()).replace(lulls=readings.lulls)
-            for service, read in read_callees.items()
-        },
+        callees={service: _with_counts(read(), readings.lulls) for service, read in read_callees.items()},
     )
 
 
@@ -82,11 +80,11 @@ def if_readable(service: str, what: str, read: Callable[[], T]) -> T | None:
     return None
 
 
-def _with_lulls(env: Env, slo: Slo, readings: Readings, deadline: float) -> Readings:
+def _with_lulls(env: Env, slo: Slo, readings: Readings, timeout: float | None) -> Readings:
     if not ((counts := readings.counts) and (span := span_to_search(counts, slo.allowance))):
         return readings
     reading = begin(partial(read_rounds, env, slo, span, counts.edges[-1]))
-    rounds = if_readable(slo.service, "its scrapes", partial(reading.result, seconds_until(deadline)))
+    rounds = if_readable(slo.service, "its scrapes", partial(reading.result, timeout))
     if not (rounds and (lulls := find_lulls(rounds))):
         return readings
     return readings.replace(lulls=tuple(lulls), counts=split_at(lulls, counts, rounds))
@@ -190,10 +188,11 @@ def _recorded_changes(env: Env, service: str, slo: Slo | None, at: datetime) -> 
     return CauseReadings(at=at, changes=changes, deploys=deploys or None)
 
 
-def _with_counts(readings: CauseReadings) -> CauseReadings:
+def _with_counts(readings: CauseReadings, callers_lulls: Sequence[Span]) -> CauseReadings:
     """A callee's counts are needed only around the onset, which its breakdown covers."""
     if not ((rows := readings.breakdown) and rows.labels):
         return readings
     return readings.replace(
-        counts=Counts(edges=rows.edges, total=rows.total.sum(axis=0), bad=rows.bad.sum(axis=0))
+        counts=Counts(edges=rows.edges, total=rows.total.sum(axis=0), bad=rows.bad.sum(axis=0)),
+        lulls=tuple(lull for lull in callers_lulls if lull.start > rows.edges[0]),
     )

@@ -16,12 +16,17 @@ _PLAIN_BY_THE_MINUTE = 4 * 60  # a clean spell this long needs no closer look
 _SHORTEST = 20
 _OUTAGE = 40  # errors that last less are a clump, and the pause after one says nothing
 _BESIDE = 90  # on each side of a lull, in which the errors' own level is sought
+_AROUND = 270  # on each side of a round, in which an outage makes a few failures in it count as none
 
 _QUIET = 0.15  # of the error ratio on either side
+_FALLEN = 0.25  # of the earlier error ratio
 _FEWEST_FAILURES = 5
 _TELLING_FAILURES = 10  # that a lull must have gone without
-_TOO_FEW_TO_SHOW_A_LEVEL = (2, 3, 4)  # minutes after the first
-_UNEVEN = 3  # a log-likelihood ratio. It is low, because a mistake costs only a query.
+_TELLING_AFTER_A_FALL = 3
+# A log-likelihood ratio, to which the logarithm of the minutes adds. A mistake costs only a query.
+_UNEVEN = 2
+# In minutes. Less cannot hold two outages and a lull, and more show by themselves whether they are level.
+_ALWAYS_SEARCHED = range(3, 6)
 
 
 class Span(NamedTuple):
@@ -37,13 +42,14 @@ def span_to_search(counts: Counts, allowance: float) -> Span | None:
         return None
     apart = edges[failing[1:]] - edges[failing[:-1] + 1] >= _PLAIN_BY_THE_MINUTE
     first, last = failing[np.r_[True, apart]][-1], failing[-1]
-    if last - first in _TOO_FEW_TO_SHOW_A_LEVEL:
-        return Span(float(edges[first]), float(edges[min(last + 2, len(bad))]))
+    if last + 1 - first in _ALWAYS_SEARCHED:
+        return Span(float(edges[first]), float(edges[min(last + 4, len(bad))]))
     # The first minute, and the last of trouble that is over, are only partly of it.
     later = np.arange(first + 2, last + 1 if last == len(bad) - 1 else last)
     sides = bad[later - 1], total[later - 1], bad[later], total[later]
     low, high = np.sort([ratio(*sides[:2]), ratio(*sides[2:])], axis=0)
-    steps = later[(high > low * LEAST_CHANGE) & (log_likelihood_ratio(*sides) > _UNEVEN)]
+    is_beyond_chance = log_likelihood_ratio(*sides) > _UNEVEN + np.log1p(len(later))
+    steps = later[(high > low * LEAST_CHANGE) & is_beyond_chance]
     if not len(steps):
         return None
     return Span(float(edges[max(first, steps[0] - 3)]), float(edges[min(steps[-1] + 3, len(bad))]))
@@ -73,12 +79,12 @@ def split_at(lulls: Sequence[Span], counts: Counts, rounds: Counts) -> Counts:
 
 def _clean_spells(rounds: Counts) -> Iterator[Span]:
     bad, total, edges = np.nan_to_num(rounds.bad).clip(0), np.nan_to_num(rounds.total), rounds.edges
-    beside = round(_BESIDE / (edges[1] - edges[0]))
+    beside, around = (round(seconds / (edges[1] - edges[0])) for seconds in (_BESIDE, _AROUND))
     ratios = ratio(bad, total)
     # Of three rounds, so that one stray failure is no level.
     levels = ratio(*(np.convolve(events, np.ones(3), "same") for events in (bad, total)))
-    before = np.array([levels[max(0, i - 3 * beside) : i].max(initial=0) for i in range(len(bad))])
-    after = np.array([levels[i + 1 : i + 1 + 3 * beside].max(initial=0) for i in range(len(bad))])
+    before = np.array([levels[max(0, i - around) : i].max(initial=0) for i in range(len(bad))])
+    after = np.array([levels[i + 1 : i + 1 + around].max(initial=0) for i in range(len(bad))])
     for start, stop in true_runs((bad <= 1) | (ratios <= _QUIET * np.minimum(before, after))):
         sides = slice(max(0, start - beside), start), slice(stop, stop + beside)
         if (
@@ -86,8 +92,10 @@ def _clean_spells(rounds: Counts) -> Iterator[Span]:
             or min(bad[side].sum() for side in sides) < _FEWEST_FAILURES
         ):
             continue
-        expected = min(_level(bad[side], total[side]) for side in sides) * total[start:stop].sum()
-        if expected >= _TELLING_FAILURES and bad[start:stop].sum() < _QUIET * expected:
+        earlier, later = (_level(bad[side], total[side]) * total[start:stop].sum() for side in sides)
+        # After a steep fall the outage is surely over, and less shows that what follows is not its tail.
+        least = _TELLING_AFTER_A_FALL if later < _FALLEN * earlier else _TELLING_FAILURES
+        if (expected := min(earlier, later)) >= least and bad[start:stop].sum() < _QUIET * expected:
             yield Span(float(edges[start]), float(edges[stop]))
 
 

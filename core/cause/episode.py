@@ -14,12 +14,14 @@ from core.cause.explain import find_cause
 from core.cause.onset import RECENT, find_onset
 from core.cause.readings import CauseReadings
 from core.cause.traffic import Traffic, summed
+from core.changes.judgement import replacements
 
 Events = TypeVar("Events", Counts, Breakdown)
 
 _OUTAGE = 3  # times the error ratio in a lull
 _RECENT_OUTAGES = 3 * 3600  # seconds
 _UNLIKE = 1.4  # times an error ratio
+_SHORT_LULL = 120  # seconds
 _SHARED = 0.7  # two bursts are alike if this share of their failures falls on the same traffic
 _BEYOND_CHANCE = 5  # a log-likelihood ratio, to which each value of a label adds 1
 _CHANGE_SLACK = 120  # seconds around a lull in which a change may have ended one burst or begun the next
@@ -52,14 +54,16 @@ def _comes_and_goes(
     readings: CauseReadings, counts: Counts, bursts: Sequence[Burst], lull: Burst | None
 ) -> bool:
     """Whether bursts that fail in the same place are one trouble. `lull` is the one before the first."""
+    peaks = [np.nanmax(ratio(counts.bad, counts.total)[burst.holds(counts)], initial=0) for burst in bursts]
+    # Only a lull that the scrapes show keeps clean seconds out of the next burst's error ratio.
+    if len(bursts) > 1 and any(lull.end == bursts[-1].start for lull in readings.lulls):
+        is_unlike = max(peaks[-2:]) > _UNLIKE * min(peaks[-2:])
+        if is_unlike and _changed_between(readings, *bursts[-2:]):
+            return False
+        if not is_unlike and _began_with_a_change_still_in_place(readings, bursts[0]):
+            return True
     # If errors also come and go with no change, a change between two bursts is a coincidence.
     if all(_changed_between(readings, *pair) for pair in pairwise(bursts)):
-        return False
-    peaks = [np.nanmax(ratio(counts.bad, counts.total)[burst.holds(counts)]) for burst in bursts]
-    # Unless the burst after it is unlike the one before. A lull's edge keeps clean seconds out of its peak.
-    is_measured = any(lull.end == bursts[-1].start for lull in readings.lulls)
-    is_unlike = max(peaks[-2:]) > _UNLIKE * min(peaks[-2:])
-    if is_measured and is_unlike and _changed_between(readings, *bursts[-2:]):
         return False
     if any(-SOON < at.timestamp() - bursts[0].start < ONSET_SLACK for at in readings.change_times):
         return True
@@ -84,7 +88,8 @@ def without_outages_before(readings: CauseReadings, lull: Burst) -> CauseReading
         recent = (ends > lull.start - _RECENT_OUTAGES) & (ends <= lull.end)
         ratios = ratio(bad, total)
         quiet = np.median(ratios[in_lull]) if in_lull.any() else 0
-        if in_lull.sum() == 1:  # a lone bucket may hold the tail of the outage
+        # A short lull may hold the tail of the outage, or one stray failure in few events.
+        if in_lull.sum() == 1 or (in_lull.any() and lull.end - lull.start < _SHORT_LULL):
             quiet = min(quiet, np.quantile(ratios[recent | in_lull], 0.25))
         normal = quiet * total
         outage = recent & (bad > _OUTAGE * normal)
@@ -93,6 +98,15 @@ def without_outages_before(readings: CauseReadings, lull: Burst) -> CauseReading
     counts, breakdown = readings.counts, readings.breakdown
     return readings.replace(
         counts=counts and without_outages(counts), breakdown=breakdown and without_outages(breakdown)
+    )
+
+
+def _began_with_a_change_still_in_place(readings: CauseReadings, burst: Burst) -> bool:
+    return any(
+        abs(change.at.timestamp() - burst.start) < ONSET_SLACK and not replacements(change, log)
+        for log in readings.change_logs
+        for change in log
+        if change.at.timestamp() < burst.end - _CHANGE_SLACK / 4  # a later one may be what ended it
     )
 
 

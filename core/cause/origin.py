@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from core.cause.bursts import Burst
 from core.cause.calls.period import AnomalyTimes, Period
-from core.cause.calls.resources import replicas_up
+from core.cause.calls.resources import replicas_up, was_all_down
 from core.cause.calls.signs import find_doubt, find_failing_calls, find_signs, find_surge
 from core.cause.calls.trace import Trace
 from core.cause.cause import Cause, LaterFault, Origin
@@ -68,6 +68,7 @@ def explain(slo: Slo, readings: CauseReadings) -> Cause | None:
             counts=readings.counts,
             is_on_one_replica=len(judged.slices) == 1
             and any(is_one_of(label, REPLICA_LABELS) for label in judged.slices[0].labels),
+            was_down=bool(trace and (own := trace.services.get(service)) and was_all_down(own, trace.period)),
             surge=find_surge(trace, service) if trace else "",
         )
 
@@ -149,9 +150,12 @@ def _present_cause(readings: CauseReadings, lull: Burst | None) -> Cause:
         return find_cause(readings)
     cause = find_cause(without_outages_before(readings, lull))
     ended_at, suspect = moment(lull.start), cause.suspect
+    cause = cause.replace(curve=cause.curve and cause.curve.since(ended_at))
+    if not cause.onset or cause.onset < ended_at:
+        return cause
     if suspect and suspect.change and suspect.change.at < ended_at and not suspect.firm:
         cause = cause.replace(suspects=(suspect.replace(ran_cleanly=True),))  # all through the lull
-    return cause.replace(earlier_ended_at=ended_at, curve=cause.curve and cause.curve.since(ended_at))
+    return cause.replace(earlier_ended_at=ended_at)
 
 
 def _by_time(readings: CauseReadings, onset: float) -> Cause:

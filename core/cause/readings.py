@@ -1,11 +1,12 @@
 """What the search for a cause is given."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from core.budgets.counts import Breakdown, Counts
 from core.budgets.lulls import Span
 from core.cause.calls.readings import CallReadings
-from core.changes.change import Change
+from core.changes.change import AnyChange, Change
 from core.changes.deploy import Deploy
 from core.changes.judgement import Judgement
 from core.common.model import Model, Moment
@@ -26,7 +27,10 @@ class CauseReadings(Model):
     callees: dict[str, "CauseReadings"] = {}  # the same of a callee whose changes may be to blame
 
     @property
+    def change_logs(self) -> list[Sequence[AnyChange]]:
+        """The service's own, and that of each callee on the way to the origin."""
+        return [[*(own.deploys or ()), *own.changes] for own in (self, *self.callees.values())]
+
+    @property
     def change_times(self) -> list[datetime]:
-        """The service's own, and those of the callees on the way to the origin."""
-        own = [deploy.at for deploy in self.deploys or ()] + [change.at for change in self.changes]
-        return own + [at for callee in self.callees.values() for at in callee.change_times]
+        return [change.at for log in self.change_logs for change in log]

@@ -35,6 +35,7 @@ class ServiceFacts:
     was_bad: Sequence[Judgement] = ()
     counts: Counts | None = None  # of the service that was asked about, which may be a caller
     is_on_one_replica: bool = False  # its errors are, while a flag or a config reaches them all
+    was_down: bool = False  # during the trouble, though it may be up by now
     surge: str = ""  # a sentence, if it has far more traffic than before
 
 
@@ -42,7 +43,8 @@ def _deploy(facts: ServiceFacts) -> Iterator[Suspect]:
     if suspect := facts.deploy:
         is_close = suspect.change and _came_within(WITH_THE_ROLLOUT, suspect.change, facts.onset or 0)
         # A crash, a shortage of CPU or a surge soon after a deploy may have a cause of its own.
-        nothing_else = facts.calls_known and facts.signs.keys() <= {"errors", "slow"} and not facts.surge
+        has_other_signs = facts.signs.keys() - {"errors", "slow"} or facts.was_down or facts.surge
+        nothing_else = facts.calls_known and not has_other_signs
         is_firm = is_close and nothing_else and _is_certain(suspect.change) and not suspect.ran_cleanly
         yield suspect.replace(firm=True, basis="timing") if is_firm and not suspect.firm else suspect
 

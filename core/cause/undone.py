@@ -71,8 +71,8 @@ def _ended_outage_of(replaced: AnyChange, deploy: Deploy, onset: float, counts: 
         return False
     # The bucket that the deploy falls in is left out, as its errors may be those of the restart.
     before = _error_ratio(counts, (ends > at - _NOW) & (ends <= at))
-    failing = (ends > at - _NOW) & (counts.edges[:-1] < at) & (counts.bad > _CLEAN * before * counts.total)
-    if not (ends[failing & (ends <= max(onset, at - _NOW))] > at - _REPORT_LAG).any():
+    as_it_came = (ends > at - _REPORT_LAG) & (counts.edges[:-1] < at) & (ends <= onset)
+    if not (counts.bad > _CLEAN * before * counts.total)[as_it_came].any():
         return False  # the outage was over before it came
     return _stopped_them(at, before, deploy, counts.replace(total=counts.total * (ends <= onset)))
 

@@ -1,5 +1,7 @@
 """What a card says the cause is, in as little detail as it takes to tell when that has changed."""
 
+from datetime import datetime
+
 from core.cause.suspect import Sign
 from core.common.model import Labels, Model, Moment
 from core.incidents.spell import SAME_ONSET
@@ -32,6 +34,9 @@ class Finding(Model):
         if earlier.change:
             return self.change != earlier.change and not (self.firm or earlier.undone)
         return earlier.sign == "down" and not (self.firm or self.change)
+
+    def began_since(self, at: datetime | None) -> bool:
+        return bool(self.onset and at and self.onset >= at)
 
     def follows(self, earlier: "Finding") -> bool:
         """Whether the errors stopped for a while between the two onsets."""

@@ -7,8 +7,9 @@ from typing import NamedTuple
 from core.common.model import HOUR, MINUTE
 from core.incidents import outage, phases
 from core.incidents.alert import Alert, firing
-from core.incidents.finding import Finding, finding_of
+from core.incidents.finding import finding_of
 from core.incidents.incident import Event, Incident, Notice, Progress
+from core.incidents.missed_recovery import with_missed_recovery
 from core.incidents.outage import Member
 from core.incidents.phases import STEADY_AFTER
 from core.incidents.schedule import COUNTED_WITHIN, next_triage
@@ -60,7 +61,7 @@ def step(
     before = after = incident.progress
     shown = _shown(incident, alerts, triage, now) if triage else None
     if shown:
-        before = after = _with_missed_recovery(incident, shown.bundle)
+        before = after = with_missed_recovery(incident, shown.bundle)
     # A part has done its own waiting before its triage is shown.
     is_own = shown and shown.incident.id == incident.id
     is_too_early = bool(shown and is_own and _is_too_early(before, alerts, shown.bundle, now))
@@ -123,31 +124,6 @@ def has_lapsed(incident: Incident, alerts: Sequence[Alert], new: Alert) -> bool:
     return new.starts_at - last >= NEW_INCIDENT_AFTER
 
 
-def _with_missed_recovery(incident: Incident, bundle: Bundle) -> Progress:
-    """A lull can be over before a triage has seen enough of it. It counts as a recovery all the same."""
-    progress, was, now = incident.progress, incident.progress.finding, finding_of(bundle)
-    if progress.quiet_since or not (was and now and bundle.evidence.burning):
-        return progress
-    stopped_at = now.earlier_ended_at if now.follows(was) else None
-    # Where a caller showed the earlier errors and the origin shows these, neither has seen the whole lull.
-    if not stopped_at and progress.is_paused and progress.triaged_at:
-        stopped_at = now.onset if _began_since(now, progress.triaged_at - _CALLEES_LAG) else None
-    seen_at = progress.last_quiet_since
-    if not stopped_at or stopped_at <= incident.opened_at:
-        return progress  # an incident that was opened after the lull only had the wrong onset
-    if seen_at and not _began_since(was, seen_at) and stopped_at - seen_at < MINUTE:
-        return progress  # it was seen, and the card has turned red again
-    return progress.replace(
-        phase="easing" if progress.live else "recovered",
-        quiet_since=stopped_at,
-        last_quiet_since=stopped_at,
-        burning_at=stopped_at,
-        when_quiet=None,
-        doubted_since=None,
-        is_paused=False,
-    )
-
-
 def _ended(progress: Progress, next_began_at: datetime | None = None) -> Progress:
     """It is left as it stood when it recovered, if whatever was seen after that is the next outage's."""
     if not (quiet := phases.last_quiet(progress)):
@@ -162,8 +138,10 @@ def _ended(progress: Progress, next_began_at: datetime | None = None) -> Progres
 
 def _shown(incident: Incident, alerts: Sequence[Alert], triage: Triage, now: datetime) -> Member | None:
     members = [part for part in triage.parts if not outage.is_leaving(part.incident, incident)]
-    if incident.progress.quiet_since:  # a part that is slower to prove the same recovery shows no new errors
-        members = [member for member in members if not member.bundle.evidence.paused_since] or members
+    if quiet_since := incident.progress.quiet_since:
+        members = [
+            member for member in members if not _is_behind(member.bundle.evidence, quiet_since)
+        ] or members
     if bundle := triage.bundle:
         # An origin that has no alert and never had data would keep its callers' recovery unconfirmed.
         has_alerts = len(firing(alerts, now)) > sum(len(part.incident.progress.live) for part in members)
@@ -179,6 +157,11 @@ def _shown(incident: Incident, alerts: Sequence[Alert], triage: Triage, now: dat
     burning = (member.bundle.verdict.computed for member in members if member.bundle.evidence.burning)
     verdict = shown.bundle.verdict.replace(computed=worst(shown.bundle.verdict.computed, *burning))
     return shown._replace(bundle=shown.bundle.replace(verdict=verdict))
+
+
+def _is_behind(evidence: Evidence, quiet_since: datetime) -> bool:
+    """Whether a part has only been slower to prove the same recovery."""
+    return evidence.burning and bool(evidence.paused_since or evidence.at <= quiet_since + _CALLEES_LAG)
 
 
 def _lags(evidence: Evidence, stopped_at: datetime, behind: datetime) -> bool:
@@ -337,19 +320,15 @@ def _notice(before: Progress, after: Progress, alerts: Sequence[Alert], now: dat
     if after.is_paused:
         return None  # nobody is called to errors that have just stopped
     told, found = before.announced, after.finding
-    has_new_onset = _began_since(found, before.last_quiet_since)
+    has_new_onset = found and found.began_since(before.last_quiet_since)
     if (was_steady or has_new_onset) and not before.relapsed:
         return "relapsed"
     # People hear once that the same trouble is back, and again if other traffic fails.
     has_moved = told and found and told.seen_from == found.seen_from and told.slice != found.slice
-    is_untold = has_new_onset and not _began_since(told, before.last_quiet_since)
+    is_untold = has_new_onset and not (told and told.began_since(before.last_quiet_since))
     if has_moved and is_untold and before.notices < _MOST_NOTICES:
         return "relapsed"
     return "revised" if _is_revised(before, after) and before.notices < _MOST_NOTICES else None
-
-
-def _began_since(finding: Finding | None, at: datetime | None) -> bool:
-    return bool(finding and finding.onset and at and finding.onset >= at)
 
 
 def _is_revised(before: Progress, after: Progress) -> bool:

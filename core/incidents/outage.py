@@ -88,7 +88,7 @@ def withdrawn_order(part: Incident, lead: Incident) -> str | None:
     """The change that its own card had blamed. It may move with its lead before it is triaged again."""
     finding = part.progress.finding
     was = finding if finding and finding.change and finding.origin != lead.origin else part.progress.withdrawn
-    return was.change if was else None
+    return was.change if was and not was.undone else None
 
 
 def left_behind(incident: Incident, current: Sequence[Incident]) -> list[Incident]:

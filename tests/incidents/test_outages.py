@@ -372,7 +372,7 @@ def test_calls_that_time_out_blame_nothing_and_are_read_again_soon(stage, shop, 
 
     shop.open(stage).fire("cart")
     [card] = shop.texts(stage.slack.cards)
-    assert "Do now: find where it starts. I could not read what cart calls" in card
+    assert "Do now: find where it starts. I have no fresh data on what cart calls" in card
 
     timing_out.clear()
     stage.wait(0.25)

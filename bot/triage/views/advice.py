@@ -14,7 +14,7 @@ from core.common.model import HOUR, MINUTE
 from core.slo.labels import REPLICA_LABELS, is_one_of
 
 _TEMPTING = HOUR / 4  # a deploy this soon before the onset looks guilty
-_REPORT_LAG = MINUTE / 4
+_SAME_MOMENT = MINUTE / 4  # a rollback is logged about when the errors stop
 _MOST_CALLERS = 3
 _AT_ONCE = 2 * MINUTE  # most bad deploys fail within this
 
@@ -23,7 +23,9 @@ def advice(cause: Cause, callers: Sequence[Cause] = ()) -> Document:
     """An order is as firm as its evidence, and names its service. `callers` share its outage."""
     if cause.origin and cause.origin.calls_unread:
         service = cause.origin.service
-        return [Order(f"find where it starts. I could not read what {service} calls, and will try again")]
+        return [
+            Order(f"find where it starts. I have no fresh data on what {service} calls, and will try again")
+        ]
     if cause.origin and cause.origin.has_recovered:
         caller, callee = cause.origin.path[0], cause.origin.service
         return [Order(f"look at {caller}, which still fails though {callee} has recovered")]
@@ -148,7 +150,7 @@ def _is_tempting(deploy: Deploy, onset: datetime, cause: Cause) -> bool:
     """A rollback is not, nor is a deploy that was there before the last outage ended."""
     earlier = (other.deploy for other in cause.ruled_out if other.deploy.at < deploy.at)
     is_rollback = any(same_version(other.replaces or "", deploy.version) for other in earlier)
-    is_older = cause.earlier_ended_at and deploy.at < cause.earlier_ended_at + _REPORT_LAG
+    is_older = cause.earlier_ended_at and deploy.at < cause.earlier_ended_at + _SAME_MOMENT
     return deploy.at >= onset - _TEMPTING and not (is_rollback or is_older)
 
 

@@ -270,6 +270,7 @@ class ServiceQueries:
 def _events(term: Term, seconds: int, scrape_seconds: int) -> str:
     if term.counts == "increase":
         return _summed_rate(seconds, [term.selector], (), scrape_seconds)
+    # Other kinds of term are not counters, and are always summed over a whole minute.
     return f"{promql.summed_events(term, RATE_SECONDS, (), promql.Scrapes())} / {RATE_SECONDS}"
 
 

@@ -28,6 +28,14 @@ def replicas_up(service: ServiceReadings, period: Period) -> int:
     return int(np.nan_to_num(_series(service, "up", period))[period.during][-1])
 
 
+def was_all_down(service: ServiceReadings, period: Period) -> bool:
+    """In the trouble, and for longer than a restart takes."""
+    first, last = np.flatnonzero(period.during)[[0, -1]]
+    # `during` begins once a whole rate is of the trouble, and `up` shows it sooner.
+    since = max(0, first - round(period.rate_seconds / period.step))
+    return bool((_series(service, "up", period)[since : last + 1] == 0).sum() > 1)
+
+
 def _down(name: str, service: ServiceReadings, period: Period) -> str | None:
     targets, up = (np.nan_to_num(_series(service, resource, period)) for resource in ("targets", "up"))
     down, now = targets - up, np.flatnonzero(period.during)[-1]
