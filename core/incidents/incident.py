@@ -83,8 +83,8 @@ class Progress(Model):
 
     @property
     def is_failing(self) -> bool:
-        """Whether errors were up at the latest triage."""
-        return bool(self.burning_at and self.burning_at == self.triaged_at)
+        """Whether errors were up at the latest triage. Two triages can fall in one second."""
+        return bool(self.burning_at and self.burning_at == self.triaged_at and not self.quiet_since)
 
     @property
     def errors_are_back(self) -> bool:

@@ -11,7 +11,7 @@ from core.incidents.finding import finding_of
 from core.incidents.incident import Event, Incident, Notice, Progress
 from core.incidents.missed_recovery import with_missed_recovery
 from core.incidents.outage import Member
-from core.incidents.phases import STEADY_AFTER
+from core.incidents.phases import FIRINGS_THAT_FLAP, STEADY_AFTER
 from core.incidents.schedule import COUNTED_WITHIN, next_triage
 from core.incidents.spell import SAME_ONSET
 from core.incidents.timeline import new_events
@@ -323,10 +323,9 @@ def _notice(before: Progress, after: Progress, alerts: Sequence[Alert], now: dat
     has_new_onset = found and found.began_since(before.last_quiet_since)
     if (was_steady or has_new_onset) and not before.relapsed:
         return "relapsed"
-    # People hear once that the same trouble is back, and again if other traffic fails.
-    has_moved = told and found and told.seen_from == found.seen_from and told.slice != found.slice
+    # Errors that flap keep their onset. An alert that flaps calls people back by itself.
     is_untold = has_new_onset and not (told and told.began_since(before.last_quiet_since))
-    if has_moved and is_untold and before.notices < _MOST_NOTICES:
+    if is_untold and after.spells < FIRINGS_THAT_FLAP and before.notices < _MOST_NOTICES:
         return "relapsed"
     return "revised" if _is_revised(before, after) and before.notices < _MOST_NOTICES else None
 

@@ -16,7 +16,7 @@ from core.slo.slo import Severity, worst
 from core.triage.bundle import Bundle
 
 STEADY_AFTER = 15 * MINUTE
-_FIRINGS_THAT_FLAP = 3
+FIRINGS_THAT_FLAP = 3
 # Signs go before the errors do: a replica is up again a minute before the counts are clean.
 _DOUBTED_FOR = 2 * MINUTE
 _ALERT_LAG = 30 * MINUTE  # a burn alert's short window holds an outage's errors for this long
@@ -134,7 +134,7 @@ def _phase(progress: Progress, alerts: Sequence[Alert], burning: bool, now: date
         return "reported"
     if not quiet_since:
         return "burning" if burning else "unconfirmed"
-    flaps = progress.spells >= _FIRINGS_THAT_FLAP
+    flaps = progress.spells >= FIRINGS_THAT_FLAP
     return "flapping" if flaps and now - quiet_since < STEADY_AFTER else "recovered"
 
 
