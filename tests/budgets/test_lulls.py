@@ -42,6 +42,14 @@ def test_half_a_clean_minute_between_two_outages_is_found(first, second, stops_a
         assert lulls_in(rounds_of(*outages, seed=seed, until=300)) == [(stops_at, stops_at + 30)], seed
 
 
+@pytest.mark.parametrize(("first", "lulls"), [(0.9, [(130, 170)]), (0.03, [])], ids=["steep fall", "no fall"])
+def test_few_failures_show_a_new_outage_only_after_a_steep_fall(first, lulls):
+    rounds = rounds_of((0, 130, first), until=300)
+    rounds.bad[rounds.edges[:-1] >= START + 170] = 3
+
+    assert lulls_in(rounds) == lulls
+
+
 def test_each_lull_between_three_outages_is_found():
     rounds = rounds_of((0, 130, 0.3), (170, 310, 0.5), (360, 600, 0.2))
 

@@ -579,6 +579,19 @@ def test_a_restart_that_fails_one_scrape_of_each_target_is_not_all_of_them_down(
     assert fleet.triage(fleet.slo("_requests", "_failures")).evidence.all_targets_down == is_down
 
 
+@pytest.mark.parametrize("every", [30, 60])
+@pytest.mark.parametrize("failed_scrapes", [1, 2])
+def test_one_failed_scrape_is_not_every_target_down_however_long_until_the_next(fleet, every, failed_scrapes):
+    up = ~during(3, 3 - failed_scrapes * every / 60)
+    fleet.count("_requests", events(1000), up, every=every, job="_pods", instance="a")
+    fleet.export("up", up, every=every, job="_pods", instance="a")
+    # Just before the scrape that finds it up again.
+    scraped = AGO[zlib.crc32(b"_podsa") % (every // STEP) :: every // STEP]
+    ago = scraped[scraped <= AGO[~up][-1] - 0.01][0] + 1 / 60
+    evidence = fleet.triage(fleet.slo("_requests", "_failures"), ago).evidence
+    assert evidence.all_targets_down == (failed_scrapes == 2)
+
+
 def test_the_upgrade_counts_again_as_far_back_as_prometheus_reaches(fleet, database_url):
     fleet.env = env_for(fleet.prometheus, database_url, now=NOW)
     histogram(fleet, "same")

@@ -149,6 +149,15 @@ def test_a_callee_that_recovers_a_moment_before_its_caller_is_still_the_origin(f
     assert order(shop).startswith("look at cart")
 
 
+@pytest.mark.parametrize(("minutes_down", "verb"), [(0.5, "roll back"), (6, "consider rolling back")])
+def test_a_callee_that_was_all_down_for_longer_than_a_restart_gets_no_firm_order(fleet, minutes_down, verb):
+    shop, up_again = fleet("web>cart>stock"), ONSET + minutes_down
+    vars(shop["cart"]).update(replicas_down=2 * during(ONSET, up_again), fails=0.3 * during(up_again))
+    shop.deploy("cart", "2.0", ONSET - 0.5)
+
+    assert order(shop) == f"{verb} cart from 2.0"
+
+
 def test_a_deployment_that_nothing_confirms_gets_no_firm_order(fleet):
     shop = fleet("web>cart")
     shop["web"].fails = 0.3 * during()

@@ -4,6 +4,8 @@ import numpy as np
 import pytest
 
 from core.budgets.counts import Breakdown, Counts
+from core.budgets.lulls import find_lulls, split_at
+from core.budgets.steps import resampled
 from core.cause.origin import explain
 from core.cause.readings import CauseReadings
 from core.cause.suspect import Suspect
@@ -97,6 +99,26 @@ def test_one_clean_minute_before_a_deploy_parts_its_errors_from_the_last_outage(
     cause = cause_of([*TWO_OUTAGES, 21, 126, 110, 29, 0, 21, 45], *BAD_DAY, deploy("1.3.0", 15.5, "1.1.0"))
 
     assert (cause.onset, orders(cause)) == (at(15), [("roll back", "1.3.0")])
+
+
+@pytest.mark.parametrize("stray_at", [285, 300])
+def test_one_stray_failure_in_a_lull_of_thin_traffic_does_not_hide_the_new_onset(stray_at):
+    seconds = np.arange(-1800, 421, 15)
+    starts = seconds[:-1]
+    bad = 6.0 * (((starts >= 0) & (starts < 285)) | (starts >= 315)) + (starts == stray_at)
+    rounds = Counts(edges=START + seconds, total=np.full(len(bad), 24), bad=bad)
+    lulls = find_lulls(rounds)
+    readings = CauseReadings(
+        at=at(7),
+        counts=split_at(lulls, resampled(rounds, rounds.edges[::4]), rounds),
+        lulls=tuple(lulls),
+        deploys=(deploy("1.2.0", 0, "1.1.0"), deploy("1.1.0", 4.7, "1.2.0")),
+        changes=(flag(5.25),),
+    )
+
+    cause = explain(SLO, readings)
+
+    assert (cause.onset, orders(cause)) == (at(5.25), [("undo", "new_slots")])
 
 
 def test_errors_after_a_clean_spell_do_not_clear_a_deploy_that_was_rolled_back():

@@ -1,13 +1,16 @@
 """Two outages with 35 clean seconds between them, of which no whole minute shows. Times are in seconds."""
 
 from datetime import timedelta
+from threading import Event
 
 import numpy as np
 import pytest
 
+from bot.budgets import rounds
 from bot.demo import tsdb
 from bot.incidents.store import incidents
-from bot.triage.gather import examine
+from bot.triage.gather import examine, investigate
+from core.budgets.lulls import Span
 from core.triage.bundle import Bundle
 from core.triage.decide import decide
 from tests.support.stage import on_two_replicas
@@ -113,3 +116,73 @@ def test_a_bundle_with_a_lull_replays_from_json(stage):
     [lull] = stored.readings.lulls
     assert (lull.start, lull.end) == (at(stage, 105).timestamp(), at(stage, 135).timestamp())
     assert decide(stored.subject, stored.readings).evidence.cause.onset == at(stage, 135)
+
+
+@pytest.fixture
+def many_series(monkeypatch):
+    """So many that one read takes in only the last six minutes of scrapes."""
+    monkeypatch.setattr(rounds, "_MOST_SAMPLES", 1)
+
+
+def test_a_service_with_many_series_keeps_its_lull_and_its_order(stage, many_series):
+    first_outage_rolled_back(stage)
+    stage.now = at(stage, 190)
+    flag(stage, 134)
+
+    stage.wait(6.5)
+
+    _, second = stage.slack.notifications
+    assert "Do now: turn new_cart back" in second.text and "errors began 02:02 UTC" in second.text
+    [lull] = examine(stage.env, stage.env.config.slos[0]).readings.lulls
+    assert lull == (at(stage, 105).timestamp(), at(stage, 135).timestamp())
+
+
+def test_rounds_that_are_joined_from_memory_equal_those_read_at_once(stage, monkeypatch):
+    serve(stage, "checkout-api", {"/pay": [FIRST], "/cart": [SECOND]})
+
+    def read_until(second):
+        stage.now = at(stage, second)
+        span = Span(at(stage, -180).timestamp(), stage.now.timestamp())
+        return rounds.read_rounds(stage.env, stage.env.config.slos[0], span, span.end)
+
+    at_once = read_until(540)
+    stage.restart()
+    monkeypatch.setattr(rounds, "_MOST_SAMPLES", 1)
+
+    *_, joined = map(read_until, (120, 250, 400, 540))
+
+    assert [*joined.edges] == [*at_once.edges] and len(joined.bad) == 12 * 4
+    np.testing.assert_allclose([joined.total, joined.bad], [at_once.total, at_once.bad], atol=0.01)
+    stage.restart()
+    assert len(read_until(540).bad) == 6 * 4  # all that it has without the memory
+
+
+def test_a_fault_that_pauses_with_its_deploy_in_place_is_not_blamed_on_a_flag_flipped_in_the_pause(stage):
+    serve(stage, "checkout-api", {"/pay": [FIRST, SECOND], "/cart": []})
+    stage.now = at(stage, 220)
+    deploy(stage, "v1", -3000)
+    deploy(stage, "v2", -180)
+    flag(stage, 110)
+
+    bundle = examine(stage.env, stage.env.config.slos[0])
+
+    cause = bundle.evidence.cause
+    assert len(bundle.readings.lulls) == 1
+    assert (cause.change.name, cause.onset, cause.earlier_ended_at) == ("v2", at(stage, -180), None)
+
+
+def test_a_slow_read_of_the_scrapes_leaves_time_for_the_breakdown_and_the_calls(stage, monkeypatch):
+    serve(stage, "checkout-api", {"/pay": [FIRST], "/cart": [SECOND]}, depends_on=["cart"])
+    serve(stage, "cart", {"/items": [SECOND]})
+    stage.now, is_over = at(stage, 220), Event()
+    monkeypatch.setattr("bot.triage.cause_readings.read_rounds", lambda *_: is_over.wait() and None)
+    monkeypatch.setattr("bot.triage.cause_readings._SHARE_FOR_LULLS", 0.001)  # of the stage's whole minute
+
+    try:
+        readings = investigate(stage.env, stage.env.config.slos[0], with_deadline=True).readings
+    finally:
+        is_over.set()
+
+    assert (readings.lulls, readings.calls_unread) == ((), ())
+    assert {labels["route"] for labels in readings.breakdown.labels} == {"/pay", "/cart"}
+    assert {*readings.calls.services} == {"checkout-api", "cart"}
