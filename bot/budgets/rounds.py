@@ -42,9 +42,11 @@ def read_rounds(env: Env, slo: Slo, span: Span, now: float) -> Counts | None:
     edges = np.arange(max(span.start, span.end - _LONGEST_KEPT) // step * step, span.end + 1e-6, step)
     longest_read = max(_SHORTEST_READ, _MOST_SAMPLES / max(size.series, 1) * step)
     parts, unread = [], edges[edges >= span.end - longest_read]
-    if (kept := settled.get(key)) and kept.edges[0] <= unread[0] <= kept.edges[-1]:
-        known = edges[(kept.edges[0] <= edges) & (edges <= kept.edges[-1])]
-        parts, unread = [resampled(kept, known)], edges[edges >= known[-1]]
+    if (kept := settled.get(key)) and kept.edges[0] <= unread[0] and edges[0] < kept.edges[-1]:
+        # Any rounds between those and the first to be read now have no data.
+        unread = edges[edges >= max(unread[0], min(kept.edges[-1], edges[-1]))]
+        known = edges[(kept.edges[0] <= edges) & (edges <= unread[0])]
+        parts = [resampled(kept, known)] if len(known) > 1 else []
     if len(unread) > 1:
         parts.append(read_counts(env, slo.sli, unread, size, now).counts)
     rounds = joined(parts)

@@ -16,16 +16,16 @@ _PLAIN_BY_THE_MINUTE = 4 * 60  # a clean spell this long needs no closer look
 _SHORTEST = 20
 _OUTAGE = 40  # errors that last less are a clump, and the pause after one says nothing
 _BESIDE = 90  # on each side of a lull, in which the errors' own level is sought
-_AROUND = 270  # on each side of a round, in which an outage makes a few failures in it count as none
+_AROUND = 270  # on each side of a round, in which the outages that it is compared with are sought
 
 _QUIET = 0.15  # of the error ratio on either side
 _FALLEN = 0.25  # of the earlier error ratio
 _FEWEST_FAILURES = 5
 _TELLING_FAILURES = 10  # that a lull must have gone without
 _TELLING_AFTER_A_FALL = 3
-# A log-likelihood ratio, to which the logarithm of the minutes adds. A mistake costs only a query.
+# The log-likelihood ratio of a step between two minutes. Long trouble needs more, as chance has more tries.
 _UNEVEN = 2
-# In minutes. Less cannot hold two outages and a lull, and more show by themselves whether they are level.
+# Trouble of so many minutes can hold two outages and a lull, and is too short to show a step.
 _ALWAYS_SEARCHED = range(3, 6)
 
 

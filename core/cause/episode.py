@@ -55,13 +55,13 @@ def _comes_and_goes(
 ) -> bool:
     """Whether bursts that fail in the same place are one trouble. `lull` is the one before the first."""
     peaks = [np.nanmax(ratio(counts.bad, counts.total)[burst.holds(counts)], initial=0) for burst in bursts]
-    # Only a lull that the scrapes show keeps clean seconds out of the next burst's error ratio.
+    # Peaks can be compared closely only after a lull that the scrapes show, as no clean seconds dilute them.
     if len(bursts) > 1 and any(lull.end == bursts[-1].start for lull in readings.lulls):
         is_unlike = max(peaks[-2:]) > _UNLIKE * min(peaks[-2:])
         if is_unlike and _changed_between(readings, *bursts[-2:]):
-            return False
-        if not is_unlike and _began_with_a_change_still_in_place(readings, bursts[0]):
-            return True
+            return False  # something changed, and so did the errors
+        if not is_unlike and _began_with_changes_still_in_place(readings, bursts[0]):
+            return True  # nobody has mended it, so it only paused
     # If errors also come and go with no change, a change between two bursts is a coincidence.
     if all(_changed_between(readings, *pair) for pair in pairwise(bursts)):
         return False
@@ -101,13 +101,15 @@ def without_outages_before(readings: CauseReadings, lull: Burst) -> CauseReading
     )
 
 
-def _began_with_a_change_still_in_place(readings: CauseReadings, burst: Burst) -> bool:
-    return any(
-        abs(change.at.timestamp() - burst.start) < ONSET_SLACK and not replacements(change, log)
+def _began_with_changes_still_in_place(readings: CauseReadings, burst: Burst) -> bool:
+    later_changes = [
+        replacements(change, log)
         for log in readings.change_logs
         for change in log
-        if change.at.timestamp() < burst.end - _CHANGE_SLACK / 4  # a later one may be what ended it
-    )
+        if abs(change.at.timestamp() - burst.start) < ONSET_SLACK
+        and change.at.timestamp() < burst.end - _CHANGE_SLACK / 4  # a later one may be what ended it
+    ]
+    return bool(later_changes) and not any(later_changes)
 
 
 def _changed_between(readings: CauseReadings, earlier: Burst, later: Burst) -> bool:

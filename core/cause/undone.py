@@ -61,7 +61,11 @@ def is_remedy(
         return undone in harmful
     at, starts, ends = change.at.timestamp(), counts.edges[:-1], counts.edges[1:]
     before = _error_ratio(counts, (ends > undone.at.timestamp()) & (starts < at))
-    return undone in harmful or _stopped_them(at, before, undone, counts)
+    # If other errors follow at once, no clean bucket shows that it helped. It still came after the trouble.
+    failed = np.nansum(counts.bad[(starts >= undone.at.timestamp()) & (ends <= at)])
+    was_failing = failed >= _TELLING_FAILURES and before > _CLEAN * _error_ratio(counts, starts >= at) > 0
+    is_an_answer = was_failing and at - undone.at.timestamp() < LASTED
+    return undone in harmful or bool(is_an_answer) or _stopped_them(at, before, undone, counts)
 
 
 def _ended_outage_of(replaced: AnyChange, deploy: Deploy, onset: float, counts: Counts) -> bool:
@@ -69,7 +73,7 @@ def _ended_outage_of(replaced: AnyChange, deploy: Deploy, onset: float, counts: 
     at, ends = deploy.at.timestamp(), counts.edges[1:]
     if at - replaced.at.timestamp() > LASTED:
         return False
-    # The bucket that the deploy falls in is left out, as its errors may be those of the restart.
+    # The errors of the bucket that the deploy falls in may be those of the restart.
     before = _error_ratio(counts, (ends > at - _NOW) & (ends <= at))
     as_it_came = (ends > at - _REPORT_LAG) & (counts.edges[:-1] < at) & (ends <= onset)
     if not (counts.bad > _CLEAN * before * counts.total)[as_it_came].any():

@@ -138,13 +138,13 @@ def _ended(progress: Progress, next_began_at: datetime | None = None) -> Progres
 
 def _shown(incident: Incident, alerts: Sequence[Alert], triage: Triage, now: datetime) -> Member | None:
     members = [part for part in triage.parts if not outage.is_leaving(part.incident, incident)]
+    has_alerts = len(firing(alerts, now)) > sum(len(part.incident.progress.live) for part in members)
     if quiet_since := incident.progress.quiet_since:
         members = [
             member for member in members if not _is_behind(member.bundle.evidence, quiet_since)
         ] or members
     if bundle := triage.bundle:
         # An origin that has no alert and never had data would keep its callers' recovery unconfirmed.
-        has_alerts = len(firing(alerts, now)) > sum(len(part.incident.progress.live) for part in members)
         if not (members and bundle.evidence.gap) or has_alerts or bundle.evidence.last_data_at:
             members.append(Member(incident, bundle, triage.bundle_id))
         if stopped_at := _own_errors_stopped_at(incident, bundle):
@@ -167,7 +167,7 @@ def _is_behind(evidence: Evidence, quiet_since: datetime) -> bool:
 def _lags(evidence: Evidence, stopped_at: datetime, behind: datetime) -> bool:
     """Whether it still shows errors that have stopped at the origin, and not new ones."""
     onset = evidence.cause and evidence.cause.onset
-    return evidence.burning and evidence.at <= behind and not (onset and onset > stopped_at + _CALLEES_LAG)
+    return evidence.burning and evidence.at <= behind and not (onset and onset >= stopped_at)
 
 
 def _own_errors_stopped_at(incident: Incident, bundle: Bundle) -> datetime | None:
@@ -323,7 +323,7 @@ def _notice(before: Progress, after: Progress, alerts: Sequence[Alert], now: dat
     has_new_onset = found and found.began_since(before.last_quiet_since)
     if (was_steady or has_new_onset) and not before.relapsed:
         return "relapsed"
-    # Errors that flap keep their onset. An alert that flaps calls people back by itself.
+    # Flapping is not said again: such errors keep their first onset, and such an alert pages by itself.
     is_untold = has_new_onset and not (told and told.began_since(before.last_quiet_since))
     if is_untold and after.spells < FIRINGS_THAT_FLAP and before.notices < _MOST_NOTICES:
         return "relapsed"

@@ -37,9 +37,11 @@ def _errors_stopped_at(progress: Progress, bundle: Bundle) -> datetime | None:
         return None
     if now.follows(was):
         return now.earlier_ended_at
-    # Where a caller showed the earlier errors and the origin shows these, neither has seen the whole lull.
     if not (paused_at := progress.is_paused and progress.triaged_at) or evidence.paused_since:
         return None
+    # Where a caller showed the earlier errors and the origin shows these, neither has seen the whole lull.
     if now.onset and now.began_since(paused_at - _SCRAPE_SKEW):
         return now.onset
-    return paused_at if now.origin != was.origin else None
+    # Errors that come back from elsewhere are new, whatever their onset seems to be.
+    has_moved = now.origin != was.origin and not (now.calls_unread or was.calls_unread)
+    return paused_at if has_moved else None

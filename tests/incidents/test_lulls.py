@@ -186,3 +186,31 @@ def test_a_slow_read_of_the_scrapes_leaves_time_for_the_breakdown_and_the_calls(
     assert (readings.lulls, readings.calls_unread) == ((), ())
     assert {labels["route"] for labels in readings.breakdown.labels} == {"/pay", "/cart"}
     assert {*readings.calls.services} == {"checkout-api", "cart"}
+
+
+def cause_at(stage, second):
+    stage.now = at(stage, second)
+    return examine(stage.env, stage.env.config.slos[0]).evidence.cause
+
+
+def test_a_harmless_change_beside_the_first_deploy_does_not_join_two_outages(stage):
+    serve(stage, "checkout-api", {"/pay": [FIRST, SECOND], "/cart": []})
+    stage.now = at(stage, 140)
+    for version, second in (("v1", -3000), ("v2", -180), ("v1", 98)):
+        deploy(stage, version, second)
+    config = {"kind": "config", "name": "log_level", "at": at(stage, -200).isoformat()}
+    stage.post("/changes", json={"service": "checkout-api"} | config)
+    flag(stage, 134)
+
+    assert cause_at(stage, 220).change.name == "new_cart"
+
+
+def test_turning_a_flag_back_is_not_blamed_for_errors_that_follow_at_once(stage):
+    serve(stage, "checkout-api", {"/pay": [(-55, 10)], "/cart": [(12, 600)], "/help": [(12, 600)]})
+    stage.now = at(stage, 20)
+    flag(stage, -121)
+    flag(stage, 9)
+
+    suspect = cause_at(stage, 100).suspect
+
+    assert suspect.action != "undo"

@@ -2,6 +2,7 @@
 
 import pytest
 
+from core.budgets.recovery import Recovery
 from core.cause.cause import Cause, Origin
 from core.incidents import lifecycle, outage
 from core.incidents.finding import Finding
@@ -14,10 +15,11 @@ def calm(minute):
     return Night()._bundle(at(minute))
 
 
-def failing(minute, onset=-3, path=(SLO.service,), paused_since=None):
+def failing(minute, onset=-3, path=(SLO.service,), paused_since=None, calls_unread=False):
     night = Night()
     night.numbers = "fast"
-    bundle, cause = night._bundle(at(minute)), Cause(onset=at(onset), failed=10, origin=Origin(path=path))
+    origin = Origin(path=path, calls_unread=calls_unread)
+    bundle, cause = night._bundle(at(minute)), Cause(onset=at(onset), failed=10, origin=origin)
     paused_since = paused_since and at(paused_since)
     return bundle.replace(evidence=bundle.evidence.replace(cause=cause, paused_since=paused_since))
 
@@ -106,3 +108,25 @@ def test_errors_from_the_same_origin_after_a_pause_are_the_same_spell():
 
     assert (incident.current, incident.progress.phase, incident.progress.notices) == (True, "firing", 0)
     assert not effects.next_outage and not incident.progress.last_quiet_since
+
+
+def test_calls_that_cannot_be_read_after_a_pause_are_not_another_origin():
+    path = SLO.service, "cart"
+    paused = failing(0, path=path), failing(4, path=path, paused_since=3.5)
+
+    incident, effects = after(*paused, *(failing(minute, calls_unread=True) for minute in (4.5, 5)))
+
+    assert (incident.current, incident.progress.phase, effects.next_outage) == (True, "firing", [])
+
+
+@pytest.mark.parametrize(("onset", "phase"), [(4.3, "firing"), (-3, "easing")], ids=["new", "the same"])
+def test_a_callers_errors_that_began_after_the_origins_own_stopped_are_shown(onset, phase):
+    night, origin = Night(), calm(4.6)
+    night.hear("page")
+    recovered = origin.evidence.replace(recovery=Recovery(since=at(4), events=400, failed=0))
+    part = Member(caller(2), failing(4.6, onset), 2)
+    triage = lifecycle.Triage(origin.replace(evidence=recovered), 1, [part])
+
+    incident, _ = lifecycle.step(after(failing(0))[0], [*night.alerts.values()], triage, at(4.6))
+
+    assert incident.progress.phase == phase

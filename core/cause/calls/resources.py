@@ -29,11 +29,12 @@ def replicas_up(service: ServiceReadings, period: Period) -> int:
 
 
 def was_all_down(service: ServiceReadings, period: Period) -> bool:
-    """In the trouble, and for longer than a restart takes."""
+    """At two or more times in the trouble. One may be a restart."""
     first, last = np.flatnonzero(period.during)[[0, -1]]
     # `during` begins once a whole rate is of the trouble, and `up` shows it sooner.
     since = max(0, first - round(period.rate_seconds / period.step))
-    return bool((_series(service, "up", period)[since : last + 1] == 0).sum() > 1)
+    up = np.nan_to_num(_series(service, "up", period))  # Kubernetes has no `up` for a pod that is gone
+    return bool(up[:since].any() and (up[since : last + 1] == 0).sum() > 1)
 
 
 def _down(name: str, service: ServiceReadings, period: Period) -> str | None:
