@@ -3,6 +3,7 @@
 import logging
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from typing import NamedTuple
 
 from bot.changes import notice, store
 from bot.changes.notice import LEAST_REACH, Snapshot
@@ -25,36 +26,51 @@ _LATEST_LOOK = timedelta(seconds=40)  # the server looks twice a minute
 _NOTICED_WITHIN = 10 * MINUTE
 
 
-def recent_changes(
+class History(NamedTuple):
+    changes: Sequence[AnyChange] = ()
+    shows_deploys: bool = False  # whether a deploy would be among the changes, had there been one
+
+    @property
+    def deploys(self) -> tuple[Deploy, ...] | None:
+        return tuple(c for c in self.changes if isinstance(c, Deploy)) if self.shows_deploys else None
+
+
+def recent_history(
     env: Env,
     service: str,
     at: datetime,
     reach: timedelta = DEFAULT_REACH,
     group: Labels | None = None,
     steady_since: datetime | None = None,
-) -> tuple[AnyChange, ...] | None:
+) -> History:
     """Deploys and other changes up to `at`, oldest first, of any service: a callee may have no SLO.
 
-    None when there is no history to consult. A change in the last seconds cannot explain errors that have
-    been `steady_since` long before it, so the server's last look then stands in for asking Prometheus.
+    A change in the last seconds cannot explain errors that have been `steady_since` long before it, so the
+    server's last look then stands in for asking Prometheus.
     """
     look = _covering_look(env, service, at, steady_since)
     stored = store.log_between(env.db, service, at - reach, at)
     is_agent = any(agent.service == service for agent in env.config.agents)
-    fresh: Sequence[AnyChange] | None = None
+    fresh = History()
     if look:
-        fresh = () if look.saw else None
+        fresh = History(shows_deploys=bool(look.saw))
     elif env.config.prometheus and not is_agent:
         fresh = _not_yet_stored(env, service, stored, at, reach)
-    if not stored and fresh is None:
-        return None
-    return _merged(env, service, [*stored, *(fresh or ())], group)
+    shows_deploys = fresh.shows_deploys or any(isinstance(change, Deploy) for change in stored)
+    return History(_merged(env, service, [*stored, *fresh.changes], group), shows_deploys)
+
+
+def recent_changes(
+    env: Env, service: str, at: datetime, reach: timedelta = DEFAULT_REACH
+) -> tuple[AnyChange, ...] | None:
+    """None when there is no history to consult."""
+    history = recent_history(env, service, at, reach)
+    return tuple(history.changes) if history.changes or history.shows_deploys else None
 
 
 def recent_deploys(env: Env, subject: Subject, at: datetime) -> tuple[Deploy, ...] | None:
-    """The deploys among those, over a budget's window."""
-    changes = recent_changes(env, subject.service, at, subject.window, subject.group)
-    return None if changes is None else tuple(change for change in changes if isinstance(change, Deploy))
+    """The deploys over a budget's window, or None when they cannot be seen."""
+    return recent_history(env, subject.service, at, subject.window, subject.group).deploys
 
 
 def recorded_changes(
@@ -110,19 +126,18 @@ def _fixed_labels(env: Env, service: str) -> Labels:
 
 def _not_yet_stored(
     env: Env, service: str, stored: Sequence[AnyChange], at: datetime, reach: timedelta
-) -> Sequence[AnyChange] | None:
+) -> History:
     try:
         now, last = snapshot(env, service, at)
-        if not now.running:
-            return now.settings or None
-        if is_unchanged(now, last):
-            return now.settings
+        if not now.running or is_unchanged(now, last):
+            return History(now.settings, shows_deploys=bool(now.running))
         # With older deploys already stored, only the last hours can hold news.
         reach = LEAST_REACH if (last and last.saw) or _shows_last_report(now, stored) else reach
-        return [*now.settings, *notice.rollouts(env, now, at, reach, _SERIES_HOURS)]
+        rollouts = notice.rollouts(env, now, at, reach, _SERIES_HOURS)
+        return History([*now.settings, *rollouts], shows_deploys=True)
     except (Refused, Unavailable) as error:
         log.warning("%s: could not look for deploys in Prometheus. %s", service, error)
-        return None
+        return History()
 
 
 def _shows_last_report(now: Snapshot, stored: Sequence[AnyChange]) -> bool:

@@ -12,7 +12,7 @@ from typing import TypeVar
 import numpy as np
 
 from bot.budgets.rounds import read_rounds
-from bot.changes.queries import DEFAULT_REACH, recent_changes, recent_deploys, recorded_changes
+from bot.changes.queries import DEFAULT_REACH, recent_deploys, recent_history, recorded_changes
 from bot.changes.verdicts import still_bad, was_bad
 from bot.concurrency import begin, seconds_until
 from bot.env import Env
@@ -172,12 +172,11 @@ class _CauseReader:
 def _read_changes(
     env: Env, service: str, slo: Slo | None, at: datetime, steady_since: datetime | None
 ) -> CauseReadings:
-    history = recent_changes(env, service, at, steady_since=steady_since)
-    changes = tuple(change for change in history or () if isinstance(change, Change))
-    deploys = tuple(change for change in history or () if isinstance(change, Deploy))
+    history = recent_history(env, service, at, steady_since=steady_since)
+    changes = tuple(change for change in history.changes if isinstance(change, Change))
     if slo and slo.group:  # a deploy may have reached only some of the groups
         return CauseReadings(at=at, changes=changes, deploys=recent_deploys(env, slo, at))
-    return CauseReadings(at=at, changes=changes, deploys=deploys if deploys or history == () else None)
+    return CauseReadings(at=at, changes=changes, deploys=history.deploys)
 
 
 def _recorded_changes(env: Env, service: str, slo: Slo | None, at: datetime) -> CauseReadings:

@@ -7,7 +7,7 @@ from core.budgets.counts import Breakdown, Counts
 from core.cause.bursts import find_bursts
 from core.cause.calls.period import Period
 from core.cause.calls.readings import ServiceReadings
-from core.cause.calls.resources import resource_signs
+from core.cause.calls.resources import resource_signs, was_all_down
 from core.cause.explain import find_cause
 from core.cause.onset import find_onset
 from core.cause.readings import CauseReadings
@@ -148,6 +148,13 @@ def test_errors_that_return_after_a_clean_spell_do_not_clear_what_was_undone(cle
 def test_signs_in_resources(resources, signs):
     period = Period(before=between(0, 99), just_before=between(97, 99), during=between(101), step=60)
     assert resource_signs("shop", ServiceReadings(resources=resources), period) == signs
+
+
+@pytest.mark.parametrize(("minutes_gone", "was_down"), [(1, False), (3, True)])
+def test_pods_that_vanish_for_longer_than_a_restart_were_all_down(minutes_gone, was_down):
+    period = Period(before=between(0, 99), just_before=between(97, 99), during=between(101), step=60)
+    up = np.where(between(101, 101 + minutes_gone), np.nan, 2)
+    assert was_all_down(ServiceReadings(resources={"up": up}), period) == was_down
 
 
 def test_a_rise_too_small_to_matter_does_not_hide_a_chronic_fault():

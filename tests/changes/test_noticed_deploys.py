@@ -345,3 +345,13 @@ def test_a_gauge_says_whether_a_flag_went_on_or_off_unless_it_is_a_share(shop):
     shop.series("feature_flag_enabled", (-90, 0), value=gauge, flag="ranker", job=shop.name)
 
     assert [change.enabled for change in recent_changes(shop.env, shop.name, NOW)] == [True, None, False]
+
+
+@pytest.mark.parametrize(("version", "deploys"), [({"version": "1.0"}, ()), ({}, None)])
+def test_a_flag_does_not_change_whether_deploys_can_be_seen(shop, version, deploys):
+    shop.serves((-90, 0), **version)
+    shop.serves((-10, 0), code="500", **version)
+    change_record.keep(shop.env, [Change(service=shop.name, kind="flag", name="ranker", at=NOW - DAY)])
+
+    assert recent_deploys(shop.env, shop.slo, NOW) == deploys
+    assert examine(shop.env, shop.slo).evidence.cause.deploys_known == (deploys is not None)
