@@ -19,6 +19,7 @@ _MARGIN = 1.5  # what is expected is an estimate, so this many times it is toler
 _HARMFUL_BURN = 4  # `ok` rules out a rise of this burn rate,
 _HARMFUL_RISE = 0.5  # or of this share of the expected failures, if that is more
 _RECENT_MINUTES = (1, 5)  # trouble in so many minutes before a change is not the change's
+_FLAPS_WITHIN = 15  # minutes
 _OUTLIER = 3  # a minute with this many times the median's failures and the budget's is no guide to the usual
 _SHOWN = 5  # failures that traffic would have had at some rate; none at all happens 1 time in 150
 _SPARED = 0.15  # of a rate
@@ -101,8 +102,10 @@ class ChangeComparison:
         if not len(earlier):
             return np.zeros(self.table.size)
         typical = np.median(bad[earlier] / total[earlier]) + self.allowance
-        baseline = earlier[bad[earlier] <= _OUTLIER * (typical * total[earlier] + 1)]
-        periods = (baseline, *(earlier[-minutes:] for minutes in _RECENT_MINUTES))
+        is_raised = bad[earlier] > _OUTLIER * (typical * total[earlier] + 1)
+        baseline = earlier[~is_raised]
+        recent = baseline if _is_one_past_outage(is_raised) else earlier
+        periods = (baseline, *(recent[-minutes:] for minutes in _RECENT_MINUTES))
         ratios = [
             normal_ratios(
                 self.table, self.traffic.bad[:, period].sum(axis=1), self.traffic.total[:, period].sum(axis=1)
@@ -331,6 +334,11 @@ class SliceComparison:
 
     def _new(self, minutes: Mask) -> Events:
         return Events(*map(float, self._new_by_minute @ minutes))
+
+
+def _is_one_past_outage(is_raised: Mask) -> bool:
+    """Failures that have come and gone more than once are likely to be back, whatever is changed."""
+    return not is_raised[-_LAST_MINUTES:].any() and len([*true_runs(is_raised[-_FLAPS_WITHIN:])]) <= 1
 
 
 def _beyond_chance(expected: float, burstiness: float) -> float:

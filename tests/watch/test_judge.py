@@ -236,6 +236,26 @@ def test_timing_alone_does_not_blame_a_deploy_for_failures_that_have_just_stoppe
     assert judge(deploy, [deploy], [(SLO, breakdown)], moment(edges[-1])).verdict == verdict
 
 
+@pytest.mark.parametrize("failing", [30, 400])
+@pytest.mark.parametrize("clean_minutes", [2, 3, 4])
+def test_an_outage_that_was_over_before_a_deploy_is_not_what_is_usual(clean_minutes, failing):
+    bad = np.r_[np.zeros(17 - clean_minutes), 300, 300, 300, np.zeros(clean_minutes), [failing] * 3][None]
+    edges = START + 60.0 * np.arange(-20, 4)
+    breakdown = Breakdown(edges=edges, labels=({},), total=np.full(bad.shape, 600.0), bad=bad)
+
+    judgement = judge(DEPLOY, [DEPLOY], [(SLO, breakdown)], moment(edges[-1]))
+
+    assert judgement.verdict == "bad" and judgement.reason.endswith("before, it was 0%.")
+
+
+def test_a_fault_that_came_and_went_before_a_deploy_is_not_blamed_on_it():
+    bad = np.r_[np.zeros(10), [200, 200, 200, 0, 0] * 2, 100, 100, 100][None]
+    edges = START + 60.0 * np.arange(-20, 4)
+    breakdown = Breakdown(edges=edges, labels=({},), total=np.full(bad.shape, 600.0), bad=bad)
+
+    assert judge(DEPLOY, [DEPLOY], [(SLO, breakdown)], moment(edges[-1])).verdict != "bad"
+
+
 def test_a_count_that_leaves_out_failures_which_are_over_says_what_time_it_covers():
     bad = np.r_[np.zeros(20), 100, 100, 100, 100, 0, 0, 0][None]
     edges = START + 60.0 * np.arange(-20, 8)
