@@ -57,7 +57,7 @@ def budgets(env: Env, words: str = "", state: str = "", page: int = 1) -> Values
     everything, by_service = overview(env), defaultdict(list)
     for status in everything.statuses:
         name = evidence_views.name(status.subject).lower()
-        if state in ("", status.state) and all(word in name for word in words.lower().split()):
+        if state in ("", status.shown_state) and all(word in name for word in words.lower().split()):
             by_service[status.subject.service].append(status)
     paged = _paged([*by_service.values()][(page - 1) * _SERVICES :], page, _SERVICES)
     shown = [status for statuses in paged["rows"] for status in statuses[:_BUDGETS_OF_A_SERVICE]]

@@ -14,6 +14,7 @@ from core.triage.evidence import Evidence, Subject
 from core.triage.verdict import Verdict
 
 State = Literal["page", "ticket", "unknown", "incident", "freeze_recommended", "frozen", "idle", "ok"]
+ShownState = State | Literal["easing"]  # to people. Programs get the state, which goes by the policy.
 WORST_FIRST: tuple[State, ...] = get_args(State)
 
 
@@ -53,6 +54,21 @@ class Status:
             return "freeze_recommended"
         return "idle" if self.evidence.no_traffic_since else "ok"
 
+    @property
+    def has_stopped(self) -> bool:
+        """Whether nothing fails now, whatever the burn windows still hold."""
+        evidence = self.evidence
+        is_calm_now = bool(evidence.budget and (evidence.budget.pace or 0) < 1)
+        return not (evidence.burning or evidence.gap) and (is_calm_now or bool(evidence.recovery))
+
+    @cached_property
+    def shown_state(self) -> ShownState:
+        """The burn windows stay high after errors stop. The card is yellow by then, and so is this."""
+        phases = {incident.progress.phase for incident in self.incidents if incident.active}
+        has_eased = phases == {"easing"} and not (self.evidence.burning or self.evidence.gap)
+        has_eased = has_eased or (not phases and self.state == "page" and self.has_stopped)
+        return "easing" if has_eased else self.state
+
 
 @dataclass(frozen=True)
 class Overview:
@@ -66,8 +82,8 @@ class Overview:
         return min((status.evidence.at for status in self.statuses), default=self.at)
 
     @property
-    def states(self) -> Counter[State]:
-        return Counter(status.state for status in self.statuses)
+    def states(self) -> Counter[ShownState]:
+        return Counter(status.shown_state for status in self.statuses)
 
     @property
     def troubled(self) -> int:
@@ -78,7 +94,7 @@ def worst_first(status: Status) -> tuple[int, bool, bool, bool, float, str]:
     """A sort key."""
     budget, cause = status.evidence.budget, status.evidence.cause
     return (
-        WORST_FIRST.index(status.state),
+        WORST_FIRST.index("incident" if status.shown_state == "easing" else status.state),
         not (status.evidence.burning or status.evidence.all_targets_down),
         bool(cause and cause.origin and cause.origin.is_callee),  # an origin comes before its callers
         not status.open_incidents,

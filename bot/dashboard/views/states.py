@@ -4,7 +4,7 @@ from typing import Literal, NamedTuple
 
 from bot.agents.views import summary as agent_summary
 from bot.incidents.views import lists as incident_lists
-from bot.status.status import State
+from bot.status.status import ShownState
 from core.agents.trace import Checked, StepMark, Trace
 from core.cause.suspect import Sign
 from core.closing.rule import Rule
@@ -18,10 +18,11 @@ class Badge(NamedTuple):
     tone: Tone
 
 
-BUDGETS: dict[State, Badge] = {
+BUDGETS: dict[ShownState, Badge] = {
     "page": Badge("Page", "bad"),
     "ticket": Badge("Ticket", "warn"),
     "unknown": Badge("No data", "blind"),
+    "easing": Badge("Errors stopped", "warn"),
     "incident": Badge("In an incident", "warn"),
     "freeze_recommended": Badge("Freeze advised", "warn"),
     "frozen": Badge("Frozen", "frozen"),

@@ -5,7 +5,7 @@ from datetime import timedelta
 from bot.agents.views import summary as agent_summary
 from bot.incidents.views import lists as incident_lists
 from bot.render.document import Day, Document, Footer, Line, Part, Title, day_and_time, joined
-from bot.status.status import Overview, State, Status
+from bot.status.status import Overview, ShownState, Status
 from bot.triage.views import evidence as evidence_views
 from bot.triage.views.report import budget_json
 from core.agents.agent import Agent
@@ -17,10 +17,11 @@ from core.incidents.incident import Incident
 from core.slo.slo import Slo
 
 _IN_FULL = 10
-_SIGNS: dict[State, str] = {
+_SIGNS: dict[ShownState, str] = {
     "page": "🔴",
     "ticket": "🟠",
     "unknown": "⚪",
+    "easing": incident_lists.PHASE_SIGNS["easing"],
     "incident": "🟠",
     "freeze_recommended": "🟠",
     "frozen": "🧊",
@@ -77,7 +78,7 @@ def in_full(overview: Overview) -> Document:
 
 def describe(status: Status) -> Document:
     subject, evidence = status.subject, status.evidence
-    title = Title(f"{_sign(status)} {evidence_views.name(subject)}: {advice(status)}")
+    title = Title(f"{_SIGNS[status.shown_state]} {evidence_views.name(subject)}: {advice(status)}")
     incidents = [incident_lists.summary(incident, evidence.at) for incident in _by_outage(status)]
     if isinstance(subject, Agent) and evidence.runs:
         # The title from the runs alone says SHIP or FREEZE, and knows of no incident or freeze.
@@ -145,6 +146,8 @@ def advice(status: Status) -> str:
 
 def reason(status: Status) -> str:
     """Why it is in its state, freezes aside."""
+    if status.shown_state == "easing":
+        return f"{_stopped(status)}, but are still in the alert's windows"
     if status.state == "incident":
         return "an incident is open"
     if status.verdict.severity == "note" != status.severity:
@@ -168,12 +171,11 @@ def _row(status: Status) -> Line:
         facts.append(evidence_views.left(budget))
         if (rate := budget.burn_rates.get("5m") or 0) >= 1:
             # The last five minutes may hold an outage that is over.
-            stopped = f"{evidence_views.words(status.subject).many} have stopped"
-            facts.append(stopped if _has_stopped(status) else f"burning at {times(rate)}")
+            facts.append(_stopped(status) if status.has_stopped else f"burning at {times(rate)}")
     if status.frozen_until or status.verdict.freeze_recommended:
         facts.append(_frozen(status) if status.frozen_until else "freeze recommended")
     facts += map(_mention, _by_outage(status))
-    name = f"{_sign(status)} {evidence_views.name(status.subject)}: "
+    name = f"{_SIGNS[status.shown_state]} {evidence_views.name(status.subject)}: "
     idle = evidence_views.no_traffic(evidence)
     return Line(name, *idle, " · " if idle else "", " · ".join(facts), gap and f". {gap}")
 
@@ -185,23 +187,13 @@ def _mention(incident: Incident) -> str:
     return f"INC-{incident.lead_id} {incident_lists.state(incident)}"
 
 
-def _has_stopped(status: Status) -> bool:
-    evidence = status.evidence
-    is_calm_now = bool(evidence.budget and (evidence.budget.pace or 0) < 1)
-    return not (evidence.burning or evidence.gap) and (is_calm_now or bool(evidence.recovery))
+def _stopped(status: Status) -> str:
+    return f"{evidence_views.words(status.subject).many} have stopped"
 
 
 def _by_outage(status: Status) -> list[Incident]:
     """An SLO that failed twice in one outage has two incidents, and the later one is about now."""
     return [*{incident.lead_id: incident for incident in status.open_incidents}.values()]
-
-
-def _sign(status: Status) -> str:
-    """The burn windows stay high after errors stop. The card is yellow by then, and so is this."""
-    phases = {incident.progress.phase for incident in status.incidents if incident.active}
-    has_eased = phases == {"easing"} and not (status.evidence.burning or status.evidence.gap)
-    has_eased = has_eased or (not phases and status.state == "page" and _has_stopped(status))
-    return incident_lists.PHASE_SIGNS["easing"] if has_eased else _SIGNS[status.state]
 
 
 def _frozen(status: Status) -> str:
@@ -251,5 +243,5 @@ def _incidents_during(status: Status, loss: Loss) -> str:
     for incident in sorted(status.incidents, key=lambda incident: incident.id):
         ended = incident.progress.quiet_since or incident.closed_at or status.evidence.at
         if incident.progress.burning_at and incident.began_at < loss.end and loss.start < ended:
-            names.append(incident.name)
-    return " + ".join(names)
+            names.append(f"INC-{incident.lead_id}")  # the number on the card
+    return " + ".join(dict.fromkeys(names))
