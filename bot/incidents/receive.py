@@ -12,6 +12,7 @@ from bot.slack import outbox
 from core.common.errors import Refused
 from core.common.model import MINUTE
 from core.incidents.alert import Alert, firing
+from core.incidents.incident import Incident
 from core.incidents.matching import candidates
 from core.incidents.webhook import Webhook
 
@@ -106,15 +107,21 @@ def _resolve_missing(env: Env, missing: Sequence[tuple[str, Alert]], now: dateti
         intake.enqueue(env)
 
 
+def firing_in_alertmanager(env: Env, incident: Incident) -> list[Alert]:
+    """What a silence would cover, which includes the alerts of the outage's other services."""
+    now_firing = firing(alerts.of_incident(env.db, incident.id), env.now())
+    if not (found := [alert for alert in now_firing if alert.source == "alertmanager"]):
+        raise Refused(f"None of {incident.name}'s alerts is firing in Alertmanager.")
+    return found
+
+
 def silence(env: Env, incident_id: int, until: datetime, who: str, name: str) -> None:
     """Silence each firing alert by its exact labels, so that a worse one still gets through."""
     incident, until = incidents.get(env.db, incident_id), until.replace(microsecond=0)
     actions.require_live(env, incident.service, "silence")
     if not env.alertmanager:
         raise Refused("Silencing needs `alertmanager.url` in the config.")
-    now_firing = firing(alerts.of_incident(env.db, incident.id), env.now())
-    if not (to_silence := [alert for alert in now_firing if alert.source == "alertmanager"]):
-        raise Refused(f"None of {incident.name}'s alerts is firing in Alertmanager.")
+    to_silence = firing_in_alertmanager(env, incident)
     stored = alerts.unended(env.db, alerts.is_of(incident.id))
     for alert in to_silence:
         env.alertmanager.silence(

@@ -7,11 +7,12 @@ from bot.incidents import actions, cards, choose, receive
 from bot.incidents.queries import find
 from bot.incidents.store import incidents
 from bot.incidents.views import lists
+from bot.incidents.views.card import listed
 from bot.render.document import Form, Line, Question
 from bot.slack.asks import Answer, Ask, require_one_of
 from bot.triage.views import evidence
 from core.common.errors import Refused, Unavailable
-from core.incidents.incident import parse_id
+from core.incidents.incident import Incident, parse_id
 
 _SILENCES = {"30": "30 minutes", "60": "1 hour", "240": "4 hours", "1440": "1 day"}
 
@@ -53,8 +54,8 @@ def confirm_silence(env: Env, ask: Ask) -> Answer:
     incident = find(env, ask.value)
     _may_silence(env, ask, incident.id)
     warning = Line(
-        f"Alertmanager will stop paging for the alerts now firing in {incident.name} ({incident.service}). "
-        "Any other alert still gets through."
+        f"Alertmanager will stop paging for the alerts now firing for {_alerting(env, incident)}, "
+        "even if they clear and fire again. Any other alert still gets through."
     )
     return Form(
         "Silence alerts",
@@ -71,8 +72,13 @@ def silence(env: Env, ask: Ask) -> Answer:
     _may_silence(env, ask, incident.id)
     if (minutes := ask.answers.get("minutes", "")) not in _SILENCES:
         raise Refused("Choose how long the silence should last.")
+    services = _alerting(env, incident)
     receive.silence(env, incident.id, env.now() + timedelta(minutes=int(minutes)), ask.user, ask.name)
-    return [Line(f"{incident.name} is silenced for {_SILENCES[minutes]}.")]
+    return [Line(f"{incident.name} is silenced for {_SILENCES[minutes]}: the alerts of {services}.")]
+
+
+def _alerting(env: Env, incident: Incident) -> str:
+    return listed({alert.service for alert in receive.firing_in_alertmanager(env, incident)})
 
 
 def _may_silence(env: Env, ask: Ask, incident_id: int) -> None:

@@ -97,6 +97,7 @@ class Cause(Model):
     suspects: tuple[Suspect, ...] = ()  # the likeliest first: the origin's, then other services
     ruled_out: tuple[RuledOut, ...] = ()
     later: LaterFault | None = None
+    back_up: tuple[str, ...] = ()  # the services along the calls that had replicas down, and now have none
     deploys_known: bool = False  # "no deploy lines up" is not "no deploy history"
     label_by_label: bool = False  # there were too many series to search combinations
     curve: Curve | None = None

@@ -6,7 +6,7 @@ from itertools import pairwise
 
 from core.cause.bursts import Burst
 from core.cause.calls.period import AnomalyTimes, Period
-from core.cause.calls.resources import replicas_up, was_all_down
+from core.cause.calls.resources import is_back_up, replicas_up, was_all_down
 from core.cause.calls.signs import find_doubt, find_failing_calls, find_signs, find_surge
 from core.cause.calls.trace import Trace
 from core.cause.cause import Cause, LaterFault, Origin
@@ -108,6 +108,7 @@ def explain(slo: Slo, readings: CauseReadings) -> Cause | None:
         suspects=(*suspects, *(_other_services(trace, facts.service) if trace else ())),
         ruled_out=(*_cleared_by_calls(path_facts, firm=not doubt, later=later), *ruled_out),
         later=later,
+        back_up=_back_up(trace) if trace else (),
         deploys_known=facts.deploys_known,
     )
 
@@ -233,6 +234,10 @@ def _cleared_by_calls(path_facts: list[ServiceFacts], firm: bool, later: LaterFa
         *(other for other in own.ruled_out if other.firm),
     ]
     return [other for other in cleared if not (later and other.deploy == later.deploy)]
+
+
+def _back_up(trace: Trace) -> tuple[str, ...]:
+    return tuple(name for name, service in trace.services.items() if is_back_up(service, trace.period))
 
 
 def _other_services(trace: Trace, origin: str) -> list[Suspect]:

@@ -17,7 +17,7 @@ class Finding(Model):
     change: str | None = None  # the name of the deploy, flag or config push that is blamed
     firm: bool = False
     undone: bool = False  # that change has since been rolled back or reversed
-    is_all_up: bool = False  # no replica of the origin was down at the latest triage
+    is_all_up: bool = False  # the origin's replicas that were down are up by the latest triage
     calls_unread: bool = False  # so the origin may be further down
     seen_from: str = ""  # the service whose triage found it, and whose traffic the slice is of
     slice: Labels = {}
@@ -67,9 +67,7 @@ def finding_of(bundle: Bundle) -> Finding | None:
         change=cause.change.name if cause.change else None,
         firm=bool(cause.suspect and cause.suspect.firm),
         undone=bool(cause.suspect and cause.suspect.replaced_by),
-        is_all_up=not (
-            "down" in cause.origin.signs or cause.origin.targets_down or cause.origin.calls_unread
-        ),
+        is_all_up=cause.origin.service in cause.back_up,
         calls_unread=cause.origin.calls_unread,
         seen_from=bundle.subject.service,
         slice=cause.slices[0].labels if cause.slices else {},

@@ -14,7 +14,7 @@ from core.slo.slo import Severity
 Phase = Literal[
     "firing",  # an alert is firing
     "easing",  # it still is, but the errors are back to normal
-    "silenced",  # every firing alert is silenced, and there is no recovery to show
+    "silenced",  # every firing alert is silenced for this outage, and there is no recovery to show
     "burning",  # no alert is firing, but the errors are up
     "unconfirmed",  # its alerts have cleared or its errors had stopped, and now there is no data
     "flapping",  # quiet, but it has come back too often to be trusted yet
@@ -62,6 +62,8 @@ class Progress(Model):
     triaged_at: Moment | None = None
     heard: str = ""  # the digest of its alerts at that triage
     live: tuple[str, ...] = ()  # the keys of the alerts that were firing then
+    silences: tuple[str, ...] = ()  # each silenced alert's fingerprint, with the end of its silence
+    silenced_origin: str | None = None  # where the trouble started when someone last silenced it
     bundle_id: int | None = None  # the latest triage
     cause_bundle_id: int | None = None  # the latest that found a cause
     scored_bundle_id: int | None = None  # the first with full history at the worst computed severity
@@ -134,6 +136,11 @@ class Incident(Model):
     @property
     def is_caller(self) -> bool:
         return self.origin != self.service
+
+    @property
+    def was_silenced(self) -> bool:
+        """Whether someone silenced its alerts for the trouble that it has now."""
+        return self.progress.silenced_origin == self.origin
 
     @property
     def lead_id(self) -> int:

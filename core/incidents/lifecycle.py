@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from core.common.model import HOUR, MINUTE
-from core.incidents import outage, phases
+from core.incidents import outage, phases, silences
 from core.incidents.alert import Alert, firing
 from core.incidents.finding import finding_of
 from core.incidents.incident import Event, Incident, Notice, Progress
@@ -75,7 +75,7 @@ def step(
         at = now
         if triage.bundle:  # its time is by Prometheus's clock, and an incident's is by burnbot's
             at = triage.bundle.evidence.at - timedelta(seconds=triage.bundle.evidence.clock_offset)
-        after = _advance(incident, alerts, triage, shown, at)
+        after = silences.follow(incident, _advance(incident, alerts, triage, shown, at), alerts, at)
         if notice := _notice(before, after, alerts, at):
             relapsed = after.relapsed or notice == "relapsed"
             after = after.replace(unsent_notice=notice, notices=after.notices + 1, relapsed=relapsed)

@@ -10,7 +10,7 @@ import numpy as np
 from core.common.model import MINUTE
 from core.incidents import spell
 from core.incidents.alert import Alert, firing
-from core.incidents.finding import Finding, finding_of
+from core.incidents.finding import finding_of
 from core.incidents.incident import Incident, Phase, Progress
 from core.slo.slo import Severity, worst
 from core.triage.bundle import Bundle
@@ -138,13 +138,13 @@ def _phase(progress: Progress, alerts: Sequence[Alert], burning: bool, now: date
     return "flapping" if flaps and now - quiet_since < STEADY_AFTER else "recovered"
 
 
-def _with_cause(progress: Progress, finding: Finding | None) -> Progress:
+def _with_cause(progress: Progress, bundle: Bundle) -> Progress:
     """An order stands until better evidence replaces it, or triages have doubted it for a while."""
-    was, now = progress.finding, progress.triaged_at
+    was, finding, now = progress.finding, finding_of(bundle), progress.triaged_at
     if was and finding and now and finding.says_less_than(was):
         doubted_since = progress.doubted_since or now
         if now - doubted_since < _DOUBTED_FOR:
-            is_all_up = finding.is_all_up and finding.origin == was.origin
+            is_all_up = bool(bundle.evidence.cause and was.origin in bundle.evidence.cause.back_up)
             return progress.replace(doubted_since=doubted_since, finding=was.replace(is_all_up=is_all_up))
     is_withdrawn = was and finding and was.change and was.change != finding.change
     return progress.replace(
@@ -172,7 +172,7 @@ def _with_findings(incident: Incident, progress: Progress, bundle: Bundle) -> Pr
     # A cause that is not burning explains a short outage, unless it is that of the outage before this one.
     lacks_cause = not (progress.follows_outage or (progress.cause_bundle_id and progress.finding))
     if cause and (progress.is_failing or lacks_cause):
-        progress = _with_cause(progress, finding_of(bundle))
+        progress = _with_cause(progress, bundle)
         progress = _with_spell(incident, progress, bundle)
     scored = progress.scored_severity
     worse = not scored or worst(computed, scored) != scored

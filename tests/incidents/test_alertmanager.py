@@ -5,6 +5,7 @@ import pytest
 
 from bot.demo import servers
 from bot.incidents.receive import catch_up
+from bot.incidents.store import incidents
 from core.common.model import HOUR, MINUTE
 from tests.support.person import USER
 from tests.support.stage import webhook
@@ -87,6 +88,19 @@ def test_silence_is_confirmed_made_in_alertmanager_and_not_called_recovery(stage
     alertmanager.delete(f"/silence/{silence['id']}").raise_for_status()
     stage.wait(1, catch_up)
     assert "PAGE checkout-api" in card.text
+
+
+def test_the_form_and_the_reply_name_each_service_that_is_silenced(stage, alertmanager):
+    cart = {"service": "cart-api", "slo": "availability"}
+    stage.post("/alerts", json=raise_alerts(alertmanager, stage, CHECKOUT, cart))
+    lead, part = sorted(incidents.unclosed(stage.env.db), key=lambda incident: incident.service, reverse=True)
+    incidents.change(stage.env.db, [part.id], part_of=lead.id)
+    [card] = (card for card in stage.slack.cards if "PAGE checkout-api" in card.text)
+
+    form = stage.click(card, "Silence")
+
+    assert "cart-api, checkout-api" in str(form)
+    assert "cart-api, checkout-api" in stage.submit(form, minutes="30").text
 
 
 def test_only_the_named_people_may_silence(stage, alertmanager):

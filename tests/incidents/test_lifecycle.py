@@ -132,6 +132,7 @@ class Night:
         ("0 fast +page; 5 fast -page", "burning", "card"),
         ("0 fast +page; 5 calm -page", "recovered", "card"),
         ("0 fast +page; 5 fast ~page", "silenced", "card"),
+        ("0 fast +page; 5 fast ~page; 6 calm; 8 fast", "silenced", "card"),
         ("0 fast +page; 5 blind -page", "unconfirmed", "card"),
         ("0 fast +page; 5 idle -page", "unconfirmed", "card"),
         ("0 fast +page; 5 idle -page; 6 calm", "recovered", "card"),

@@ -11,7 +11,7 @@ from benchmarks.offline import NOW
 from bot.changes import store as changes
 from bot.demo.servers import free_port
 from bot.incidents import cards, intake, outages, update
-from bot.incidents.store import incidents
+from bot.incidents.store import alerts, incidents
 from bot.incidents.views import card as card_views
 from bot.incidents.views import outage as outage_views
 from bot.render import markdown
@@ -24,6 +24,7 @@ from core.incidents.incident import Incident, Progress
 from core.incidents.webhook import Webhook
 from tests.cause.fleet import ONSET, Fleet, during
 from tests.support.person import CHANNEL
+from tests.support.reading import Page
 from tests.support.sqlite import migrated_sqlite
 from tests.support.stage import webhook
 
@@ -606,6 +607,10 @@ def test_the_handover_is_about_now_and_gives_an_outage_one_state(stage, shop):
     [web] = (row for row in rows if "web:" in row)
     assert web.startswith("🟡") and "errors have stopped" in web and "part of INC-" in web
     assert not any("burning" in row for row in rows)
+    assert "web: errors have stopped" in shop.plain(stage.command(f"/budget web{shop.suffix}").text)
+    front_page = Page(stage.http.get("/").text).text
+    assert "Errors stopped · 2" in front_page and "Page" not in front_page
+    assert "web" in Page(stage.http.get("/?state=easing").text).text
 
 
 @on_sqlite
@@ -627,6 +632,52 @@ def test_a_replica_that_is_back_is_not_called_down_while_errors_drain(stage, sho
     assert card.startswith("🔴") and "watch pay, whose replicas are up again" in card
     assert "is down" not in card and "is partly down" not in card
     assert len(stage.slack.notifications) == 1
+
+
+@on_sqlite
+@pytest.mark.parametrize("source", ["otel", "depends_on"])
+@pytest.mark.parametrize("errors_end", [-10, -8])
+def test_a_dead_service_that_is_back_is_not_called_down_by_its_callers(stage, shop, source, errors_end):
+    shop = shop("web>cart>pay", source=source)
+    shop["pay"].replicas_down = 2 * during(-14, -10)
+    shop["cart", "pay"].dropped = 1 * during(-14, errors_end)
+    shop.open(stage)
+    stage.now = stage.at(-12)
+    shop.fire("web", "cart", "pay", started=-13)
+    shop.step_to(-11, -10.25)
+    assert "bring pay back" in shop.texts(stage.slack.cards)[0]
+
+    shop.step_to(-9.75)  # the scrape at -9.5 finds it up
+    for minute in (-9.25, -9, -8.75):
+        shop.step_to(minute)
+        [card] = shop.texts(stage.slack.cards)
+        assert "bring pay back" not in card and "is down" not in card, minute
+
+
+def silence(stage):
+    for key in alerts.unended(stage.env.db):
+        alerts.change(stage.env.db, key, silenced_until=stage.at(60))
+    intake.enqueue(stage.env)
+    stage.run_jobs()
+
+
+@on_sqlite
+@pytest.mark.parametrize("has_an_slo", [True, False])
+@pytest.mark.parametrize(("breaks", "begins"), [("web", -12), ("search", -12), ("search", -17)])
+def test_a_silence_does_not_quieten_the_next_outage(stage, shop, breaks, begins, has_an_slo):
+    shop = shop("web>pay", "web>search")
+    shop["pay"].fails, shop[breaks].fails = 0.3 * during(-22, -17), 0.6 * during(begins)
+    shop["search"].configured = has_an_slo
+    alert_in_first_outage(stage, shop, "web", "pay")
+    silence(stage)
+    shop.step_to(-18.5, -18)
+    assert shop.texts(stage.slack.cards)[0].startswith("🔕 pay")
+
+    shop.step_to(-16, -15, -14, -12, -10.5, -10, -9.5, -8.5)
+
+    [page] = (card for card in shop.texts(stage.slack.cards) if card.startswith("🔴"))
+    assert page.startswith(f"🔴 PAGE {breaks}") and "for other trouble" in page
+    assert shop.mentioned == ["pay", breaks if has_an_slo else "web"]
 
 
 @on_sqlite

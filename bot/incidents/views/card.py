@@ -242,7 +242,10 @@ def _people(card: Card) -> Document:
     if until := [
         alert.silenced_until for alert in card.firing if alert.silenced_until and alert.silenced(card.now)
     ]:
-        lines.append(Line("until ", *cause_views.when(max(until), card.now), label="Silenced"))
+        whose = (
+            "" if card.incident.was_silenced else ", for other trouble, so the pager may not have gone off"
+        )
+        lines.append(Line("until ", *cause_views.when(max(until), card.now), whose, label="Silenced"))
     return lines
 
 

@@ -37,6 +37,13 @@ def was_all_down(service: ServiceReadings, period: Period) -> bool:
     return bool(up[:since].any() and (up[since : last + 1] == 0).sum() > 1)
 
 
+def is_back_up(service: ServiceReadings, period: Period) -> bool:
+    """Whether a replica was missing, and none is at the last scrape, which may be after the trouble."""
+    targets, up = (np.nan_to_num(_series(service, resource, period)) for resource in ("targets", "up"))
+    is_missing = (up < targets) | (up == 0)
+    return bool(is_missing.any() and not is_missing[-1])
+
+
 def _down(name: str, service: ServiceReadings, period: Period) -> str | None:
     targets, up = (np.nan_to_num(_series(service, resource, period)) for resource in ("targets", "up"))
     down, now = targets - up, np.flatnonzero(period.during)[-1]
