@@ -114,7 +114,7 @@ def _note_the_move(env: Env, before: Incident, after: Incident) -> None:
         timeline.add(env.db, after.part_of, {f"part/{after.id}": joined} | on_it)
     if not before.part_of:
         return
-    left = Event(at=now, kind="left", text=f"{after.service} has moved to INC-{after.lead_id}")
+    left = Event(at=now, kind="left", text=f"{after.service} has moved to {after.lead_name}")
     timeline.add(env.db, before.part_of, {f"left/{after.id}/{after.lead_id}": left})
     old = incidents.get(env.db, before.part_of)
     if not (old.active and outage.is_only_for_callers(old)) or old.id == after.lead_id:

@@ -115,8 +115,8 @@ def firing_in_alertmanager(env: Env, incident: Incident) -> list[Alert]:
     return found
 
 
-def silence(env: Env, incident_id: int, until: datetime, who: str, name: str) -> None:
-    """Silence each firing alert by its exact labels, so that a worse one still gets through."""
+def silence(env: Env, incident_id: int, until: datetime, who: str, name: str) -> list[Alert]:
+    """Silence each firing alert by its exact labels, so that a worse one gets through. Returns them."""
     incident, until = incidents.get(env.db, incident_id), until.replace(microsecond=0)
     actions.require_live(env, incident.service, "silence")
     if not env.alertmanager:
@@ -132,3 +132,4 @@ def silence(env: Env, incident_id: int, until: datetime, who: str, name: str) ->
     actions.record(
         env, incident.id, f"silence/{until}", "silence", f"silenced it until {until:%d %b %H:%M} UTC", who
     )
+    return to_silence

@@ -12,7 +12,8 @@ from bot.render.document import Form, Line, Question
 from bot.slack.asks import Answer, Ask, require_one_of
 from bot.triage.views import evidence
 from core.common.errors import Refused, Unavailable
-from core.incidents.incident import Incident, parse_id
+from core.incidents.alert import Alert
+from core.incidents.incident import parse_id
 
 _SILENCES = {"30": "30 minutes", "60": "1 hour", "240": "4 hours", "1440": "1 day"}
 
@@ -53,8 +54,9 @@ def open_ticket(env: Env, ask: Ask) -> Answer:
 def confirm_silence(env: Env, ask: Ask) -> Answer:
     incident = find(env, ask.value)
     _may_silence(env, ask, incident.id)
+    services = _services(receive.firing_in_alertmanager(env, incident))
     warning = Line(
-        f"Alertmanager will stop paging for the alerts now firing for {_alerting(env, incident)}, "
+        f"Alertmanager will stop paging for the alerts now firing for {services}, "
         "even if they clear and fire again. Any other alert still gets through."
     )
     return Form(
@@ -72,13 +74,13 @@ def silence(env: Env, ask: Ask) -> Answer:
     _may_silence(env, ask, incident.id)
     if (minutes := ask.answers.get("minutes", "")) not in _SILENCES:
         raise Refused("Choose how long the silence should last.")
-    services = _alerting(env, incident)
-    receive.silence(env, incident.id, env.now() + timedelta(minutes=int(minutes)), ask.user, ask.name)
+    until = env.now() + timedelta(minutes=int(minutes))
+    services = _services(receive.silence(env, incident.id, until, ask.user, ask.name))
     return [Line(f"{incident.name} is silenced for {_SILENCES[minutes]}: the alerts of {services}.")]
 
 
-def _alerting(env: Env, incident: Incident) -> str:
-    return listed({alert.service for alert in receive.firing_in_alertmanager(env, incident)})
+def _services(alerts: list[Alert]) -> str:
+    return listed({alert.service for alert in alerts})
 
 
 def _may_silence(env: Env, ask: Ask, incident_id: int) -> None:

@@ -32,6 +32,11 @@ class Status:
     def open_incidents(self) -> list[Incident]:
         return [incident for incident in self.incidents if not incident.closed_at]
 
+    @property
+    def open_outages(self) -> list[Incident]:
+        """An SLO that failed twice in one outage has two incidents, and the later one is about now."""
+        return [*{incident.lead_id: incident for incident in self.open_incidents}.values()]
+
     @cached_property
     def severity(self) -> Severity:
         """Never below that of a firing alert for this SLO."""

@@ -147,6 +147,11 @@ class Incident(Model):
         return self.part_of or self.id
 
     @property
+    def lead_name(self) -> str:
+        """The number on the card, which the services of one outage share."""
+        return f"INC-{self.lead_id}"
+
+    @property
     def may_be_grouped(self) -> bool:
         # An agent's alert begins when its runs are stored, which says nothing of when it began to fail.
         return self.slo != "runs" and not self.is_catch_all

@@ -35,7 +35,7 @@ def summary(incident: Incident, now: datetime) -> Line:
     sign = PHASE_SIGNS.get(progress.phase, SIGNS[worst(progress.severity, "ticket")])
     starts_in = f", starts in {incident.origin}" if incident.is_caller else ""
     return Line(
-        f"{sign} INC-{incident.lead_id} {incident.service}: {state(incident)}{starts_in}. Began ",
+        f"{sign} {incident.lead_name} {incident.service}: {state(incident)}{starts_in}. Began ",
         *when(incident.began_at, now),
     )
 

@@ -79,7 +79,7 @@ def in_full(overview: Overview) -> Document:
 def describe(status: Status) -> Document:
     subject, evidence = status.subject, status.evidence
     title = Title(f"{_SIGNS[status.shown_state]} {evidence_views.name(subject)}: {advice(status)}")
-    incidents = [incident_lists.summary(incident, evidence.at) for incident in _by_outage(status)]
+    incidents = [incident_lists.summary(incident, evidence.at) for incident in status.open_outages]
     if isinstance(subject, Agent) and evidence.runs:
         # The title from the runs alone says SHIP or FREEZE, and knows of no incident or freeze.
         own_title, *details = agent_summary.budget(subject, evidence.runs)
@@ -174,7 +174,7 @@ def _row(status: Status) -> Line:
             facts.append(_stopped(status) if status.has_stopped else f"burning at {times(rate)}")
     if status.frozen_until or status.verdict.freeze_recommended:
         facts.append(_frozen(status) if status.frozen_until else "freeze recommended")
-    facts += map(_mention, _by_outage(status))
+    facts += map(_mention, status.open_outages)
     name = f"{_SIGNS[status.shown_state]} {evidence_views.name(status.subject)}: "
     idle = evidence_views.no_traffic(evidence)
     return Line(name, *idle, " · " if idle else "", " · ".join(facts), gap and f". {gap}")
@@ -183,17 +183,12 @@ def _row(status: Status) -> Line:
 def _mention(incident: Incident) -> str:
     """An outage's state is its lead's, so a part that is well gives none."""
     if incident.part_of and incident.progress.quiet_since:
-        return f"part of INC-{incident.lead_id}"
-    return f"INC-{incident.lead_id} {incident_lists.state(incident)}"
+        return f"part of {incident.lead_name}"
+    return f"{incident.lead_name} {incident_lists.state(incident)}"
 
 
 def _stopped(status: Status) -> str:
     return f"{evidence_views.words(status.subject).many} have stopped"
-
-
-def _by_outage(status: Status) -> list[Incident]:
-    """An SLO that failed twice in one outage has two incidents, and the later one is about now."""
-    return [*{incident.lead_id: incident for incident in status.open_incidents}.values()]
 
 
 def _frozen(status: Status) -> str:
@@ -243,5 +238,5 @@ def _incidents_during(status: Status, loss: Loss) -> str:
     for incident in sorted(status.incidents, key=lambda incident: incident.id):
         ended = incident.progress.quiet_since or incident.closed_at or status.evidence.at
         if incident.progress.burning_at and incident.began_at < loss.end and loss.start < ended:
-            names.append(f"INC-{incident.lead_id}")  # the number on the card
+            names.append(incident.lead_name)
     return " + ".join(dict.fromkeys(names))

@@ -39,13 +39,13 @@ def was_all_down(service: ServiceReadings, period: Period) -> bool:
 
 def is_back_up(service: ServiceReadings, period: Period) -> bool:
     """Whether a replica was missing, and none is at the last scrape, which may be after the trouble."""
-    targets, up = (np.nan_to_num(_series(service, resource, period)) for resource in ("targets", "up"))
+    targets, up = _targets_and_up(service, period)
     is_missing = (up < targets) | (up == 0)
     return bool(is_missing.any() and not is_missing[-1])
 
 
 def _down(name: str, service: ServiceReadings, period: Period) -> str | None:
-    targets, up = (np.nan_to_num(_series(service, resource, period)) for resource in ("targets", "up"))
+    targets, up = _targets_and_up(service, period)
     down, now = targets - up, np.flatnonzero(period.during)[-1]
     if not targets[now] and median(up[period.just_before], 0):
         # Kubernetes takes a pod that is gone out of the targets, so nothing reports it as down.
@@ -93,6 +93,10 @@ _CHECKS: dict[Sign, Callable[[str, ServiceReadings, Period], str | None]] = {
 
 def _series(service: ServiceReadings, name: Resource, period: Period) -> Floats:
     return service.resources.get(name, np.full(len(period.during), np.nan))
+
+
+def _targets_and_up(service: ServiceReadings, period: Period) -> tuple[Floats, Floats]:
+    return np.nan_to_num(_series(service, "targets", period)), np.nan_to_num(_series(service, "up", period))
 
 
 def _levels(service: ServiceReadings, name: Resource, period: Period) -> tuple[float, float]:
