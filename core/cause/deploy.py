@@ -64,8 +64,8 @@ def blame_deploy(anomaly: Anomaly, deploys: Sequence[Deploy]) -> Judged:
         finding = _judge(anomaly, deploy, comparison, deploys)
         ran_cleanly = comparison.ran_cleanly if comparison else _ran_cleanly(anomaly, deploy)
         if finding.basis and not finding.firm and ran_cleanly:
-            clean = span(began - (rollout.start if rollout else _deploy_time(deploy)))
-            why = f"{finding.why} It first served this traffic cleanly for {clean}."
+            clean = span(began - _first_served(deploy, rollout))
+            why = f"{finding.why} It first served this traffic cleanly for at least {clean}."
             finding = replace(finding, why=why, ran_cleanly=True)
         findings[deploy] = replace(
             finding,
@@ -75,6 +75,12 @@ def blame_deploy(anomaly: Anomaly, deploys: Sequence[Deploy]) -> Judged:
             old_still_serves=bool(rollout and rollout.old @ lately),
         )
     return _choose(findings, began + (anomaly.onset.lag if anomaly.onset else 0), deploys)
+
+
+def _first_served(deploy: Deploy, rollout: Rollout | None) -> float:
+    """A rollout is dated by the start of a minute, and the deploy may place it later in that minute."""
+    at = _deploy_time(deploy)
+    return rollout.start if rollout and not 0 <= at - rollout.start < MINUTE.total_seconds() else at
 
 
 def _last_served(anomaly: Anomaly, rollout: Rollout) -> float | None:

@@ -227,3 +227,11 @@ def test_the_rollback_of_a_mere_suspect_comes_with_what_to_do_if_it_does_not_hel
 
     hedge = ". If the trouble outlasts the rollout, look at what web depends on" * is_hedged
     assert order(shop) == f"watch web 1.0, which has replaced 2.0{hedge}"
+
+
+def test_a_clean_start_is_counted_from_the_deploy_and_not_from_its_minute(fleet):
+    shop = fleet("web>cart")
+    shop["web"].fails, shop["web"].replaced_at = 0.3 * during(), ONSET - 1.5
+    shop.deploy("web", "2.0.0", ONSET - 1.5)
+
+    assert "cleanly for at least 90 s" in words(shop.triage().evidence.cause)
