@@ -28,13 +28,14 @@ def why(env: Env, ask: Ask) -> Answer:
     service, typed = leading_name(ask.value, env.config.service_names)
     since = parse_since(typed.removeprefix("since").strip(), env.now()) if typed else None
     # The stored statuses say which of many groups are worst.
-    subjects = [status.subject for status in overview(env, service).statuses]
+    statuses = overview(env, service).statuses
     ask_why = partial(find_why, env, since=since, timeout=_WHY_TIMEOUT)
-    bundles = together(partial(ask_why, subject) for subject in subjects[:_MOST_EXPLAINED])
-    bundles.sort(key=lambda bundle: (not bundle.evidence.burning, not bundle.evidence.cause))
-    left_out = len(subjects) - len(bundles)
+    bundles = together(partial(ask_why, status.subject) for status in statuses[:_MOST_EXPLAINED])
+    found = [(bundle, status.spell) for bundle, status in zip(bundles, statuses, strict=False)]
+    found.sort(key=lambda pair: (not pair[0].evidence.burning, not pair[0].evidence.cause))
+    left_out = len(statuses) - len(found)
     return [
-        *(block for bundle in bundles for block in verdict_views.why(bundle)),
+        *(block for bundle, spell in found for block in verdict_views.why(bundle, spell)),
         *([Footer(f"{left_out} more not looked at. `burnbot why` looks at all.")] if left_out else []),
     ]
 

@@ -9,6 +9,7 @@ from typing import Literal, get_args
 
 from core.budgets.burn import BurnDown
 from core.incidents.incident import Incident
+from core.incidents.spell import Spell
 from core.slo.slo import Severity, worst
 from core.triage.evidence import Evidence, Subject
 from core.triage.verdict import Verdict
@@ -36,6 +37,12 @@ class Status:
     def open_outages(self) -> list[Incident]:
         """An SLO that failed twice in one outage has two incidents, and the later one is about now."""
         return [*{incident.lead_id: incident for incident in self.open_incidents}.values()]
+
+    @property
+    def spell(self) -> Spell | None:
+        """The errors that an incident is following now."""
+        failing = (incident.progress for incident in self.open_incidents if incident.progress.is_failing)
+        return next((progress.spell for progress in failing), None)
 
     @cached_property
     def severity(self) -> Severity:

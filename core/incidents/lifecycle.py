@@ -91,7 +91,7 @@ def step(
     if triage and due_at:  # readings may lag the clock by as long as there is between two triages
         due_at = max(due_at, now + _LEAST_PAUSE)
     return incident, Effects(
-        events=new_events(recorded, after, alerts, shown and shown.bundle) if after != recorded else {},
+        events=new_events(recorded, incident, alerts, shown and shown.bundle) if after != recorded else {},
         late=[] if incident.current else _newly_firing(before, alerts, now),
         outlasting=outlasting,
         next_outage=outlasting if is_followed else [],

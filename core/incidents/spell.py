@@ -5,6 +5,7 @@ from datetime import datetime
 from core.budgets.counts import Counts
 from core.cause.explain import failed_since
 from core.common.model import MINUTE, Model, Moment
+from core.triage.bundle import Bundle
 from core.triage.evidence import Evidence
 
 # Estimates of one onset differ by this much from triage to triage. Further apart, one of them was wrong.
@@ -19,6 +20,13 @@ class Spell(Model):
 
     def began_about(self, onset: datetime | None) -> bool:
         return bool(onset and abs(onset - self.began_at) <= SAME_ONSET)
+
+    def kept_to(self, bundle: Bundle) -> Bundle:
+        """A triage of these errors, with the start and the count that people were given."""
+        if not ((cause := bundle.evidence.cause) and self.began_about(cause.onset)):
+            return bundle
+        cause = cause.replace(onset=self.began_at, failed=max(self.failed or 0, cause.failed))
+        return bundle.replace(evidence=bundle.evidence.replace(cause=cause))
 
     def counted(self, counts: Counts | None) -> "Spell":
         return self.replace(failed=failed_since(counts, self.began_at.timestamp())) if counts else self

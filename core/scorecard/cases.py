@@ -53,7 +53,15 @@ def judged(
             earlier[-1] = _with_judgement(earlier[-1], judgement)
     # burnbot earns no credit for a blip that it never saw and that people ignored.
     missed = [case for service in unseen for case in unseen[service] if faults(None, case.known)]
-    return [*cases.values(), *missed]
+    return [*_once_an_outage([(incident, cases[incident.id]) for incident, _ in seen]), *missed]
+
+
+def _once_an_outage(seen: Sequence[tuple[Incident, Case]]) -> list[Case]:
+    """An outage has one card to judge, so its other incidents count only if someone speaks of them."""
+    judged_leads = {incident.lead_id for incident, case in seen if case.known}
+    return [
+        case for incident, case in seen if case.known or not (incident.part_of or incident.id in judged_leads)
+    ]
 
 
 def by_service(incidents: Iterable[Incident]) -> dict[str, list[Incident]]:

@@ -452,3 +452,14 @@ def test_lost_data_does_not_say_that_a_service_is_failing_again(stage):
     stage.wait(1)
 
     assert first.text.startswith("🟢")
+
+
+def test_budget_why_gives_the_age_that_the_card_has_kept_to(stage):
+    card = bad_deploy(stage, (-4, 40, 1))
+    [incident] = incidents.all_current(stage.env.db)
+    spell = incident.progress.spell.replace(began_at=stage.at(-5.5))
+    incidents.save_progress(stage.env.db, incident.id, incident.progress.replace(spell=spell))
+    stage.wait(0.5)
+
+    assert "of requests failing, 6 min" in card.text
+    assert "of requests failing, 6 min" in stage.command("/budget why checkout-api").text

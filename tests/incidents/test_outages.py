@@ -742,3 +742,16 @@ def test_the_origins_own_card_clears_a_callers_deploy(stage, shop):
     [card] = shop.texts(stage.slack.cards)
     assert card.startswith("🔴 PAGE cart: 30% of requests failing")
     assert "Do now: look at cart. Leave web 2.0 in place: its calls to cart are the trouble\n" in card
+
+
+@on_sqlite
+def test_an_outage_is_one_verdict_and_its_timeline_says_whose_alerts_fired(stage, shop):
+    shop = shop("web>cart>pay")
+    shop["pay"].fails = 0.3 * during()
+    shop.open(stage).fire("web", "cart", "pay")
+    stage.wait(1)
+
+    timeline = shop.plain(stage.command("/incident show").text)
+
+    assert "ErrorBudgetBurn fired for web (page)" in timeline and "ErrorBudgetBurn fired (page)" in timeline
+    assert "Verdicts: 1, of which nobody judged 1" in stage.command("/budget score").text

@@ -48,7 +48,7 @@ def card(card: Card, mentions: Sequence[str] = ()) -> Document:
         *_people(card),
         *(evidence.chart(bundle) if bundle and incident.active else []),
         card.buttons,
-        Footer(name, " · shadow mode" if card.shadow else "", " · data as of ", card.now),
+        Footer(name, " · shadow mode" if card.shadow else "", " · data as of ", card.read_at),
     ]
 
 

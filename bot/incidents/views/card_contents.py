@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from datetime import datetime
+from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from bot.render.document import (
@@ -44,6 +44,14 @@ class Card:
         return self.incident.progress.triaged_at or self.incident.opened_at
 
     @property
+    def read_at(self) -> datetime:
+        """When its figures were read. A caller's are from that caller's own last triage."""
+        if not self.bundle:
+            return self.now
+        evidence = self.bundle.evidence
+        return min(self.now, evidence.at - timedelta(seconds=evidence.clock_offset))
+
+    @property
     def firing(self) -> list[Alert]:
         return firing(self.alerts, self.now) if self.incident.current else []
 
@@ -55,10 +63,7 @@ class Card:
     def present(self) -> Bundle | None:
         """The latest triage, with the start and the count that the card has kept to."""
         bundle, spell = self.bundle, self.incident.progress.spell
-        if not (bundle and (cause := bundle.evidence.cause) and spell and spell.began_at == self.began_at):
-            return bundle
-        cause = cause.replace(onset=spell.began_at, failed=max(spell.failed or 0, cause.failed))
-        return bundle.replace(evidence=bundle.evidence.replace(cause=cause))
+        return spell.kept_to(bundle) if bundle and spell else bundle
 
     @property
     def began_at(self) -> datetime | None:

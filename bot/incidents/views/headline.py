@@ -114,8 +114,8 @@ def recovery(card: Card) -> list[Part]:
         counted and card.bundle and isinstance(slo := card.bundle.subject, Slo) and not slo.sli.counts_seconds
     ):
         whose = f" to {slo.service}" if card.shows_a_caller else ""
-        # Later triages count from the next whole minute, and a time that moves reads as another recovery.
-        since = quiet if quiet < counted.since <= quiet + MINUTE else counted.since
+        # Triages count from a scrape or from a whole minute, and a time that moves reads as another recovery.
+        since = quiet if abs(counted.since - quiet) <= MINUTE else counted.since
         numbers = [since_recovery(counted, card.words), whose, " since ", since]
     else:
         numbers = [f"{card.words.many} back to normal since ", quiet]

@@ -6,13 +6,14 @@ from bot.render.document import Document, Footer, Line, Title, day_and_time
 from bot.triage.views import evidence as evidence_view
 from bot.triage.views.cause import when
 from core.common.numbers import lasting, percent
+from core.incidents.spell import Spell
 from core.slo.slo import Severity
 from core.triage.bundle import Bundle
 
 
-def triage(bundle: Bundle) -> Document:
+def triage(bundle: Bundle, began_at: datetime | None = None) -> Document:
     verdict, evidence = bundle.verdict, bundle.evidence
-    summary = symptom(bundle) if evidence.burning else evidence.gap or verdict.reason
+    summary = symptom(bundle, began_at) if evidence.burning else evidence.gap or verdict.reason
     has_other_reason = summary != verdict.reason and not evidence.gap
     return [
         Title(heading(verdict.severity, evidence_view.name(bundle.subject)), summary),
@@ -35,11 +36,15 @@ def _findings(bundle: Bundle) -> Document:
     return [recovered, *evidence_view.lines(bundle, advise=order_stands)]
 
 
-def why(bundle: Bundle) -> Document:
-    """The same, led by where the trouble starts, for a service whose budget may be well."""
+def why(bundle: Bundle, spell: Spell | None = None) -> Document:
+    """The same, led by where the trouble starts, for a service whose budget may be well.
+
+    `spell` is that of its open incident, whose card must not give another age.
+    """
     cause, since = bundle.evidence.cause, bundle.readings.since
     if not since:
-        return triage(bundle)
+        is_on_the_card = spell and cause and spell.began_about(cause.onset)
+        return triage(spell.kept_to(bundle), spell.began_at) if spell and is_on_the_card else triage(bundle)
     name, now = evidence_view.name(bundle.subject), bundle.evidence.at
     if cause and cause.origin:
         return [Title(f"{name}: the trouble starts in {cause.origin.service}"), *triage(bundle)[1:]]
