@@ -200,6 +200,7 @@ JOBS: dict[str, Callable[..., object]] = {
     "deliver_messages": outbox.deliver,
     "resend_message": outbox.resend,
     "refresh_history": triage_refresh.keep_current,
+    "refresh_history_early": triage_refresh.repeat_if_quick,
     "prune_history": triage_refresh.prune,
     "discover_deploys": change_record.discover,
     "watch_deploys": watch_sweep.sweep,
@@ -219,6 +220,7 @@ JOBS: dict[str, Callable[..., object]] = {
 
 SCHEDULES: dict[Callable[[Env], object], timedelta] = {
     triage_refresh.keep_current: MINUTE,
+    triage_refresh.repeat_if_quick: MINUTE / 6,
     change_record.discover: MINUTE / 2,
     watch_sweep.sweep: MINUTE / 6,
     incident_receive.catch_up: MINUTE / 2,

@@ -63,6 +63,19 @@ def find_gap(env: Env, history: History, reading: Reading) -> Gap | None:
     return next(filter(None, together(checks)), None)
 
 
+def has_just_gone(env: Env, slo: Slo, at: float, among: Sequence[Labels] = ()) -> bool:
+    """Whether the latest scrapes have none of the SLI's events, or none `among` those with these labels.
+
+    It may be only a restart, so it makes no verdict unknown. But until they are back, nothing is called well.
+    """
+    if slo.sli.formula:
+        return False
+    return not any(
+        env.prometheus.is_exported(selectors.among(term.selector, among) if among else term.selector, at)
+        for term in slo.sli.total
+    )
+
+
 def lacks_group_label(prometheus: Prometheus, slo: Slo, at: float) -> str | None:
     """A label in `group_by` that some of the SLI's series lack, though every series of its total has it."""
     for label in slo.group_by:

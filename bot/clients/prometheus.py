@@ -118,6 +118,10 @@ class Prometheus:
         """False if it is known, without asking, that none of these `up` series is 0."""
         return True
 
+    def is_exported(self, selector: str, at: float) -> bool:
+        """Prometheus ends a series at once when its target fails a scrape or is removed."""
+        return bool(self.instant(promql.present(selector), at))
+
     def label_names(self, selector: str | None, start: Time, end: Time) -> list[str]:
         return self._look_up("labels", selector, start, end)
 

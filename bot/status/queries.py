@@ -82,7 +82,7 @@ def _read(env: Env, subjects: Sequence[Subject], alerting: Sequence[Slo]) -> tup
         with_traffic[slo.service, slo.name] = groups.number
     listed += _missing(alerting, listed)
     measured: list[Measured] = [
-        (subject, triage_queries.current_evidence(env, subject), None) for subject in listed
+        (subject, triage_queries.live_evidence(env, subject), None) for subject in listed
     ]
     return measured, with_traffic - _by_slo(listed)
 

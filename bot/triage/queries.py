@@ -6,6 +6,7 @@ from datetime import datetime, timedelta
 
 from bot.agents import queries as agent_queries
 from bot.budgets import queries as budget_queries
+from bot.budgets.gaps import has_just_gone
 from bot.budgets.sharing import remembering
 from bot.env import Env
 from bot.triage import gather
@@ -14,6 +15,7 @@ from bot.triage.store.statuses import Summary
 from core.agents.agent import Agent
 from core.budgets.burn import Burn
 from core.budgets.history import Gap, History
+from core.common.errors import Refused, Unavailable
 from core.slo.slo import Slo
 from core.triage.agent_evidence import agent_evidence
 from core.triage.decide import decide, measure
@@ -22,6 +24,7 @@ from core.triage.evidence import Evidence, Readings, Subject
 _FRESH = timedelta(seconds=150)  # two refreshes, and a little
 _SKEW = timedelta(seconds=1)  # a reading's time is rounded, and may be by another replica's clock
 _HISTORY_TIMEOUT = 2
+_JUST_GONE = "Its metrics have just stopped. It may be down, or restarting."
 _BEHIND = "burnbot is behind: it has not read this SLO lately. It reads each one every minute while it runs."
 
 
@@ -32,6 +35,22 @@ def current_evidence(env: Env, subject: Subject) -> Evidence:
     history = budget_queries.present(env, subject)
     env = remembering(env)
     return _evidence(env, subject, gather.read_latest(env, history, _HISTORY_TIMEOUT))
+
+
+def live_evidence(env: Env, subject: Subject) -> Evidence:
+    """For a status, which must not call a service well in the seconds before it is known to be down."""
+    evidence = current_evidence(env, subject)
+    if isinstance(subject, Agent) or evidence.gap:
+        return evidence
+    try:
+        return as_gone(evidence) if has_just_gone(env, subject, evidence.at.timestamp()) else evidence
+    except (Refused, Unavailable) as error:
+        return evidence.replace(gap=str(error))
+
+
+def as_gone(evidence: Evidence) -> Evidence:
+    """A service that has just died has counted no errors."""
+    return evidence if evidence.gap or evidence.burning else evidence.replace(gap=_JUST_GONE)
 
 
 def stored_evidence(env: Env) -> list[tuple[Subject, Evidence]]:

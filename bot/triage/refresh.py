@@ -4,11 +4,14 @@ import logging
 import random
 import time
 from collections import defaultdict
+from dataclasses import dataclass
 from functools import partial
+from math import inf
 
 from bot import metrics
 from bot.budgets import queries as budget_queries
 from bot.budgets import refresh as budget_refresh
+from bot.budgets.gaps import has_just_gone
 from bot.budgets.sharing import sharing
 from bot.concurrency import in_turn
 from bot.env import Env
@@ -16,6 +19,7 @@ from bot.triage import gather, queries
 from bot.triage.store import statuses
 from core.budgets.history import BY_THE_MINUTE, Gap, History
 from core.common.errors import Refused, Unavailable
+from core.slo.slo import Slo
 
 log = logging.getLogger(__name__)
 _ROUND_SECONDS = 50
@@ -26,10 +30,27 @@ _AT_ONCE = 8
 _BACKFILLS_AT_ONCE = 3
 _TURN_SECONDS = 1  # an SLO that takes longer stops holding up the next
 _BACKFILL_TURN_SECONDS = 10
+# A round within both limits costs Prometheus so little that it is repeated between the minutes.
+_FEW_SLOS = 30
+_QUICK_SECONDS = 1
+_RESTED_SECONDS = 5
 
 
 class _BeingRead(set[str]):
     """The SLOs whose latest minutes are being read. A large one's first read can outlast its round."""
+
+
+@dataclass
+class _LastRound:
+    began: float = -inf  # in epoch seconds
+    was_quick: bool = False
+
+
+def repeat_if_quick(env: Env) -> None:
+    """So that the lists and the pages are seconds behind an outage, and not a minute."""
+    last = env.kept(_LastRound)
+    if last.was_quick and env.now().timestamp() - last.began >= _RESTED_SECONDS:
+        keep_current(env)
 
 
 def keep_current(env: Env, timeout: float = _ROUND_SECONDS) -> None:
@@ -37,11 +58,14 @@ def keep_current(env: Env, timeout: float = _ROUND_SECONDS) -> None:
 
     The SLO that has waited longest goes first, so one that a round does not reach leads the next.
     """
+    last = env.kept(_LastRound)
+    last.began, last.was_quick, began = env.now().timestamp(), False, time.monotonic()
     every_slos_groups = gather.groups_of(env, env.config.slos, timeout=_GROUPS_TIMEOUT)
     histories = budget_queries.histories(env, [slo for groups in every_slos_groups for slo in groups.read])
     group_counts = [groups.number for groups in every_slos_groups for _ in groups.read]
     faults: dict[str, list[str]] = defaultdict(list)
     tried: list[History] = []
+    gone: list[Slo] = []
     backfills: list[partial[None]] = []
     being_read = env.kept(_BeingRead)
 
@@ -52,7 +76,9 @@ def keep_current(env: Env, timeout: float = _ROUND_SECONDS) -> None:
             return  # asking again would only make a slow Prometheus slower
         being_read.add(slo)
         try:
-            budget_refresh.read_present(shared.pop(index), history)
+            budget_refresh.read_present(own := shared.pop(index), history)
+            if not history.gap and has_just_gone(own, history.slo, history.now):
+                gone.append(history.slo)
             backfill = [partial(read_past, history, group_count)]
         except (Refused, Unavailable) as error:
             faults[str(error)].append(history.slo.service)
@@ -73,7 +99,9 @@ def keep_current(env: Env, timeout: float = _ROUND_SECONDS) -> None:
         save_status(history, group_count)
 
     def save_status(history: History, group_count: int) -> None:
-        statuses.save(env.db, queries.summary(history, env).replace(groups=group_count))
+        summary = queries.summary(history, env)
+        evidence = queries.as_gone(summary.evidence) if history.slo in gone else summary.evidence
+        statuses.save(env.db, summary.replace(evidence=evidence, groups=group_count))
 
     saved_at = statuses.saved_at(env.db, [history.slo for history in histories])
     started = time.monotonic()  # only now, so that slow preparation cannot use up every round
@@ -87,9 +115,11 @@ def keep_current(env: Env, timeout: float = _ROUND_SECONDS) -> None:
         for place, index in enumerate(order, 1)
     )
     in_turn(turns, _AT_ONCE, _TURN_SECONDS, started + _PRESENT_SHARE * timeout)
+    is_quick = len(histories) <= _FEW_SLOS and time.monotonic() - began < _QUICK_SECONDS
     shuffled = random.SystemRandom().sample(backfills, len(backfills))
     in_turn(shuffled, _BACKFILLS_AT_ONCE, _BACKFILL_TURN_SECONDS, deadline)
 
+    last.was_quick = is_quick and not faults
     metrics.SLOS_BEHIND.set(behind := len(histories) - len(tried))
     if behind:
         log.warning(

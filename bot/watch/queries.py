@@ -5,6 +5,7 @@ from datetime import datetime
 from functools import partial
 
 from bot.budgets.counts import size_of
+from bot.budgets.gaps import has_just_gone
 from bot.budgets.steps import read_steps
 from bot.changes import verdicts
 from bot.changes.queries import recent_changes
@@ -27,6 +28,7 @@ from core.slo.slo import Slo
 from core.triage.evidence import Readings
 from core.watch import first_requests, warm_up
 from core.watch.judge import costly_seconds, excused, given_up, judge, plan_minutes, watched_until
+from core.watch.sides import new_processes, telling_view
 
 # An earlier deploy's `ok` must not pass for that of one which burnbot has yet to hear of.
 RECENT = 2 * HOUR
@@ -66,6 +68,11 @@ def judge_change(
         read = [
             (slo, _read(env, slo, plan_minutes(change, until), until)) for slo in slos_of(env, change.service)
         ]
+        # The calls are read only if the verdict depends on them.
+        judgement = judge(change, log, read, now, callees_are_well=True)
+        if judgement.verdict == "ok" and until == now and _has_died(env, change, log, read, now):
+            reason = f"The metrics of {change.name} have just stopped. It may be down, or restarting."
+            judgement = judgement.replace(verdict="wait", reason=reason)
     except (Refused, Unavailable) as error:
         unknown = Judgement(
             service=change.service, change=change, at=now, verdict="unknown", reason=str(error)
@@ -73,8 +80,6 @@ def judge_change(
         return earlier_bad or unknown.replace(
             is_unread=isinstance(error, Unavailable), explained_until=explained_until
         )
-    # The calls are read only if the verdict depends on them.
-    judgement = judge(change, log, read, now, callees_are_well=True)
     if earlier_bad:
         return judgement if judgement.verdict == "ok" else earlier_bad
     slo, breakdown = next(pair for pair in read if pair[0].name == judgement.slo)
@@ -106,6 +111,18 @@ def _read(env: Env, slo: Slo, edges: Floats, until: datetime) -> Breakdown | Non
         return read_spans(env, slo, [edges], until)
     counts = read_steps(env, slo, edges, size_of(env, slo.sli, edges[-1]), edges[-1]).counts
     return Breakdown(edges=edges, labels=({},), total=counts.total[None], bad=counts.bad[None])
+
+
+def _has_died(
+    env: Env,
+    change: AnyChange,
+    log: Sequence[AnyChange],
+    read: Sequence[tuple[Slo, Breakdown | None]],
+    now: datetime,
+) -> bool:
+    """Whether nothing that runs the change is still scraped. A dead process counts no failures."""
+    views = ((slo, breakdown and telling_view(breakdown, change, log)) for slo, breakdown in read)
+    return any(has_just_gone(env, slo, now.timestamp(), new_processes(*view)) for slo, view in views if view)
 
 
 def _origin(env: Env, slo: Slo, breakdown: Breakdown, change: AnyChange, until: datetime) -> Origin | None:

@@ -83,6 +83,11 @@ def exists(selector: str, seconds: float) -> str:
     return f"count({over('last_over_time', selector, seconds)})"
 
 
+def present(selector: str, by: Sequence[str] = ()) -> str:
+    """Has a result for each group with a series that is not stale."""
+    return f"count by ({', '.join(map(format_label, by))}) ({selector})"
+
+
 def scraped_less_often(selector: str, scrape_seconds: int) -> str:
     """Has a result if `rates` would miss a series that is neither new nor gone."""
     samples = over("count_over_time", selector, _RATE_SCRAPES * scrape_seconds)

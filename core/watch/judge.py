@@ -9,7 +9,6 @@ from core.budgets.counts import Breakdown
 from core.budgets.likelihood import Floats
 from core.cause.rollout import WITH_THE_ROLLOUT
 from core.cause.suspects import ONSET_MINUTE, SAME_TIME
-from core.cause.traffic import Traffic
 from core.changes.change import AnyChange
 from core.changes.deploy import REPORTED, Deploy
 from core.changes.judgement import WATCH_FOR, Answer, Judgement, replacements
@@ -17,7 +16,7 @@ from core.common.model import MINUTE
 from core.common.numbers import count, lasting, percent
 from core.slo.slo import Slo
 from core.watch.compare import ChangeComparison, SliceComparison
-from core.watch.sides import Sides, find_sides
+from core.watch.sides import Sides, telling_view
 
 _BASELINE_MINUTES = 60
 # Evidence, as a log-likelihood ratio.
@@ -119,12 +118,9 @@ def _judge_slo(
     blank = Judgement(service=change.service, change=change, at=now, slo=slo.name, verdict="wait", reason="")
     if not (breakdown and np.nansum(breakdown.total)):
         return blank.replace(verdict="unknown", reason=f"The SLO {slo.name} has no data.")
-    # With too many series for one breakdown there is one for each label, and only some show the rollout.
-    views = [(traffic, find_sides(traffic, change, log)) for traffic in Traffic.views(breakdown)]
-    if not all(sides for _, sides in views):
+    if not (view := telling_view(breakdown, change, log)):
         return blank.replace(reason=f"{_called(change)} has served no requests yet.")
-    traffic, sides = min(views, key=lambda view: bool(view[1] and view[1].is_before_and_after))
-    assert sides
+    traffic, sides = view
     comparison = ChangeComparison(traffic, sides, slo.allowance, since)
     worst = comparison.worst_slice()
     while worst.evidence > _DOUBTFUL and worst.ended:  # failures that are over say nothing of the change now

@@ -5,12 +5,14 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from core.budgets.counts import Breakdown
 from core.budgets.likelihood import Floats, Indices, Mask, ratio
 from core.cause.rollout import SHORTEST_VERSION, find_rollout
 from core.cause.traffic import Traffic, summed
 from core.changes.change import AnyChange
 from core.changes.deploy import Deploy
 from core.changes.merge import same_version, shape
+from core.common.model import Labels
 from core.slo.labels import RELEASE_LABELS, REPLICA_LABELS, is_one_of
 
 _WHOLE_MINUTE = 0.8  # a first bucket with this share of the second one's events is a whole minute
@@ -31,6 +33,24 @@ class Sides:
 
     def without_warm_up(self) -> "Sides":
         return replace(self, age=self.age + (self.age >= 0), still_warming=np.zeros(self.age.shape))
+
+
+def telling_view(
+    breakdown: Breakdown, change: AnyChange, log: Sequence[AnyChange]
+) -> tuple[Traffic, Sides] | None:
+    """With too many series for one breakdown there is one for each label, and only some show the rollout."""
+    views = []
+    for traffic in Traffic.views(breakdown):
+        if not (sides := find_sides(traffic, change, log)):
+            return None
+        views.append((traffic, sides))
+    return min(views, key=lambda view: view[1].is_before_and_after)
+
+
+def new_processes(traffic: Traffic, sides: Sides) -> list[Labels]:
+    """The labels of those that run the change; none if no label tells them from the old."""
+    rows = () if sides.is_before_and_after else np.flatnonzero(sides.age[:, -1] >= 0)
+    return [traffic.table.labels_of(int(row), sides.process_labels) for row in rows]
 
 
 def find_sides(traffic: Traffic, change: AnyChange, log: Sequence[AnyChange]) -> Sides | None:

@@ -14,6 +14,7 @@ from bot.triage import refresh as triage_refresh
 from core.common.model import DAY, HOUR, MINUTE
 from core.slo.slo import Sli, Slo, Term
 from tests.support.backends import Proxy, env_for
+from tests.support.stage import STALE
 
 NOW = (datetime.now(UTC) - DAY).replace(minute=20, second=30, microsecond=0)
 MINUTES = np.arange(-600, 30)
@@ -37,7 +38,10 @@ class Fleet:
         return Slo(service=name, objective=90, window=DAY, sli=sli)
 
     def write(self, metric, values, during=slice(None), **labels):
-        times, values = NOW.timestamp() + 60 * MINUTES - 31, values + 0 * MINUTES
+        times, values = (
+            NOW.timestamp() + 60 * MINUTES - 31,
+            np.broadcast_to(values, MINUTES.shape).astype(float),
+        )
         tsdb.write(self.proxy.url, [({"__name__": metric} | labels, times[during], values[during])])
 
     def run(self, job, minute):
@@ -66,6 +70,18 @@ def test_a_refresh_counts_each_slo_and_sees_which_is_down(fleet, is_refused):
     for number, summary in enumerate(triage_queries.summaries(fleet.env, fleet.env.config.slos)):
         assert summary.evidence.budget.failures["30m"] == pytest.approx(30 * number)
         assert bool(summary.evidence.gap) == (summary.slo.service == down)
+
+
+def test_a_refresh_sees_whose_metrics_have_just_stopped(fleet):
+    gone = f"{fleet.metric[:9]}-gone"
+    fleet.env.config = fleet.env.config.replace(slos=[*fleet.env.config.slos, fleet.slo(gone)])
+    fleet.write(fleet.metric, np.where(MINUTES < 2, 1000.0 * (MINUTES + 700), STALE), job=gone, status="200")
+    for minute in (0, 1):
+        fleet.run(triage_refresh.keep_current, minute)
+
+    assert fleet.run(triage_refresh.keep_current, 2) < SERVICES / 2
+    summaries = triage_queries.summaries(fleet.env, fleet.env.config.slos)
+    assert [summary.slo.service for summary in summaries if summary.evidence.gap] == [gone]
 
 
 def test_only_the_services_that_changed_get_a_look(fleet):

@@ -14,6 +14,7 @@ from bot.triage import refresh as triage_refresh
 from core.incidents.incident import Progress
 from tests.support.reading import Page
 from tests.support.running import Running
+from tests.support.stage import STALE
 
 
 def test_a_false_alarm_is_not_charged_with_what_a_later_incident_spent(stage):
@@ -307,3 +308,34 @@ def test_why_gives_no_order_about_an_outage_that_has_ended(stage):
     text = stage.command("/budget why checkout-api").text
 
     assert "Recovered: no errors in" in text and "errors began" in text and "Do now" not in text
+
+
+def dies_at(stage, seconds):
+    """One target, scraped every 15 s, that Prometheus then marks stale. No `up` says that it is down."""
+    scraped = stage.start.timestamp() + np.arange(-3 * 3600, seconds + 1, 15)
+    labels = {"__name__": "dying_total", "stage": stage.id, "status": "200"}
+    tsdb.write(stage.prometheus, [(labels, scraped, np.r_[100.0 * np.arange(len(scraped) - 1), STALE])])
+    total = f'dying_total{{stage="{stage.id}"'
+    sli = {"total": total + "}", "bad": total + ',status="500"}'}
+    stage.config["services"].append({"name": "checkout-api", "objective": 99.9, "sli": sli})
+
+
+def test_nothing_is_ok_to_ship_from_its_first_failed_scrape(stage):
+    dies_at(stage, 15)
+    assert all("OK to ship" in text for text in everywhere(stage))
+
+    stage.wait(0.3)
+
+    for text in everywhere(stage):
+        assert "OK to ship" not in text and "It may be down, or restarting" in text
+
+
+@pytest.mark.parametrize(("few_slos", "words"), [(30, "have just stopped"), (0, "OK to ship as of 20 s ago")])
+def test_the_list_is_seconds_old_or_says_how_old(stage, monkeypatch, few_slos, words):
+    monkeypatch.setattr(triage_refresh, "_FEW_SLOS", few_slos)
+    dies_at(stage, 15)
+    triage_refresh.keep_current(stage.env)
+
+    stage.wait(1 / 3, triage_refresh.repeat_if_quick, step=1 / 6)
+
+    assert words in stage.command("/budget").text

@@ -38,6 +38,7 @@ DEADLINES = [
     "bot.triage.gather._PRESENT_TIMEOUT",
     "bot.triage.gather._ROUNDS_TIMEOUT",
     "bot.triage.queries._HISTORY_TIMEOUT",
+    "bot.triage.refresh._QUICK_SECONDS",
 ]
 
 

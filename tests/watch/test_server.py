@@ -18,6 +18,7 @@ from bot.watch.sweep import sweep
 from core.common.errors import Unavailable
 from tests.support.fakes.server import FakeServer, Reply
 from tests.support.person import CHANNEL, SHADOW_CHANNEL
+from tests.support.stage import STALE
 
 BURNBOT = Path(sys.executable).with_name("burnbot")
 OWNER = "U0PAYMENTS"
@@ -443,3 +444,24 @@ def test_a_pipeline_waits_out_a_restart_of_prometheus(stage, monkeypatch):
     monkeypatch.setattr(cli, "_ask", lambda *_: stage.http.get("/watch/shop").json())
 
     assert cli.judge("shop", version="v1.1.0", url="http://burnbot.example") == 0
+
+
+@pytest.mark.parametrize("survivors", [[], ["v1.0.0"]], ids=["the whole service", "a canary"])
+def test_a_deploy_is_not_ok_from_its_first_failed_scrape(stage, survivors):
+    seconds, series = np.arange(-3600, 600, 15), []
+    for version, first, last in (("v1.0.0", -3600, 600 if survivors else 0), ("v1.1.0", 1, 300)):
+        scraped = seconds[(first <= seconds) & (seconds <= last)]
+        labels = {"__name__": "watched_total", "stage": stage.id, "version": version, "status": "200"}
+        counter = np.r_[1000.0 * np.arange(1, len(scraped)), STALE]
+        series.append((labels, stage.start.timestamp() + scraped, counter))
+    tsdb.write(stage.prometheus, series)
+    total = f'watched_total{{stage="{stage.id}"'
+    sli = {"total": total + "}", "bad": total + ',status="500"}'}
+    stage.config["services"].append({"name": "shop", "objective": 99.9, "sli": sli})
+    deploy(stage, "v1.1.0", 0)
+
+    stage.now = stage.at(4.9)
+    assert stage.http.get("/watch/shop").json()["verdict"] == "ok"
+    stage.now = stage.at(5.1)
+    report = stage.http.get("/watch/shop").json()
+    assert report["verdict"] == "wait" and "It may be down" in report["reason"]

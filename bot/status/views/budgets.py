@@ -17,6 +17,7 @@ from core.incidents.incident import Incident
 from core.slo.slo import Slo
 
 _IN_FULL = 10
+_CURRENT = timedelta(seconds=15)  # an older reading may have missed a scrape
 _SIGNS: dict[ShownState, str] = {
     "page": "🔴",
     "ticket": "🟠",
@@ -48,7 +49,8 @@ def headline(overview: Overview) -> str:
     if active := sum(incident.active for incident in overview.unmatched):
         concerns.append(f"and {plural(active, 'open incident')} with no SLO")
     if overview.statuses and not concerns:
-        concerns.append("all OK to ship")
+        age = overview.at - overview.read_at
+        concerns.append("all OK to ship" + (f" as of {lasting(age)} ago" if age > _CURRENT else ""))
     return ", ".join([plural(len(overview.statuses), "budget"), *concerns])
 
 
