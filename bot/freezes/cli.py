@@ -53,8 +53,7 @@ def decline(service: str, *, reason: Reason, config: ConfigPath = DEFAULT_CONFIG
     """Say no to a recommended freeze, and close its pull request."""
     env = open_env(config)
     service = queries.service_named(env, service)
-    propose.decline(env, uuid.uuid4().hex, service, whoami(), reason)
-    print(f"The freeze on {service} is declined.")
+    print(propose.decline(env, uuid.uuid4().hex, service, whoami(), reason))
 
 
 def _change(

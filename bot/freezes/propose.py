@@ -92,27 +92,34 @@ def open_pull(env: Env, key: str) -> None:
         follow_github.redraw(env, proposal)
 
 
-def decline(env: Env, key: str, service: str, who: str, reason: str, incident_id: int | None = None) -> None:
+def decline(env: Env, key: str, service: str, who: str, reason: str, incident_id: int | None = None) -> str:
+    """Returns what was done. A card, which gives its `incident_id`, only ever declines a new freeze."""
     _check_length(reason)
     if not reason.strip():
         raise Refused("Say why, so that whoever reads the card next knows.")
     if proposals.pending_for(env.db, service):
         require_live(env, service, "close a freeze PR for")
         follow_github.refresh(env)
-    if any(entry.app == service for entry in queries.current(env)):
-        raise Refused(f"{service} is already frozen. You can lift that.")
     proposal = proposals.pending_for(env.db, service)
+    is_frozen = any(entry.app == service for entry in queries.current(env))
+    if is_frozen and (incident_id or not proposal or proposal.kind == "freeze"):
+        raise Refused(f"{service} is already frozen. You can lift that.")
     if not (proposal or incident_id or queries.recent_incidents(env, service)):
         raise Refused(f"{service} has no incident and no freeze PR, so there is nothing to decline.")
     if proposal and (pull := queries.repo(env).pull_of(proposal.branch)):
         queries.repo(env).close(pull)
     reason = reason.strip()
-    text = f"declined the freeze: {reason}"
+    kind, text = "freeze_declined", f"declined the freeze: {reason}"
+    done = f"The freeze on {service} is declined."
+    if proposal and proposal.kind != "freeze":
+        kind, text = "freeze_closed", f"closed the {messages.NOUNS[proposal.kind]}: {reason}"
+        done = f"The {messages.NOUNS[proposal.kind]} on {service} is closed. The freeze file is as it was."
     # The next sync sees the pull request closed. Using its key keeps that from being recorded again.
     key, incident_id = (f"{proposal.key}/closed", proposal.incident_id) if proposal else (key, incident_id)
-    record.record(env, service, key, "freeze_declined", text, who=who, detail=reason, incident_id=incident_id)
+    record.record(env, service, key, kind, text, who=who, detail=reason, incident_id=incident_id)
     if proposal:
         follow_github.redraw(env, proposals.change(env.db, proposal, state="closed"))
+    return done
 
 
 def listing(env: Env, service: str | None = None) -> Document:
@@ -157,7 +164,7 @@ def _open(env: Env, proposal: Proposal) -> Proposal:
 
 def _in_the_way(kind: Kind, service: str, url: str | None) -> Refused:
     return Refused(
-        f"{service} already has a {messages.NOUNS[kind]}. Merge or close that first. {url or ''}".strip()
+        f"{service} already has a {messages.NOUNS[kind]}. Merge or decline that first. {url or ''}".strip()
     )
 
 

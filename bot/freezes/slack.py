@@ -32,8 +32,7 @@ def change(env: Env, ask: Ask) -> Answer:
 
 def decline(env: Env, ask: Ask) -> Answer:
     service, reason = _service_and_rest(env, ask)
-    propose.decline(env, ask.id, service, ask.user, reason)
-    return [Line(f"The freeze on {service} is declined.")]
+    return [Line(propose.decline(env, ask.id, service, ask.user, reason))]
 
 
 def propose_from_card(env: Env, ask: Ask) -> Answer:

@@ -93,6 +93,8 @@ class Cause(Model):
     failed: float  # events since the onset
     slices: tuple[Slice, ...] = ()
     statuses: tuple[str, ...] = ()
+    is_onset_seen: bool = True  # otherwise it is only the time that someone asked about
+    ended_at: Moment | None = None  # of slowness that someone asked about, and that is over
     origin: Origin | None = None  # None for an agent, and in bundles of format 1
     suspects: tuple[Suspect, ...] = ()  # the likeliest first: the origin's, then other services
     ruled_out: tuple[RuledOut, ...] = ()

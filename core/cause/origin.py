@@ -128,7 +128,10 @@ def changes_to_read(trace: Trace) -> list[str]:
 def _own_cause(service: str, readings: CauseReadings, start: Start, trace: Trace | None) -> Cause:
     if not start.has_errors:
         assert start.onset
-        return _by_time(readings, start.onset)
+        is_over = start.latest.end < readings.at.timestamp()
+        return _by_time(readings, start.onset).replace(
+            is_onset_seen=start.is_seen, ended_at=moment(start.latest.end) if is_over else None
+        )
 
     def starts_elsewhere(burst: Burst) -> bool:
         earlier = trace_calls(service, readings, start._replace(latest=AnomalyTimes(burst.start, *burst)))

@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from core.cause.bursts import bursts_in
+from core.cause.bursts import Burst, bursts_in
 from core.cause.calls.period import AnomalyTimes, Period
 from core.cause.calls.readings import RATE_SECONDS, CallReadings
-from core.cause.calls.rise import MARKED_SLOWDOWN, measure_rise
+from core.cause.calls.rise import MARKED_SLOWDOWN, median, slow_above
 from core.cause.onset import find_onset
 from core.cause.readings import CauseReadings
 
@@ -20,6 +20,7 @@ class Start(NamedTuple):
     onset: float | None  # None when it has been like this for as long as there is data
     latest: AnomalyTimes  # its latest burst, if it comes and goes
     has_errors: bool = True
+    is_seen: bool = True  # otherwise the onset is only the time that was asked about
 
 
 def find_start(service: str, readings: CauseReadings) -> Start:
@@ -36,22 +37,26 @@ def find_start(service: str, readings: CauseReadings) -> Start:
         return Start(min(baseline_until, began), AnomalyTimes(baseline_until, start, end, earlier))
     if since is None:
         return Start(None, AnomalyTimes(-inf, now - _LATELY, now))
-    slowed = _slowed_at(service, readings.calls, since) if readings.calls else None
-    start = slowed if slowed and slowed - since > _ABOUT_THEN else since
-    return Start(start, AnomalyTimes(since, start, now), has_errors=False)
+    if not (slow := _slow_spell(service, readings.calls, since) if readings.calls else None):
+        return Start(since, AnomalyTimes(since, since, now), has_errors=False, is_seen=False)
+    start = slow.start if slow.start - since > _ABOUT_THEN else since
+    end = slow.end if now - slow.end > RATE_SECONDS else now
+    return Start(start, AnomalyTimes(since, start, end), has_errors=False)
 
 
-def _slowed_at(service: str, calls: CallReadings, since: float) -> float | None:
-    """The last time at which a service that is now slow was nearer to its normal latency."""
+def _slow_spell(service: str, calls: CallReadings, since: float) -> Burst | None:
+    """When a service's answers last became markedly slower than before `since`, and until when."""
     if not (served := calls.services[service].served):
         return None
     times = calls.times
-    rise = measure_rise(
-        served, Period.of(calls, AnomalyTimes(since, max(since, times[-1] - _ABOUT_THEN), times[-1]), None)
-    )
-    if rise.slowdown < MARKED_SLOWDOWN:
+    latencies = served.seconds / np.where(served.total > 0, served.total, np.nan)
+    normal = latencies[Period.of(calls, AnomalyTimes(since, since, times[-1]), None).before]
+    is_marked = (times > since) & (latencies > slow_above(normal, MARKED_SLOWDOWN))
+    if not len(held := np.flatnonzero(is_marked[1:] & is_marked[:-1])):  # one slow moment may be chance
         return None
-    is_slow = served.seconds > served.total * (rise.latency + rise.normal_latency) / 2
+    end = times[held[-1] + 1]
+    level = np.median(latencies[is_marked & (times <= end) & (times > end - _ABOUT_THEN)])
+    is_slow = (times <= end) & (latencies > (level + median(normal)) / 2)
     # The split that leaves fewest slow times before it and fewest normal ones after it.
-    balance = np.cumsum(np.where(is_slow, -1, 1) * (times > since))
-    return float(times[balance.argmax()]) - RATE_SECONDS / 2
+    balance = np.cumsum(np.where(is_slow, -1, 1) * ((times > since) & (times <= end)))
+    return Burst(float(times[balance.argmax()]) - RATE_SECONDS / 2, float(times[is_slow].max(initial=since)))

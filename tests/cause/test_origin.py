@@ -349,6 +349,35 @@ def test_why_traces_slowness_that_burns_no_budget(fleet):
     assert "web: the trouble starts in stock" in shop.plain(terminal.render(verdict_view.why(bundle)))
 
 
+@pytest.mark.parametrize("since", [None, NOW - 30 * MINUTE])
+def test_why_dates_and_measures_slowness_that_is_over(fleet, since):
+    shop = fleet()
+    shop["stock"].delay = 0.3 * during(-15, -10)
+
+    text = shop.plain(terminal.render(verdict_view.why(find_why(shop.env, shop.slo, since))))
+
+    assert text.startswith("web: the trouble started in stock, and ended 14:37")
+    assert "began 14:31" in text and "320 ms" in text and "Do now" not in text and "0 failed" not in text
+
+
+def test_why_dates_slowness_that_has_only_just_begun(fleet):
+    shop = fleet()
+    shop["stock"].delay = 0.3 * during(-2)
+
+    cause = find_why(shop.env, shop.slo).evidence.cause
+
+    assert abs(cause.onset - (NOW - 2 * MINUTE)) <= MINUTE / 2 and not cause.ended_at
+
+
+def test_why_gives_no_onset_that_it_has_not_seen(fleet):
+    shop = fleet()
+    shop["stock"].delay = 0.03 * during(-50)
+
+    text = terminal.render(verdict_view.why(find_why(shop.env, shop.slo)))
+
+    assert "began at some time since 13:47" in text
+
+
 def test_why_finds_a_failing_callee_though_the_counts_show_no_onset(fleet):
     shop = fleet()
     shop["stock"].fails = 0.4 * during(ONSET, -2)

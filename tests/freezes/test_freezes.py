@@ -287,7 +287,7 @@ def test_the_reminder_extends_once_and_a_lift_ends_it(stage, github):
     [reminder] = stage.slack.cards
     assert "the freeze ends" in reminder.text and "Budget:" in reminder.text
     stage.click(reminder, "Extend")
-    assert "Merge or close that first" in stage.command("/freeze lift checkout-api").text
+    assert "Merge or decline that first" in stage.command("/freeze lift checkout-api").text
     before = github.file()
     github.merge(github.pulls[0])
     assert github.file() == before.replace(str(day(2)), f'"{day(9)}"')
@@ -376,3 +376,15 @@ def test_a_name_may_have_spaces(stage, github):
     by_hand(github, "old billing")
     stage.wait(1, sync)
     assert "for old billing" in stage.command("/freeze lift old billing it is gone").text
+
+
+@ONCE
+def test_an_extension_can_be_declined_to_make_way_for_a_lift(stage, github, quiet):
+    by_hand(github)
+    stage.command("/freeze extend checkout-api 3d")
+
+    answer = stage.command("/freeze decline checkout-api it is fixed")
+    stage.command("/freeze lift checkout-api")
+
+    assert "PR to extend the freeze on checkout-api is closed" in answer.text
+    assert f"through {day(3)}" in (listed := stage.command("/freeze").text) and "to lift it" in listed

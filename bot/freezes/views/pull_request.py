@@ -8,6 +8,7 @@ from bot.render import terminal
 from bot.render.document import Code, Day, Document, Footer, Line, Link, Part, Title, day_and_time
 from bot.triage.views import cause as cause_views
 from bot.triage.views import evidence
+from bot.triage.views.verdict import findings
 from core.agents.agent import Agent
 from core.cause.cause import Cause
 from core.common.model import DAY
@@ -66,7 +67,7 @@ def numbers(bundle: Bundle | None) -> Document:
     if isinstance(subject, Agent):
         return [*gap, *evidence.lines(bundle)]
     slo = Line(f"{subject.name}, {subject.objective:g}% over {subject.budget_window}", label="SLO")
-    return [*gap, slo, *evidence.lines(bundle)]
+    return [*gap, slo, *findings(bundle)]
 
 
 def reason(bundle: Bundle | None, note: str) -> str:

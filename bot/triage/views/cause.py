@@ -41,6 +41,7 @@ def why(cause: Cause, now: datetime, bad: Words = ERRORS, is_past: bool = False)
     has_errors = bool(cause.slices or cause.curve or not origin)
     trouble = bad.trouble if has_errors else "the trouble"
     verb = f"{trouble} began to climb " if cause.gradual else f"{trouble} began "
+    verb = verb if cause.is_onset_seen else f"{trouble} began at some time since "
     onset: list[Part] = (
         [verb, *when(cause.onset, now)] if cause.onset else [f"{bad.many} go back as far as I looked"]
     )

@@ -60,12 +60,13 @@ def lines(bundle: Bundle, impact: str = "", advise: bool = True) -> Document:
         failed = f"{count(cause.failed)} {bad.were}"
         if bundle.subject.sli.counts_seconds:
             failed = f"{lasting(timedelta(seconds=cause.failed))} of failure"
-        document.append(Line(f"{failed} so far. {impact}".strip(), label="Impact", topic="impact"))
+        if cause.failed or evidence.burning or impact:
+            document.append(Line(f"{failed} so far. {impact}".strip(), label="Impact", topic="impact"))
     if bundle.subject.sli.formula:
         document.append(Line("evaluated as written, so it cannot be split by label", label="SLI"))
     if evidence.budget:
         document.append(budget(bundle.subject, evidence.budget, _why_no_page(bundle)))
-        document += burn(evidence.budget)
+        document += [] if evidence.gap else burn(evidence.budget)  # they would pass for the present's
     return document + caveats(evidence)
 
 
@@ -130,7 +131,7 @@ def burn(budget: Budget, windows: tuple[str, ...] = ("5m", "1h", "6h")) -> Docum
 def freeze_advice(bundle: Bundle) -> Line:
     verdict = bundle.verdict
     if not verdict.freeze_recommended:
-        return Line("not recommended", label="Freeze")
+        return Line("cannot tell" if bundle.evidence.gap else "not recommended", label="Freeze")
     return Line(f"recommended, because {verdict.freeze_reason}", label="Freeze")
 
 

@@ -5,6 +5,7 @@ from datetime import datetime
 from bot.render.document import Document, Footer, Line, Title, day_and_time
 from bot.triage.views import evidence as evidence_view
 from bot.triage.views.cause import when
+from core.changes.judgement import replacements
 from core.common.numbers import lasting, percent
 from core.incidents.spell import Spell
 from core.slo.slo import Severity
@@ -14,23 +15,28 @@ from core.triage.bundle import Bundle
 def triage(bundle: Bundle, began_at: datetime | None = None) -> Document:
     verdict, evidence = bundle.verdict, bundle.evidence
     summary = symptom(bundle, began_at) if evidence.burning else evidence.gap or verdict.reason
+    read_at = evidence.gap and evidence.last_data_at
     has_other_reason = summary != verdict.reason and not evidence.gap
     return [
         Title(heading(verdict.severity, evidence_view.name(bundle.subject)), summary),
         *([Line(verdict.reason, label="Because")] if has_other_reason else []),
-        *_findings(bundle),
+        *findings(bundle),
         *([evidence_view.freeze_advice(bundle)] if evidence.budget else []),
         *evidence_view.chart(bundle),
-        Footer("data as of ", *day_and_time(evidence.at)),
+        Footer("data as of ", *day_and_time(read_at or evidence.at)),
     ]
 
 
-def _findings(bundle: Bundle) -> Document:
-    """Burn rates stay high after an outage has ended. Only a firm order to undo a change stands."""
-    if not (recovery := bundle.evidence.recovery):
-        return evidence_view.lines(bundle)
+def findings(bundle: Bundle) -> Document:
+    """Burn rates stay high after an outage has ended. Only a firm order that nobody has acted on stands."""
     cause = bundle.evidence.cause
-    order_stands = bool(cause and cause.change and cause.suspects[0].firm)
+    if not (recovery := bundle.evidence.recovery):
+        return evidence_view.lines(bundle, advise=not (cause and cause.ended_at))
+    order_stands = False
+    if cause and cause.change and cause.suspects[0].firm:
+        log = [other for log in bundle.readings.change_logs for other in log]
+        own = [other for other in log if other.service == cause.change.service]
+        order_stands = cause.suspects[0].action == "watch" or not replacements(cause.change, own)
     clean = evidence_view.since_recovery(recovery, evidence_view.words(bundle.subject))
     recovered = Line(f"{clean} since ", *when(recovery.since, bundle.evidence.at), label="Recovered")
     return [recovered, *evidence_view.lines(bundle, advise=order_stands)]
@@ -46,6 +52,9 @@ def why(bundle: Bundle, spell: Spell | None = None) -> Document:
         is_on_the_card = spell and cause and spell.began_about(cause.onset)
         return triage(spell.kept_to(bundle), spell.began_at) if spell and is_on_the_card else triage(bundle)
     name, now = evidence_view.name(bundle.subject), bundle.evidence.at
+    if cause and cause.origin and cause.ended_at:
+        title = f"{name}: the trouble started in {cause.origin.service}, and ended "
+        return [Title(title, *when(cause.ended_at, now)), *triage(bundle)[1:]]
     if cause and cause.origin:
         return [Title(f"{name}: the trouble starts in {cause.origin.service}"), *triage(bundle)[1:]]
     if gap := bundle.evidence.gap:

@@ -69,9 +69,7 @@ def measure_rise(requests: Requests, period: Period) -> Rise:
     )
 
     normal_latency, latency = median(latencies[period.before]), _mean(latencies, total, period.during, np.nan)
-    is_slower = latency > max(
-        normal_latency * LEAST_CHANGE, normal_latency + _SIGMAS * _spread(latencies[period.before])
-    )
+    is_slower = latency > slow_above(latencies[period.before], LEAST_CHANGE)
     is_failing = period.during & (excess > QUIET * failures.mean())
     quiet = period.during & (np.cumsum(is_failing[::-1])[::-1] == 0)
     until_quiet = period.during & ~quiet & ~np.r_[quiet[1:], False]  # the last failing rate is partly well
@@ -96,6 +94,12 @@ def measure_rise(requests: Requests, period: Period) -> Rise:
             and missing_failures > _TELLING_FAILURES
         ),
     )
+
+
+def slow_above(normal_latencies: Floats, slowdown: float) -> float:
+    """The latency that is so many times the normal one, and beyond chance. NaN if none is known."""
+    normal = median(normal_latencies)
+    return max(normal * slowdown, normal + _SIGMAS * _spread(normal_latencies))
 
 
 def _without_outages(period: Period, error_ratios: Floats, failing_ratio: float) -> Mask:
