@@ -9,6 +9,7 @@ from typing import Literal, get_args
 
 from core.budgets.burn import BurnDown
 from core.incidents.incident import Incident
+from core.incidents.outage import is_only_for_callers
 from core.incidents.spell import Spell
 from core.slo.slo import Severity, worst
 from core.triage.evidence import Evidence, Subject
@@ -43,6 +44,12 @@ class Status:
         """The errors that an incident is following now."""
         failing = (incident.progress for incident in self.open_incidents if incident.progress.is_failing)
         return next((progress.spell for progress in failing), None)
+
+    @property
+    def is_only_an_origin(self) -> bool:
+        """Whether only its callers' SLOs have shown the trouble."""
+        active = [incident for incident in self.incidents if incident.active]
+        return bool(active) and all(map(is_only_for_callers, active))
 
     @cached_property
     def severity(self) -> Severity:

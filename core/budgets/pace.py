@@ -50,9 +50,11 @@ def is_rising(counts: Counts) -> bool:
 
 def pace_since_rise(burn: Burn, pace: Pace, rounds: Counts) -> Pace:
     """The pace since a step up in the last scrapes. By the minute, clean traffic before it dilutes it."""
-    # The events from each round's start up to the present, which is a little past the last round.
+    # The events from each round's start up to the present, which is a little past the last round. They are
+    # counted from the last minute's start, as an earlier round may hold the backlog of a gap in the scrapes.
+    last = int(np.abs(rounds.edges - burn.counts.edges[-2]).argmin())
     bad, total = (
-        count(rounds.edges[0], burn.end) - np.r_[0, events.cumsum()[:-1]]
+        count(rounds.edges[last], burn.end) + np.nansum(events[:last]) - np.r_[0, np.nancumsum(events)[:-1]]
         for count, events in ((burn.bad, rounds.bad), (burn.total, rounds.total))
     )
     bad = bad.clip(0, total)
@@ -62,7 +64,8 @@ def pace_since_rise(burn: Burn, pace: Pace, rounds: Counts) -> Pace:
     has_risen = ratio(bad, total) > _RISEN * ratio(earlier_bad, earlier_total)
     proof = np.where(has_risen, log_likelihood_ratio(earlier_bad, earlier_total, bad, total), 0)
     first = int(proof.argmax())
-    if proof[first] < _RISE_EVIDENCE or (since := float(rounds.edges[first])) < pace.since:
+    # By the minute, the pace may begin after the minute in which the step came.
+    if proof[first] < _RISE_EVIDENCE or (since := float(rounds.edges[first])) <= pace.since - 60:
         return pace
     # The step came partway through its round, so that is left out once the later ones have enough.
     counted = first + 1 if bad[first + 1 : first + 2].sum() >= 2 * _FEWEST_FAILURES else first

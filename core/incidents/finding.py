@@ -47,7 +47,10 @@ class Finding(Model):
         if self.origin != other.origin or self.change not in (None, other.change):
             return False
         if self.seen_from != other.seen_from:  # a caller sees other traffic, and other signs
-            return self.change == other.change and (self.sign == "down") == (other.sign == "down")
+            is_another_kind = {self.sign, other.sign} == {"slow", "errors"} or (
+                (self.sign == "down") != (other.sign == "down")
+            )
+            return self.change == other.change and not is_another_kind
         if other.undone and bool(self.slice) != bool(other.slice):
             return False  # a change broke one part and was undone, and now everything fails, or the reverse
         own, others = self.slice.items(), other.slice.items()

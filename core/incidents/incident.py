@@ -24,7 +24,7 @@ Phase = Literal[
 ]
 PHASE_NAMES: dict[Phase, str] = {
     "firing": "firing",
-    "easing": "errors down, alert still firing",
+    "easing": "back to normal, alert still firing",
     "silenced": "silenced",
     "burning": "still burning",
     "unconfirmed": "recovery not confirmed",

@@ -151,6 +151,7 @@ def _shown(incident: Incident, alerts: Sequence[Alert], triage: Triage, now: dat
             # A caller can take longer to prove the same recovery, which must not turn the card red again.
             behind = stopped_at + (_RECOVERY_LAG if incident.progress.quiet_since else _CALLERS_LAG)
             members = [member for member in members if not _lags(member.bundle.evidence, stopped_at, behind)]
+    members = [member for member in members if not _lags_a_callee(member, members)]
     if not (shown := outage.most_telling(incident, _without_earlier_recoveries(members, triage.parts))):
         return None
     # An outage is a page if it is one for any of its services.
@@ -168,6 +169,17 @@ def _lags(evidence: Evidence, stopped_at: datetime, behind: datetime) -> bool:
     """Whether it still shows errors that have stopped at the origin, and not new ones."""
     onset = evidence.cause and evidence.cause.onset
     return evidence.burning and evidence.at <= behind and not (onset and onset >= stopped_at)
+
+
+def _lags_a_callee(caller: Member, members: Sequence[Member]) -> bool:
+    """Whether a service on its way to the origin has only just recovered from the same trouble."""
+    return any(
+        _lags(caller.bundle.evidence, recovery.since, recovery.since + _CALLERS_LAG)
+        for callee in members
+        if callee.incident.service in caller.incident.progress.path[1:-1]
+        and (recovery := callee.bundle.evidence.recovery)
+        and recovery.since > caller.incident.began_at + SAME_ONSET
+    )
 
 
 def _own_errors_stopped_at(incident: Incident, bundle: Bundle) -> datetime | None:

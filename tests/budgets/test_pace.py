@@ -40,3 +40,18 @@ def test_a_steady_burn_keeps_its_pace(seed):
     burn = Burn(SLO, counted(failed, 0, 6))
 
     assert pace_since_rise(burn, find_pace(burn), counted(failed, 336, 1)) == find_pace(burn)
+
+
+def test_the_backlog_after_a_gap_in_the_scrapes_hides_no_rise():
+    failed = np.r_[np.zeros(358), 25, 25]
+    burn, rounds = Burn(SLO, counted(failed, 0, 6)), counted(failed, 336, 1)
+    rounds.total[0], rounds.total[1], rounds.bad[0] = np.nan, 700, np.nan
+
+    assert pace_since_rise(burn, find_pace(burn), rounds).rate * SLO.allowance == pytest.approx(0.5)
+
+
+def test_an_outage_keeps_its_start_once_a_whole_minute_of_it_is_counted():
+    failed = np.r_[np.zeros(352), np.full(8, 25)]
+    burn = Burn(SLO, counted(failed, 0, 6))
+
+    assert pace_since_rise(burn, find_pace(burn), counted(failed, 336, 1)).since == burn.end - 80

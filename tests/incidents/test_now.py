@@ -9,6 +9,7 @@ from bot.demo import tsdb
 from bot.demo.servers import free_port
 from bot.incidents import update
 from bot.incidents.store import incidents
+from core.common.errors import Unavailable
 from tests.support.person import filled
 from tests.support.stage import DENSE, on_two_replicas
 
@@ -463,3 +464,39 @@ def test_budget_why_gives_the_age_that_the_card_has_kept_to(stage):
 
     assert "of requests failing, 6 min" in card.text
     assert "of requests failing, 6 min" in stage.command("/budget why checkout-api").text
+
+
+def test_budget_why_passes_no_old_figure_for_the_present_while_prometheus_is_away(stage, monkeypatch):
+    def refused(*_):
+        raise Unavailable("Prometheus could not be reached.")
+
+    bad_deploy(stage, (-4, 40, 1))
+    monkeypatch.setattr(stage.env.prometheus, "_ask", refused)
+    stage.wait(2)
+
+    text = stage.command("/budget why checkout-api").text
+
+    assert "Burn:" not in text and "Freeze: not recommended" not in text and text.endswith("02:00 UTC")
+
+
+def test_no_order_to_roll_back_outlasts_a_rollback_that_worked(stage):
+    replaced = [("v1", -7200, -240), ("v2", -239, 65), ("v1", 66, 600)]
+    seconds, series = np.arange(-7200, 600, 15), []
+    for pod, (version, first, last) in enumerate(replaced):
+        scraped = seconds[(first <= seconds) & (seconds <= last)]
+        for status, events in (("200", 100), ("500", 100 * (version == "v2"))):
+            labels = {"__name__": "rolled_total", "stage": stage.id, "version": version, "pod": str(pod)}
+            counter = events * (1.0 + np.arange(len(scraped)))
+            series.append((labels | {"status": status}, stage.start.timestamp() + scraped + 1, counter))
+    tsdb.write(stage.prometheus, series)
+    total = f'rolled_total{{stage="{stage.id}"'
+    sli = {"total": total + "}", "bad": total + ',status="500"}'}
+    stage.config["services"].append({"name": "shop", "objective": 99.9, "sli": sli})
+    stage.now = stage.at(2.9)
+    for version, first, _ in replaced:
+        at = stage.at(first / 60).isoformat()
+        stage.post("/deploys", json={"service": "shop", "version": version, "deployed_at": at})
+
+    text = stage.command("/budget why shop").text
+
+    assert "Recovered: no errors" in text and "roll" not in text

@@ -609,7 +609,7 @@ def test_the_handover_is_about_now_and_gives_an_outage_one_state(stage, shop):
     assert not any("burning" in row for row in rows)
     assert "web: errors have stopped" in shop.plain(stage.command(f"/budget web{shop.suffix}").text)
     front_page = Page(stage.http.get("/").text).text
-    assert "Errors stopped · 2" in front_page and "Page" not in front_page
+    assert "Recovering · 2" in front_page and "Page" not in front_page
     assert "web" in Page(stage.http.get("/?state=easing").text).text
 
 
@@ -755,3 +755,10 @@ def test_an_outage_is_one_verdict_and_its_timeline_says_whose_alerts_fired(stage
 
     assert "ErrorBudgetBurn fired for web (page)" in timeline and "ErrorBudgetBurn fired (page)" in timeline
     assert "Verdicts: 1, of which nobody judged 1" in stage.command("/budget score").text
+
+
+def test_errors_in_a_service_that_its_callers_had_found_slow_are_another_outage():
+    slow = Finding(origin="pay", sign="slow", seen_from="cart")
+
+    assert not Finding(origin="pay", sign="errors", seen_from="pay").is_like(slow)
+    assert Finding(origin="pay", sign="slow", seen_from="web").is_like(slow)

@@ -22,7 +22,7 @@ BUDGETS: dict[ShownState, Badge] = {
     "page": Badge("Page", "bad"),
     "ticket": Badge("Ticket", "warn"),
     "unknown": Badge("No data", "blind"),
-    "easing": Badge("Errors stopped", "warn"),
+    "easing": Badge("Recovering", "warn"),
     "incident": Badge("In an incident", "warn"),
     "freeze_recommended": Badge("Freeze advised", "warn"),
     "frozen": Badge("Frozen", "frozen"),

@@ -75,7 +75,10 @@ class Card:
 
     @property
     def words(self) -> Words:
-        return evidence.words(self.bundle.subject) if self.bundle else ERRORS
+        """With no data it may show the origin's own SLO, which is not the one that showed the trouble."""
+        has_gap = self.bundle and self.bundle.evidence.gap
+        bundle = self.cause_bundle if has_gap and self.cause_bundle else self.bundle
+        return evidence.words(bundle.subject) if bundle else ERRORS
 
     @property
     def died_after_cause(self) -> bool:

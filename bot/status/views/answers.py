@@ -160,7 +160,7 @@ def burn_state(status: Status) -> BurnState:
         "spent": budget and budget.spent,
         "runs": status.evidence.runs,
         "open_incidents": {
-            incident.name: incident_lists.state(incident) for incident in status.open_incidents
+            incident.lead_name: incident_lists.state(incident) for incident in status.open_outages
         },
     }
     about = _about(status.subject, status.evidence, budgets.describe(status))

@@ -125,7 +125,7 @@ def as_json(status: Status) -> dict[str, object]:
         "severity": status.severity,
         "freeze_recommended": status.verdict.freeze_recommended,
         "frozen_until": status.frozen_until and status.frozen_until.isoformat(),
-        "open_incidents": [incident.name for incident in status.open_incidents],
+        "open_incidents": [incident.lead_name for incident in status.open_outages],
         "gap": status.evidence.gap,
         **status.evidence.model_dump(mode="json", include={"no_traffic_since"}),
         "groups_left_out": status.groups_left_out,
@@ -149,6 +149,8 @@ def advice(status: Status) -> str:
 def reason(status: Status) -> str:
     """Why it is in its state, freezes aside."""
     if status.shown_state == "easing":
+        if status.is_only_an_origin:
+            return "its callers are back to normal, but their alerts have not cleared"
         return f"{_stopped(status)}, but are still in the alert's windows"
     if status.state == "incident":
         return "an incident is open"
