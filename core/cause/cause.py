@@ -100,6 +100,7 @@ class Cause(Model):
     ruled_out: tuple[RuledOut, ...] = ()
     later: LaterFault | None = None
     back_up: tuple[str, ...] = ()  # the services along the calls that had replicas down, and now have none
+    stopped: tuple[str, ...] = ()  # the callees that no longer fail, while others do
     deploys_known: bool = False  # "no deploy lines up" is not "no deploy history"
     label_by_label: bool = False  # there were too many series to search combinations
     curve: Curve | None = None

@@ -109,6 +109,9 @@ def explain(slo: Slo, readings: CauseReadings) -> Cause | None:
         ruled_out=(*_cleared_by_calls(path_facts, firm=not doubt, later=later), *ruled_out),
         later=later,
         back_up=_back_up(trace) if trace else (),
+        stopped=tuple(callee for name in trace.calls for callee in trace.stopped_callees(name))
+        if trace
+        else (),
         deploys_known=facts.deploys_known,
     )
 

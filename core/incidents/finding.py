@@ -18,6 +18,7 @@ class Finding(Model):
     firm: bool = False
     undone: bool = False  # that change has since been rolled back or reversed
     is_all_up: bool = False  # the origin's replicas that were down are up by the latest triage
+    stopped: tuple[str, ...] = ()  # the callees that no longer fail, while others do
     calls_unread: bool = False  # so the origin may be further down
     seen_from: str = ""  # the service whose triage found it, and whose traffic the slice is of
     slice: Labels = {}
@@ -29,6 +30,8 @@ class Finding(Model):
         is_far_later = self.onset and earlier.onset and self.onset - earlier.onset > SAME_ONSET
         if is_far_later or self.follows(earlier):
             return False  # the order was about an earlier outage
+        if {*self.stopped} & {*earlier.path}:
+            return False  # of two outages, the one that it was about has ended
         if self.origin != earlier.origin:
             return not self.firm and earlier.origin not in self.path
         if earlier.change:
@@ -71,6 +74,7 @@ def finding_of(bundle: Bundle) -> Finding | None:
         firm=bool(cause.suspect and cause.suspect.firm),
         undone=bool(cause.suspect and cause.suspect.replaced_by),
         is_all_up=cause.origin.service in cause.back_up,
+        stopped=cause.stopped,
         calls_unread=cause.origin.calls_unread,
         seen_from=bundle.subject.service,
         slice=cause.slices[0].labels if cause.slices else {},

@@ -762,3 +762,21 @@ def test_errors_in_a_service_that_its_callers_had_found_slow_are_another_outage(
 
     assert not Finding(origin="pay", sign="errors", seen_from="pay").is_like(slow)
     assert Finding(origin="pay", sign="slow", seen_from="web").is_like(slow)
+
+
+@on_sqlite
+def test_a_caller_of_two_failing_services_moves_as_soon_as_one_recovers(stage, shop):
+    shop = shop("web>catalog", "web>pay")
+    shop["catalog"].fails, shop["pay"].fails = 0.8 * during(-12, -6), 0.6 * during(-12)
+    shop["web", "catalog"].times, shop["web", "pay"].times = 0.5, 0.25
+    shop.open(stage)
+    stage.now = stage.at(-9)
+    shop.fire("web", "catalog", "pay", started=-10)
+    catalog, pay = sorted(stage.slack.cards, key=lambda card: "PAGE pay" in card.text)
+    assert "Also failing: web" in catalog.text
+
+    while stage.now < stage.at(-4.5):
+        stage.wait(0.25)
+        assert any("web" in card.text.splitlines()[0] for card in (catalog, pay))
+
+    assert "Also failing: web" in pay.text and catalog.text.startswith("🟡")

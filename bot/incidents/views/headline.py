@@ -13,7 +13,7 @@ from bot.triage.views.verdict import heading, symptom
 from core.cause.suspect import Sign
 from core.changes.merge import same_version
 from core.common.model import MINUTE
-from core.common.numbers import count, lasting, percent
+from core.common.numbers import count, first_few, lasting, percent
 from core.incidents.phases import has_no_traffic
 from core.incidents.spell import SAME_ONSET
 from core.slo.slo import Slo
@@ -58,7 +58,7 @@ def headline(card: Card) -> list[Part]:
         case "easing":
             is_silenced = card.firing and all(alert.silenced(card.now) for alert in card.firing)
             alert = "is silenced, and has not cleared" if is_silenced else "has not cleared yet"
-            return [f"🟡 {card.name}: ", *recovery(card), f". The alert {alert}."]
+            return [f"🟡 {card.name}: ", *recovery(card), f". The alert {alert}.", _not_yet_well(card)]
         case "silenced":
             state = (
                 _symptom(card)
@@ -180,6 +180,13 @@ def _also(card: Card) -> str:
     if len(services) > _CALLERS_IN_HEADLINE:
         return f". {len(services)} more services fail with it"
     return f". Also failing: {', '.join(services)}" if services else ""
+
+
+def _not_yet_well(card: Card) -> str:
+    """A caller may be only a scrape behind, or failing for another reason."""
+    failing = (other for other in card.others if other.evidence.burning and not other.evidence.paused_since)
+    services = [*dict.fromkeys(other.subject.service for other in failing)]
+    return f" Not yet seen to recover: {first_few(services, _CALLERS_IN_HEADLINE)}." if services else ""
 
 
 def _why_unconfirmed(bundle: Bundle | None) -> list[Part]:

@@ -34,7 +34,16 @@ class Rise:
     excess_waiting: float  # seconds a second
     failures: Floats  # in excess of normal, a second, at each time of the period
     earlier_failures: Floats  # the same, at each time of the baseline
-    has_recovered: bool  # its failures stopped well before the period did
+    quiet_seconds: float  # for which its rates have shown that its failures stopped; 0 if they have not
+
+    @property
+    def has_recovered(self) -> bool:
+        return self.quiet_seconds >= _RECOVERED_SECONDS
+
+    @property
+    def latest_failures(self) -> float:
+        """In excess, a second, at the end of the period."""
+        return max(0, float(self.failures[-1])) if self.excess_failures and not self.quiet_seconds else 0
 
     @property
     def is_new(self) -> bool:
@@ -88,11 +97,7 @@ def measure_rise(requests: Requests, period: Period) -> Rise:
         excess_waiting=(latency - normal_latency) * rate if is_slower else 0,
         failures=failures,
         earlier_failures=excess[period.before],
-        has_recovered=bool(
-            fails_more
-            and quiet.sum() * period.step >= _RECOVERED_SECONDS
-            and missing_failures > _TELLING_FAILURES
-        ),
+        quiet_seconds=quiet.sum() * period.step if fails_more and missing_failures > _TELLING_FAILURES else 0,
     )
 
 

@@ -203,6 +203,13 @@ class Trace:
         worst = max(failures, key=failures.__getitem__, default=None)
         return worst if worst and failures[worst] > _MOSTLY * self.excess(service).failures > 0 else None
 
+    def stopped_callees(self, service: str) -> list[str]:
+        """Those whose calls are well again, while the service goes on failing with its other calls."""
+        calls = self.calls[service]
+        own = sum(rise.latest_failures for rise in self._requests(service))
+        others = sum(rise.latest_failures for rise in calls.values())
+        return [callee for callee, rise in calls.items() if rise.quiet_seconds and others > _MOSTLY * own > 0]
+
     def has_recovered(self, service: str) -> bool:
         """By its own count and by its callers'."""
         views = [*self._requests(service), *self.inbound(service)]
@@ -258,6 +265,9 @@ class Trace:
         excess = self.excess(service)
         if not (failures := excess.failures):
             return {}
+        if self.stopped_callees(service):  # the means over the period are no longer about now
+            latest = {callee: calls.latest_failures for callee, calls in self.calls[service].items()}
+            return {callee: failed / sum(latest.values()) for callee, failed in latest.items()}
         had_traffic = any(rise.normal_rate for rise in self._requests(service))
         shares = {
             callee: min(1, _lost(calls, excess.load) / failures, self._since_it_began(service, calls))
