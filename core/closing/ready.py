@@ -84,7 +84,7 @@ def fit(
                 return None
             scope = f"{slo.service} on {format_slices([labels])}" if labels else f"all of {slo.service}"
             action = "pages on-call" if threshold >= _PAGING_BURN * slo.allowance else "opens a ticket"
-            when = f"the error ratio of {scope} is over {100 * threshold:g}% for {window}"
+            when = f"the error ratio of {scope} is over {100 * threshold:g}% in the last {window}"
             return ReadyAlert(
                 test.condition, f"When {when}, with {floor} or more failures, Prometheus {action}."
             )

@@ -187,7 +187,7 @@ def test_the_ready_made_alert_brings_its_own_words_and_is_shown_beside_them(stag
     card = recover(stage)
     form = stage.click(card, "Close incident")
     words = filled(form)["rule"]
-    assert "checkout-api on route=/api/v1/payment is over 1.4% for 5m" in words
+    assert "checkout-api on route=/api/v1/payment is over 1.4% in the last 5m" in words
 
     closed = stage.submit(form, loads="rules.yml", rule="", slice="all traffic", test="ready")
 
