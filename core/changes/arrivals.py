@@ -6,6 +6,8 @@ from typing import NamedTuple
 from core.changes.version_sources import Version
 
 _STAGGER = 120  # seconds within which targets that were there all along are first scraped
+_SHORTEST_GAP = 90  # a shorter one is a restart
+_LONGEST_GAP = 1800  # a longer one may be a service that was scaled to zero
 _REMOVED = 3600  # a version that is away for longer was removed, and did not only miss some scrapes
 
 
@@ -30,14 +32,28 @@ def arrivals(
 
     The versions in `gone` have no series left, as staleness markers show at the next scrape.
     """
-    deployed = []
-    for at, old, new in _successions(_joined(sorted(sightings), grace), grace, gone):
+    deployed, ranges = [], _joined(sorted(sightings), grace)
+    for first_seen, old, new in _successions(ranges, grace, gone):
+        at = _start_of_gap(first_seen, ranges, grace)
         # A label that comes or goes is a change of instrumentation; one that changes is a new build.
         changed = [
             (after, before) for before, after in zip(old, new, strict=True) if "" != before != after != ""
         ]
         deployed += [Arrival(at, *values) for values in changed[:1]]
     return deployed
+
+
+def _start_of_gap(first_seen: float, ranges: Sequence[ScrapedRange], grace: float) -> float:
+    """Failures that nobody scraped are counted from the start of that gap, so a deploy in it is dated so too.
+
+    Otherwise it would seem to have come after the errors that it caused.
+    """
+    last_seen = max((min(other.end, first_seen) for other in ranges if other.start < first_seen), default=0)
+    return (
+        last_seen + 1
+        if max(_SHORTEST_GAP, 2 * grace) < first_seen - last_seen <= _LONGEST_GAP
+        else first_seen
+    )
 
 
 def _joined(sightings: Sequence[ScrapedRange], grace: float) -> list[ScrapedRange]:
