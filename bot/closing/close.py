@@ -148,7 +148,7 @@ def _closure(env: Env, incident: Incident, draft: Draft, bad: Sequence[Run], who
         began = parse_began(draft.began, incident) if draft.began and draft.how == "rule" else None
     with gaps.noting("Reason"):
         if draft.how != "rule" and not says_something(draft.reason):
-            raise Refused(f'closing as "{draft.how}" takes a reason in place of a rule.')
+            raise Refused(f'closing as "{draft.how}" takes a reason, in a few words, in place of a rule.')
         if draft.how == "duplicate" and (named := re.search(r"(?i)\binc-?([0-9]{1,9})\b", draft.reason)):
             original = incidents.get(env.db, int(named[1])).id
             earlier = closures.find(env.db, original)

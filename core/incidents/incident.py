@@ -79,6 +79,7 @@ class Progress(Model):
     withdrawn: Finding | None = None  # the last that blamed a change, once another has taken its place
     announced: Finding | None = None  # the finding in the latest notification
     all_targets_down: bool = False
+    has_no_data: bool = False  # for another reason than that
     failed_itself: bool = False  # its own SLO has shown the trouble, and not only its parts'
     follows_outage: bool = False  # it began under the alerts of an earlier one, so no pager went off
     waiting_since: Moment | None = None  # its first card waits for the alerts that came with it

@@ -176,7 +176,7 @@ def _lags_a_callee(caller: Member, members: Sequence[Member]) -> bool:
     return any(
         _lags(caller.bundle.evidence, recovery.since, recovery.since + _CALLERS_LAG)
         for callee in members
-        if callee.incident.service in caller.incident.progress.path[1:-1]
+        if callee.incident.service in caller.incident.progress.path[1:]
         and (recovery := callee.bundle.evidence.recovery)
         and recovery.since > caller.incident.began_at + SAME_ONSET
     )

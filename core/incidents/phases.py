@@ -41,6 +41,7 @@ def advance(
         live=tuple(alert.key for alert in firing_alerts),
         bundle_id=bundle_id,
         all_targets_down=bool(bundle and bundle.evidence.all_targets_down),
+        has_no_data=bool(bundle and no_data and not bundle.evidence.all_targets_down),
         down_at=now if bundle and bundle.evidence.all_targets_down else before.down_at,
         is_paused=bool(bundle and bundle.evidence.paused_since),
         doubted_since=before.doubted_since if burning and not before.quiet_since else None,

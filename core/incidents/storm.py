@@ -60,6 +60,7 @@ def needs_redraw(before: Incident, after: Incident) -> bool:
     """Whether a member has changed in a way that its storm's card shows."""
     was, now = before.progress, after.progress
     changed = (was.phase, was.severity, was.finding) != (now.phase, now.severity, now.finding)
+    changed = changed or was.has_no_data != now.has_no_data
     return (
         changed or (before.storm_id, before.in_storm) != (after.storm_id, after.in_storm) or not after.active
     )

@@ -274,3 +274,15 @@ def test_a_service_that_has_recovered_does_not_make_a_storm_of_two_others(stage)
         "🔴 PAGE c-api",
         "🟡 a-api: no ",
     ]
+
+
+@on_sqlite
+def test_a_storm_says_when_it_has_no_data(stage):
+    for name in (names := ["a-api", "b-api", "c-api"]):
+        stage.service(name, errors=[(-20, 20, 0.4)], history=90, until=1 if name == "a-api" else 20)
+    stage.fire(*names)
+
+    stage.wait(8, step=2)
+
+    [storm] = stage.slack.cards
+    assert "Failing: b-api, c-api" in storm.text and "I have no data: a-api" in storm.text

@@ -38,8 +38,10 @@ def card(everyone: Sequence[Incident], causes: Mapping[int, Bundle]) -> Document
             [Code(f"{name}={value}"), f" in {n} of them"] for name, value, n in common
         ]
         document.append(Line(*joined(shares), label="Shared"))
+    unseen = failing & {member.service for member in members if member.progress.has_no_data}
     states = {
-        "Failing": failing,
+        "Failing": failing - unseen,
+        "Alerting, and I have no data": unseen,
         "Recovery not confirmed": unsure,
         "Errors have stopped": stopped,
         "Over": over,
