@@ -786,14 +786,14 @@ def test_a_caller_of_two_failing_services_moves_as_soon_as_one_recovers(stage, s
 def test_a_card_does_not_turn_to_a_caller_that_is_a_scrape_behind(stage, shop):
     shop = shop("web>cart>pay")
     shop["pay"].configured, shop["pay"].fails = False, 0.5 * during(-12, -6)
-    shop["web"].fails = 0.5 * during(-6, -5.5)
+    shop["web"].fails = 0.5 * during(-6, -5)
     shop.open(stage)
     stage.now = stage.at(-9)
     shop.fire("web", "cart", started=-10)
     [card] = stage.slack.cards
 
-    while stage.now < stage.at(-4):
+    while stage.now < stage.at(-4.75):
         stage.wait(0.25)
         assert "in web" not in shop.plain(card.text.splitlines()[0])
 
-    assert card.text.startswith("🟡")
+    assert card.text.startswith("🟡") and "Not yet seen to recover: web" in shop.plain(card.text)
