@@ -4,9 +4,10 @@ import logging
 import random
 import time
 from collections import defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import partial
 from math import inf
+from threading import Lock
 
 from bot import metrics
 from bot.budgets import queries as budget_queries
@@ -34,6 +35,7 @@ _BACKFILL_TURN_SECONDS = 10
 _FEW_SLOS = 30
 _QUICK_SECONDS = 1
 _RESTED_SECONDS = 5
+_REPEAT_TIMEOUT = 10
 
 
 class _BeingRead(set[str]):
@@ -41,25 +43,30 @@ class _BeingRead(set[str]):
 
 
 @dataclass
-class _LastRound:
-    began: float = -inf  # in epoch seconds
-    was_quick: bool = False
+class _Rounds:
+    running: Lock = field(default_factory=Lock)
+    last_began: float = -inf  # in epoch seconds
+    last_was_quick: bool = False
+
+
+def keep_current(env: Env, timeout: float = _ROUND_SECONDS) -> None:
+    """Read every SLO's latest minutes, then its older history, until the timeout."""
+    with env.kept(_Rounds).running:
+        _read_all(env, timeout, with_past=True)
 
 
 def repeat_if_quick(env: Env) -> None:
     """So that the lists and the pages are seconds behind an outage, and not a minute."""
-    last = env.kept(_LastRound)
-    if last.was_quick and env.now().timestamp() - last.began >= _RESTED_SECONDS:
-        keep_current(env)
+    rounds = env.kept(_Rounds)
+    with rounds.running:
+        if rounds.last_was_quick and env.now().timestamp() - rounds.last_began >= _RESTED_SECONDS:
+            _read_all(env, _REPEAT_TIMEOUT, with_past=False)
 
 
-def keep_current(env: Env, timeout: float = _ROUND_SECONDS) -> None:
-    """Read every SLO's latest minutes, then its older history, until the timeout.
-
-    The SLO that has waited longest goes first, so one that a round does not reach leads the next.
-    """
-    last = env.kept(_LastRound)
-    last.began, last.was_quick, began = env.now().timestamp(), False, time.monotonic()
+def _read_all(env: Env, timeout: float, with_past: bool) -> None:
+    """The SLO that has waited longest goes first, so one that a round does not reach leads the next."""
+    rounds = env.kept(_Rounds)
+    rounds.last_began, rounds.last_was_quick, began = env.now().timestamp(), False, time.monotonic()
     every_slos_groups = gather.groups_of(env, env.config.slos, timeout=_GROUPS_TIMEOUT)
     histories = budget_queries.histories(env, [slo for groups in every_slos_groups for slo in groups.read])
     group_counts = [groups.number for groups in every_slos_groups for _ in groups.read]
@@ -117,9 +124,9 @@ def keep_current(env: Env, timeout: float = _ROUND_SECONDS) -> None:
     in_turn(turns, _AT_ONCE, _TURN_SECONDS, started + _PRESENT_SHARE * timeout)
     is_quick = len(histories) <= _FEW_SLOS and time.monotonic() - began < _QUICK_SECONDS
     shuffled = random.SystemRandom().sample(backfills, len(backfills))
-    in_turn(shuffled, _BACKFILLS_AT_ONCE, _BACKFILL_TURN_SECONDS, deadline)
+    in_turn(shuffled if with_past else (), _BACKFILLS_AT_ONCE, _BACKFILL_TURN_SECONDS, deadline)
 
-    last.was_quick = is_quick and not faults
+    rounds.last_was_quick = is_quick and not faults
     metrics.SLOS_BEHIND.set(behind := len(histories) - len(tried))
     if behind:
         log.warning(
