@@ -54,22 +54,26 @@ def _with_group_labels(env: Env, slo: Slo) -> Slo:
         return slo
 
 
-def burning_fastest(env: Env, subjects: Sequence[Subject]) -> Subject:
-    """The subject that burns fastest, or else one with an incident, so a flapping alert keeps its card."""
+def burning_fastest(env: Env, subjects: Sequence[Subject], right_now: bool = False) -> Subject:
+    """The subject that burns fastest, or else one with an incident, so a flapping alert keeps its card.
+
+    An alert may be about errors that have just stopped, while a person reports what is wrong `right_now`.
+    """
     subjects = together(partial(_burning_group, env, subject, _WINDOWS) for subject in subjects)
     if len(subjects) == 1:
         return subjects[0]
     current = {subject_key(other.service, other.slo, other.group) for other in incidents.all_current(env.db)}
 
-    def rank(subject: Subject) -> tuple[float, bool, float]:
+    def rank(subject: Subject) -> tuple[bool, float, bool, float]:
         try:
-            budget = triage_queries.current_evidence(env, subject).budget
+            evidence = triage_queries.current_evidence(env, subject)
+            budget, is_burning = evidence.budget, evidence.burning
         except Exception:  # a card about the wrong SLO is better than none
             log.exception("Could not read %s %s", subject.service, subject.name)
-            budget = None
+            budget, is_burning = None, False
         burn_rate = max(budget.burn_rates.get(window) or 0 for window in ("5m", "1h")) if budget else 0
         has_incident = subject_key(subject.service, subject.name, subject.group) in current
-        return max(burn_rate, 1), has_incident, burn_rate
+        return right_now and is_burning, max(burn_rate, 1), has_incident, burn_rate
 
     ranks = together(partial(rank, subject) for subject in subjects)
     return subjects[ranks.index(max(ranks))]
@@ -87,7 +91,7 @@ def reported(env: Env, typed: str) -> tuple[Subject, str]:
         for subject in subjects
         if len(subjects) > 1 and subject.name.lower() == slo.lower().rstrip(":")
     ]
-    return burning_fastest(env, named or subjects), title if named else rest
+    return burning_fastest(env, named or subjects, right_now=True), title if named else rest
 
 
 def now_about_another(env: Env, incident: Incident, firing: Sequence[Alert]) -> list[Alert]:

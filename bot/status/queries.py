@@ -55,11 +55,22 @@ def overview(env: Env, service: str = "", *, live: bool = False, find_causes: bo
         _attach(incident, by_service.get(incident.service, []))
     return Overview(
         at=env.now(),
-        statuses=sorted((status for listed in by_service.values() for status in listed), key=worst_first),
+        statuses=sorted(
+            (status for listed in by_service.values() for status in _side_by_side(listed)), key=worst_first
+        ),
         unmatched=[
             incident for incident in known if incident.service not in by_service and not incident.part_of
         ],
     )
+
+
+def _side_by_side(of_one_service: Sequence[Status]) -> list[Status]:
+    """Groups, such as clusters, are deployed apart, and do not hold each other up."""
+    troubled = [status.subject.group for status in of_one_service if status.state not in ("ok", "idle")]
+    return [
+        replace(status, is_beside_trouble=True) if status.subject.group in troubled else status
+        for status in of_one_service
+    ]
 
 
 def _incidents(env: Env, subjects: Sequence[Subject]) -> list[Incident]:

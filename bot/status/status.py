@@ -29,6 +29,7 @@ class Status:
     incidents: Sequence[Incident] = ()  # all that are open; for one service, the recent closed ones too
     burn_down: BurnDown | None = None
     groups_left_out: int = 0  # the SLO's other groups that have traffic and no status
+    is_beside_trouble: bool = False  # another SLO of its service is not well
 
     @property
     def open_incidents(self) -> list[Incident]:
@@ -72,6 +73,11 @@ class Status:
         if self.verdict.freeze_recommended:
             return "freeze_recommended"
         return "idle" if self.evidence.no_traffic_since else "ok"
+
+    @property
+    def may_ship(self) -> bool:
+        """A deploy is of the whole service, so one healthy SLO does not clear it."""
+        return self.state == "ok" and not self.is_beside_trouble
 
     @property
     def has_stopped(self) -> bool:

@@ -69,6 +69,13 @@ def read_for_cause(
     )
 
 
+def read_for_death(env: Env, slo: Slo, readings: Readings) -> Readings:
+    """Only what is already known, so that the card does not wait."""
+    log, graph = _recorded_changes(env, slo.service, slo, readings.at), kept_graph(env)
+    callers = tuple(graph.callers_of(slo.service)) if graph else ()
+    return readings.replace(deploys=log.deploys, changes=log.changes, callers=callers)
+
+
 def if_readable(service: str, what: str, read: Callable[[], T]) -> T | None:
     """None if the read fails or times out: a card without this part is better than no card."""
     try:

@@ -18,7 +18,7 @@ from bot.changes.verdicts import still_bad
 from bot.clients.prometheus import TIMEOUT_SECONDS
 from bot.concurrency import begin, seconds_until, together
 from bot.env import Env
-from bot.triage.cause_readings import if_readable, read_for_cause
+from bot.triage.cause_readings import if_readable, read_for_cause, read_for_death
 from bot.triage.store import statuses
 from core.agents.agent import Agent
 from core.budgets.history import Gap, History
@@ -58,7 +58,7 @@ def investigate(
     history = budget_queries.present(env, subject)
     env = remembering(env)
     readings = read_latest(env, history, _HISTORY_TIMEOUT if with_deadline else None)
-    readings = _with_rounds(env, subject, readings, with_deadline)
+    readings = with_rounds(env, subject, readings, with_deadline)
     readings = with_cause_readings(env, subject, readings, with_deadline)
     if save:
         budget_refresh.save(env, history)
@@ -70,7 +70,7 @@ def examine(env: Env, subject: Subject) -> Bundle:
     return investigate(env, subject, save=False)
 
 
-def _with_rounds(env: Env, slo: Slo, readings: Readings, with_deadline: bool) -> Readings:
+def with_rounds(env: Env, slo: Slo, readings: Readings, with_deadline: bool) -> Readings:
     """A burn that has held for a few minutes does not need them."""
     if readings.problem or not (counts := readings.counts) or not (is_rising(counts) or is_falling(counts)):
         return readings
@@ -82,6 +82,8 @@ def _with_rounds(env: Env, slo: Slo, readings: Readings, with_deadline: bool) ->
 def with_cause_readings(env: Env, slo: Slo, readings: Readings, with_deadline: bool) -> Readings:
     """Add what the search for a cause needs, if there is a cause to find."""
     readings = readings.replace(found_bad=tuple(still_bad(env, slo.service, readings.at)))
+    if readings.all_targets_down:
+        return read_for_death(env, slo, readings)
     if not (readings.counts and needs_cause(slo, readings, evidence := measure(slo, readings))):
         return readings
     steady_since = evidence.budget.pace_since if evidence.budget and evidence.burning else None

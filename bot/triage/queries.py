@@ -109,6 +109,7 @@ def summary(history: History, env: Env | None = None) -> Summary:
 
 def _evidence(env: Env, slo: Slo, readings: Readings) -> Evidence:
     """A budget that is running out calls for a freeze if a deploy is to blame."""
+    readings = gather.with_rounds(env, slo, readings, with_deadline=True)  # or it would lag the card
     evidence = measure(slo, readings)
     if not (evidence.budget and evidence.budget.days_to_exhaustion):
         return evidence

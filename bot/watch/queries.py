@@ -70,8 +70,8 @@ def judge_change(
         ]
         # The calls are read only if the verdict depends on them.
         judgement = judge(change, log, read, now, callees_are_well=True)
-        if judgement.verdict == "ok" and until == now and _has_died(env, change, log, read, now):
-            reason = f"The metrics of {change.name} have just stopped. It may be down, or restarting."
+        if judgement.verdict in ("ok", "wait") and until == now and _has_died(env, change, log, read, now):
+            reason = f"The metrics of {change.name} have stopped. It may be down, or restarting."
             judgement = judgement.replace(verdict="wait", reason=reason)
     except (Refused, Unavailable) as error:
         unknown = Judgement(

@@ -18,6 +18,8 @@ _FORECAST_STEPS = 720
 _CHART_POINTS = 60
 _MOST_LOSSES = 4
 _LEAST_LOSS = 0.01  # of the budget
+_MUCH_OF_THE_SPENT = 0.25
+_FEWEST_FAILURES = 10
 _LEAST_COMEBACK = 0.05
 
 
@@ -85,10 +87,12 @@ class Burn:
         over = self.bad(hours[:-1], hours[1:]) > self.total(hours[:-1], hours[1:]) * self.slo.allowance
         starts, ends = hours[true_runs(over)].T
         shares = self.bad(starts, ends) / allowed
+        # While little is spent, a small outage may be most of it.
+        least = max(_FEWEST_FAILURES / allowed, _MUCH_OF_THE_SPENT * self.bad(since, self.end) / allowed)
         return tuple(
             Loss(start=moment(starts[i]), end=moment(ends[i]), share=shares[i])
             for i in np.sort(np.argsort(shares)[-_MOST_LOSSES:])
-            if shares[i] >= _LEAST_LOSS
+            if shares[i] >= min(_LEAST_LOSS, least)
         )
 
     def comeback(self, losses: Sequence[Loss]) -> Comeback | None:

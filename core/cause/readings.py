@@ -24,6 +24,7 @@ class CauseReadings(Model):
     since: Moment | None = None  # someone asked what has got worse since then, though no budget burns
     calls: CallReadings | None = None
     calls_unread: tuple[str, ...] = ()  # the services whose calls were asked for in vain
+    callers: tuple[str, ...] = ()  # read only when every target is down
     callees: dict[str, "CauseReadings"] = {}  # the same of a callee whose changes may be to blame
 
     @property

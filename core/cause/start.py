@@ -39,9 +39,8 @@ def find_start(service: str, readings: CauseReadings) -> Start:
         return Start(None, AnomalyTimes(-inf, now - _LATELY, now))
     if not (slow := _slow_spell(service, readings.calls, since) if readings.calls else None):
         return Start(since, AnomalyTimes(since, since, now), has_errors=False, is_seen=False)
-    start = slow.start if slow.start - since > _ABOUT_THEN else since
-    end = slow.end if now - slow.end > RATE_SECONDS else now
-    return Start(start, AnomalyTimes(since, start, end), has_errors=False)
+    start = slow.start if slow.start - since > 2 * RATE_SECONDS else since
+    return Start(start, AnomalyTimes(since, start, slow.end), has_errors=False)
 
 
 def _slow_spell(service: str, calls: CallReadings, since: float) -> Burst | None:
@@ -59,4 +58,5 @@ def _slow_spell(service: str, calls: CallReadings, since: float) -> Burst | None
     is_slow = (times <= end) & (latencies > (level + median(normal)) / 2)
     # The split that leaves fewest slow times before it and fewest normal ones after it.
     balance = np.cumsum(np.where(is_slow, -1, 1) * ((times > since) & (times <= end)))
-    return Burst(float(times[balance.argmax()]) - RATE_SECONDS / 2, float(times[is_slow].max(initial=since)))
+    last = times[-1] if is_marked[-1] else times[is_slow].max(initial=since)
+    return Burst(float(times[balance.argmax()]) - RATE_SECONDS / 2, float(last))

@@ -74,8 +74,7 @@ def _found_bad(facts: ServiceFacts) -> Iterator[Suspect]:
     """The deploy watch sees a fault in a canary long before the whole service shows an onset."""
     suspected = {suspect.change: suspect for suspect in (*_deploy(facts), *_other_changes(facts))}
     # Undoing a change takes nothing from the evidence against it.
-    undone = [change for change, suspect in suspected.items() if suspect.replaced_by]
-    for judgement in (*facts.found_bad, *(old for old in facts.was_bad if old.change in undone)):
+    for judgement in (*facts.found_bad, *(old for old in facts.was_bad if old.change in suspected)):
         if not (change := judgement.change) or (facts.onset or 0) > judgement.at.timestamp():
             continue
         own = suspected.get(change)

@@ -279,7 +279,13 @@ def _is_next_outage(before: Progress, bundle: Bundle) -> bool:
         # A service that is crashing also stops counting errors, just before it is seen to be down.
         was_well = bundle.evidence.at - quiet.quiet_since >= COUNTED_WITHIN
         return was_well or was.origin != bundle.subject.service
-    if not (was and now and now.onset and bundle.evidence.burning) or now.is_like(was):
+    if not (now and now.onset and bundle.evidence.burning):
+        return False
+    if not was:  # a death has no finding, and errors just after the restart are a part of it
+        return bool(
+            before.down_at and before.quiet_since and now.onset - before.quiet_since >= COUNTED_WITHIN
+        )
+    if now.is_like(was):
         return False
     if before.quiet_since:
         return now.onset >= before.quiet_since or (now.origin, now.sign) != (was.origin, was.sign)

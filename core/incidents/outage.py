@@ -34,7 +34,8 @@ def stays(incident: Incident) -> bool:
     progress = incident.progress
     is_over = not incident.current or bool(progress.quiet_since)
     has_followed_callers = bool(incident.part_of and progress.burning_at) and is_only_for_callers(incident)
-    return is_over or has_followed_callers or bool(incident.opened_by) or not incident.may_be_grouped
+    is_only_reported = bool(incident.opened_by) and not progress.failed_itself
+    return is_over or has_followed_callers or is_only_reported or not incident.may_be_grouped
 
 
 def is_only_for_callers(incident: Incident) -> bool:

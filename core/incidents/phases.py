@@ -175,6 +175,10 @@ def _with_findings(incident: Incident, progress: Progress, bundle: Bundle) -> Pr
     if cause and (progress.is_failing or lacks_cause):
         progress = _with_cause(progress, bundle)
         progress = _with_spell(incident, progress, bundle)
+    if bundle.evidence.all_targets_down and not progress.began_at:  # its alert waits for several scrapes
+        progress = progress.replace(
+            began_at=min(incident.opened_at, bundle.evidence.last_data_at or incident.opened_at)
+        )
     scored = progress.scored_severity
     worse = not scored or worst(computed, scored) != scored
     if worse and not bundle.readings.partial and not bundle.evidence.gap:

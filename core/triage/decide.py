@@ -14,6 +14,7 @@ from core.budgets.pace import (
     surely,
 )
 from core.budgets.recovery import find_pause, find_recovery
+from core.cause.death import explain_death
 from core.cause.onset import find_onset
 from core.cause.origin import explain
 from core.common.model import format_span, moment
@@ -37,6 +38,8 @@ def decide(subject: Subject, readings: Readings, floor: Severity | None = None) 
         evidence = measure(subject, readings)
         if (readings.since and readings.counts) or needs_cause(subject, readings, evidence):
             evidence = _of_this_episode(subject, readings, evidence.replace(cause=explain(subject, readings)))
+        elif evidence.all_targets_down and evidence.last_data_at:
+            evidence = evidence.replace(death=explain_death(readings, evidence.last_data_at))
     verdict = judge(subject, evidence, floor)
     return Bundle(subject=subject, floor=floor, readings=readings, evidence=evidence, verdict=verdict)
 

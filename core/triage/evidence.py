@@ -8,6 +8,7 @@ from core.budgets.budget import Budget
 from core.budgets.counts import Counts
 from core.budgets.recovery import Recovery
 from core.cause.cause import Cause
+from core.cause.death import Death
 from core.cause.readings import CauseReadings
 from core.common.model import MINUTE, Model, Moment
 from core.slo.slo import Slo
@@ -38,6 +39,7 @@ class Evidence(Model):
     cause: Cause | None = None  # None when nothing is burning
     gap: str | None = None  # why the present is unknown: no data, stale data or a failed query
     all_targets_down: bool = False  # that is the gap
+    death: Death | None = None  # what is known of that
     last_data_at: Moment | None = None
     no_traffic_since: Moment | None = None  # it is still scraped, and counts no events
     clock_offset: float = 0  # seconds by which Prometheus's clock, and so `at`, is ahead of burnbot's

@@ -349,7 +349,7 @@ def test_why_traces_slowness_that_burns_no_budget(fleet):
     assert "web: the trouble starts in stock" in shop.plain(terminal.render(verdict_view.why(bundle)))
 
 
-@pytest.mark.parametrize("since", [None, NOW - 30 * MINUTE])
+@pytest.mark.parametrize("since", [None, NOW - 30 * MINUTE, NOW - 19 * MINUTE])
 def test_why_dates_and_measures_slowness_that_is_over(fleet, since):
     shop = fleet()
     shop["stock"].delay = 0.3 * during(-15, -10)
@@ -358,6 +358,15 @@ def test_why_dates_and_measures_slowness_that_is_over(fleet, since):
 
     assert text.startswith("web: the trouble started in stock, and ended 14:37")
     assert "began 14:31" in text and "320 ms" in text and "Do now" not in text and "0 failed" not in text
+
+
+def test_why_gives_no_order_about_slowness_that_has_only_just_ended(fleet):
+    shop = fleet()
+    shop["stock"].delay = 0.3 * during(-4, -1.5)
+
+    text = terminal.render(verdict_view.why(find_why(shop.env, shop.slo, NOW - 10 * MINUTE)))
+
+    assert "and ended" in text and "Do now" not in text
 
 
 def test_why_dates_slowness_that_has_only_just_begun(fleet):
@@ -392,7 +401,7 @@ def test_why_invents_no_cause(fleet):
     shop["search"].fails, shop["web", "search"].vital = 0.5 * during(), False
     bundle = find_why(shop.env, shop.slo, NOW - 20 * MINUTE)
     assert bundle.evidence.cause is None
-    assert "no more errors or slowness since 14:27" in terminal.render(verdict_view.why(bundle))
+    assert "no rise in errors or latency since 14:27" in terminal.render(verdict_view.why(bundle))
 
 
 @pytest.mark.parametrize("typed", ["20m", "20 minutes ago", "2026-11-03T14:27:00Z"])

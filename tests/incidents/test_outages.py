@@ -15,7 +15,7 @@ from bot.incidents.store import alerts, incidents
 from bot.incidents.views import card as card_views
 from bot.incidents.views import outage as outage_views
 from bot.render import markdown
-from bot.triage import cause_readings
+from bot.triage import calls, cause_readings
 from core.budgets.recovery import Recovery
 from core.common.model import MINUTE
 from core.incidents import outage
@@ -797,3 +797,58 @@ def test_a_card_does_not_turn_to_a_caller_that_is_a_scrape_behind(stage, shop):
         assert "in web" not in shop.plain(card.text.splitlines()[0])
 
     assert card.text.startswith("🟡") and "Not yet seen to recover: web" in shop.plain(card.text)
+
+
+@on_sqlite
+@pytest.mark.parametrize(("deployed", "is_named"), [(-8.5, True), (-40, False)])
+def test_a_dead_services_card_has_its_last_deploy_its_callers_and_its_real_start(
+    stage, shop, deployed, is_named
+):
+    shop = shop("web>pay")
+    shop["pay"].replicas_down = 2 * during(-8, -4)
+    shop.deploy("pay", "2.0", deployed)
+    shop.open(stage)
+    stage.now = stage.at(-6)
+    stage.wait(0.1, calls.learn)
+    shop.fire("pay", started=-6)
+
+    for text in (stage.slack.cards[0].text, stage.command(f"/budget why pay{shop.suffix}").text):
+        assert "Do now: bring pay back" in shop.plain(text) and "Called by: web" in text
+        assert ("soon after the deploy 2.0" in text) == is_named
+    assert incidents.get(stage.env.db, 1).began_at == stage.at(-8)
+
+
+@on_sqlite
+def test_an_incident_opened_by_hand_joins_the_outage_that_its_service_then_fails_with(stage, shop):
+    shop = shop("web>pay")
+    shop["pay"].fails = 0.5 * during(-6, -3)
+    shop.open(stage)
+    stage.now = stage.at(-8)
+    stage.command(f"/incident open web{shop.suffix} buying is slow")
+    shop.step_to(-7, -5)
+    shop.fire("web", "pay", started=-5)
+    stage.wait(0.5)
+
+    moved, card = shop.texts(stage.slack.cards)
+    assert moved.startswith("↪️ web: the trouble starts in pay")
+    assert card.startswith("🔴 PAGE pay") and "Reported: buying is slow" in card
+    assert shop.mentioned == ["pay"]
+    shop.step_to(-3, -2, -1.5, -1)
+    assert not any("failing again" in text for text in shop.texts(stage.slack.cards))
+
+
+@on_sqlite
+def test_errors_some_minutes_after_a_death_get_their_own_card(stage, shop):
+    shop = shop("web>pay")
+    shop["pay"].replicas_down, shop["pay"].fails = 2 * during(-20, -16), 0.5 * during(-5)
+    shop.open(stage)
+    stage.now = stage.at(-18)
+    shop.fire("pay", started=-18, alertname="AllTargetsDown")
+    shop.step_to(-17, -15)
+    shop.fire("pay", started=-18, ended=-15, alertname="AllTargetsDown")
+    shop.step_to(-14, -3)
+
+    shop.fire("pay", started=-3)
+
+    death, errors = shop.texts(stage.slack.cards)
+    assert "This outage ended" in death and errors.startswith("🔴 PAGE pay: 50% of requests failing")

@@ -282,7 +282,7 @@ def test_why_follows_the_calls_to_the_origin(stage):
 
     for typed in ("web", "Web since 20m", "web 20m"):
         assert "Calls: web → payments" in stage.command(f"/budget why {typed}").text
-    assert "calm-api: no more errors" in stage.command("/budget why calm-api").text
+    assert "calm-api: no rise in errors" in stage.command("/budget why calm-api").text
     assert "Which service?" in stage.command("/budget why").text
     assert "Since when?" in stage.command("/budget why web broken").text
 
@@ -339,3 +339,38 @@ def test_the_list_is_seconds_old_or_says_how_old(stage, monkeypatch, few_slos, w
     stage.wait(1 / 3, triage_refresh.repeat_if_quick, step=1 / 6)
 
     assert words in stage.command("/budget").text
+
+
+def test_a_small_outage_is_not_background_when_it_is_most_of_what_is_spent(stage):
+    stage.service(errors=[(-2, 10, 1.0)], history=200, until=10)
+
+    assert "Spent on: a burst" in stage.command("/budget checkout-api").text
+
+
+def test_the_list_sees_errors_stop_as_soon_as_the_card_does(stage):
+    stage.service(errors=[(-5, 1, 1.0)], history=200, until=10, thin=False)
+    stage.now = stage.at(1.9)
+    triage_refresh.keep_current(stage.env)
+
+    assert "errors have stopped" in stage.command("/budget").text
+
+
+def test_an_incident_opened_by_hand_is_about_the_slo_that_burns_now(stage):
+    stage.service(errors=[(-8, -3, 1.0)], history=200, until=10, thin=False)
+    stage.service("other", errors=[(-3, 10, 0.03)], history=200, until=10, thin=False)
+    stage.config["services"][1] |= {"name": "checkout-api", "slo": "payments"}
+
+    stage.command("/incident open checkout-api paying fails")
+
+    assert incidents.get(stage.env.db, 1).slo == "payments"
+
+
+def test_one_healthy_slo_does_not_clear_a_failing_service_to_ship(stage):
+    stage.service(errors=[(-30, 10, 1.0)], history=200, until=10)
+    stage.service("other", history=200, until=10)
+    stage.config["services"][1] |= {"name": "checkout-api", "slo": "search"}
+
+    _, in_slack, _, on_its_page, *in_mcp = everywhere(stage)
+
+    for text in (in_slack, on_its_page, " ".join(in_mcp)):
+        assert "OK to ship" not in text and "ithin budget" in text

@@ -447,9 +447,10 @@ def test_a_pipeline_waits_out_a_restart_of_prometheus(stage, monkeypatch):
 
 
 @pytest.mark.parametrize("survivors", [[], ["v1.0.0"]], ids=["the whole service", "a canary"])
-def test_a_deploy_is_not_ok_from_its_first_failed_scrape(stage, survivors):
+@pytest.mark.parametrize(("minute", "so_far"), [(1, "wait"), (5, "ok")])
+def test_a_deploy_is_not_ok_from_its_first_failed_scrape(stage, survivors, minute, so_far):
     seconds, series = np.arange(-3600, 600, 15), []
-    for version, first, last in (("v1.0.0", -3600, 600 if survivors else 0), ("v1.1.0", 1, 300)):
+    for version, first, last in (("v1.0.0", -3600, 600 if survivors else 0), ("v1.1.0", 1, 60 * minute)):
         scraped = seconds[(first <= seconds) & (seconds <= last)]
         labels = {"__name__": "watched_total", "stage": stage.id, "version": version, "status": "200"}
         counter = np.r_[1000.0 * np.arange(1, len(scraped)), STALE]
@@ -460,8 +461,20 @@ def test_a_deploy_is_not_ok_from_its_first_failed_scrape(stage, survivors):
     stage.config["services"].append({"name": "shop", "objective": 99.9, "sli": sli})
     deploy(stage, "v1.1.0", 0)
 
-    stage.now = stage.at(4.9)
-    assert stage.http.get("/watch/shop").json()["verdict"] == "ok"
-    stage.now = stage.at(5.1)
+    stage.now = stage.at(minute - 0.1)
+    assert stage.http.get("/watch/shop").json()["verdict"] == so_far
+    stage.now = stage.at(minute + 0.1)
     report = stage.http.get("/watch/shop").json()
     assert report["verdict"] == "wait" and "It may be down" in report["reason"]
+
+
+def test_a_rollback_takes_nothing_from_the_evidence_against_a_deploy(stage):
+    replaced_at_once(stage, clean_seconds=0)
+    stage.wait(3, sweep)
+    [card] = cards(stage)
+    assert "It failed from its first requests" in card.text
+
+    deploy(stage, "v1.0.0", 3)
+    stage.wait(1, sweep, step=0.25)
+
+    assert "It failed from its first requests" in card.text and "Timing only" not in card.text

@@ -29,6 +29,7 @@ BUDGETS: dict[ShownState, Badge] = {
     "idle": Badge("No traffic", "blind"),
     "ok": Badge("OK to ship", "good"),
 }
+WITHIN_BUDGET = Badge("Within budget", "good")  # beside another SLO of the service that is not
 TRACES: dict[Trace | None, Badge] = {
     "PASS": Badge("PASS", "good"),
     "REJECT": Badge("REJECT", "bad"),

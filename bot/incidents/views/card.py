@@ -63,7 +63,7 @@ def what_to_do(card: Card) -> Document:
     if latest.recovery and not card.bad_changes:
         return []
     if latest.all_targets_down:
-        return [Order(f"bring {bundle.subject.service} back")]
+        return [evidence.bring_back(bundle)]
     suspect = card.cause and card.cause.suspect
     if card.cause and suspect and suspect.change and not suspect.replaced_at and card.undone_by:
         is_failing = latest.burning and not latest.paused_since
@@ -112,7 +112,7 @@ def _impact(card: Card) -> str:
 def _reported(card: Card) -> Document:
     incident, bundle = card.incident, card.bundle
     if incident.progress.phase != "reported":
-        return [Line(incident.title, label="Reported")] if incident.title else []
+        return [Line(member.title, label="Reported") for member in (incident, *card.parts) if member.title]
     seen = "I have no data." if not bundle or bundle.evidence.gap else "The numbers show nothing wrong."
     who = Mention(incident.opened_by) if incident.opened_by and not card.shadow else "hand"
     return [Line("by ", who, f". {seen}", label="Reported")]
@@ -192,6 +192,7 @@ def _findings(card: Card) -> Document:
             others = tuple(other for other in latest.cause.ruled_out if other.deploy != card.undone_by)
             bundle = bundle.replace(evidence=latest.replace(cause=latest.cause.replace(ruled_out=others)))
         return _as_shown(card, [*lines, *evidence.lines(bundle, _impact(card), advise=False)])
+    lines += evidence.callers(latest) if incident.active else []
     no_data = incident.active and bool(latest.gap or phase == "unconfirmed")
     if earlier_cause:
         if (spell := incident.progress.spell) and spell.began_about(earlier_cause.onset):

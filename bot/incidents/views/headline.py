@@ -47,7 +47,9 @@ def headline(card: Card) -> list[Part]:
         link = Link(later.name, card.followed_at) if card.followed_at else later.name
         return [f"⚪ {card.name} is failing again: follow ", link, ". This outage ended ", *_ending(card)]
     if progress.errors_are_back:
-        return [f"🟠 {card.name}: {card.words.many} are back. I am finding out why."]
+        # They are the incident's own, and may not come from the origin that it had.
+        name = evidence.name(bundle.subject) if bundle else card.name
+        return [f"🟠 {name}: {card.words.many} are back. I am finding out why."]
     if not progress.triaged_at and incident.slo and not bundle:
         return [f"⚪ {card.name}: opened, and not triaged yet"]
     match progress.phase:

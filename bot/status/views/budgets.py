@@ -140,7 +140,7 @@ def advice(status: Status) -> str:
     if verdict.freeze_recommended:
         return f"freeze recommended, because {verdict.freeze_reason}"
     if status.state == "ok":
-        return "OK to ship"
+        return "OK to ship" if status.may_ship else "within budget, but see this service's other SLOs"
     if status.state == "idle":
         return "no traffic to judge by"
     return "cannot tell" if verdict.severity == "unknown" else reason(status)

@@ -5,18 +5,19 @@ from datetime import timedelta
 from bot.agents.views import misses
 from bot.render.document import Chart, Day, Document, Line, Order, Part
 from bot.triage.views.advice import advice
-from bot.triage.views.cause import path, ruled_out, when, where, why
+from bot.triage.views.cause import path, ruled_out, version, when, where, why
 from bot.triage.views.words import ERRORS, SLOWNESS, Words
 from core.agents.agent import Agent
 from core.budgets.budget import Budget
 from core.budgets.clock import clock_warning
 from core.budgets.recovery import Recovery
 from core.common.model import DAY
-from core.common.numbers import at_least, count, lasting, percent, plural, times
+from core.common.numbers import at_least, count, first_few, lasting, percent, plural, times
 from core.slo.slo import Severity, Slo
 from core.triage.bundle import Bundle
 from core.triage.evidence import Evidence, Subject
 
+_MOST_CALLERS = 8
 SIGNS: dict[Severity, str] = {"page": "🔴", "ticket": "🟠", "unknown": "⚪", "note": "🟢"}
 
 
@@ -50,7 +51,8 @@ def lines(bundle: Bundle, impact: str = "", advise: bool = True) -> Document:
     evidence = bundle.evidence
     if isinstance(bundle.subject, Agent):
         return _of_agent(bundle.subject, evidence, advise)
-    document: Document = []
+    document: Document = [bring_back(bundle)] if evidence.all_targets_down and advise else []
+    document += callers(evidence)
     if cause := evidence.cause:
         document += advice(cause) if advise else []
         bad = words(bundle.subject)
@@ -68,6 +70,20 @@ def lines(bundle: Bundle, impact: str = "", advise: bool = True) -> Document:
         document.append(budget(bundle.subject, evidence.budget, _why_no_page(bundle)))
         document += [] if evidence.gap else burn(evidence.budget)  # they would pass for the present's
     return document + caveats(evidence)
+
+
+def bring_back(bundle: Bundle) -> Line:
+    order, death = f"bring {bundle.subject.service} back", bundle.evidence.death
+    if not (death and (change := death.change)):
+        return Order(order)
+    changed: list[Part] = [f"{change.kind} ", version(change), " at ", change.at]
+    return Order(order, ". It went down soon after the ", *changed, ", so see whether that makes it crash")
+
+
+def callers(evidence: Evidence) -> Document:
+    """Those of a dead service. Their own alerts come minutes later."""
+    names = evidence.death.callers if evidence.death else ()
+    return [Line(first_few(names, _MOST_CALLERS), label="Called by")] if names else []
 
 
 def _why_no_page(bundle: Bundle) -> str:

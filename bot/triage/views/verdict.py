@@ -61,8 +61,8 @@ def why(bundle: Bundle, spell: Spell | None = None) -> Document:
         return [Title(f"{name}: I cannot tell. {gap}")]
     calls = bundle.readings.calls
     if calls and calls.has_latency(bundle.subject.service):
-        return [Title(f"{name}: no more errors or slowness since ", *when(since, now))]
-    return [Title(f"{name}: no more errors since ", *when(since, now), ". I cannot see its latency.")]
+        return [Title(f"{name}: no rise in errors or latency since ", *when(since, now))]
+    return [Title(f"{name}: no rise in errors since ", *when(since, now), ". I cannot see its latency.")]
 
 
 def heading(severity: Severity, name: str) -> str:
