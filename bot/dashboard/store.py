@@ -4,14 +4,14 @@ from collections import defaultdict
 from collections.abc import Collection
 from datetime import datetime
 
-from sqlalchemy import Engine, select
+from sqlalchemy import Engine, func, select
 
 from bot.incidents.store import incidents
 from core.common.model import Labels
 from core.incidents.incident import Incident
 
 Key = tuple[str, str | None]
-IncidentSpan = tuple[int, datetime, datetime | None]  # id, start, and end if it is over
+IncidentSpan = tuple[int, datetime, datetime | None]  # its card's id, start, and end if it is over
 
 
 def spans(
@@ -20,7 +20,8 @@ def spans(
     """The group and span of each incident that is open or was opened since then, by service and SLO."""
     c, by_slo = incidents.c, defaultdict(list)
     times = (c.progress[name].as_string() for name in ("began_at", "quiet_since"))
-    query = select(c.id, c.service, c.slo, c.group, c.opened_at, c.closed_at, *times).where(
+    lead_id = func.coalesce(c.part_of, c.id)
+    query = select(lead_id, c.service, c.slo, c.group, c.opened_at, c.closed_at, *times).where(
         (c.opened_at >= since) | c.closed_at.is_(None), c.service.in_(services)
     )
     with db.connect() as connection:
