@@ -74,6 +74,8 @@ def catch_up(env: Env) -> None:
     ours = alerts.receivers(env.db) | {
         name for active in listed for name in active.receivers if "burnbot" in name.lower()
     }
+    # A silence outlives the outage that it was made for, and no webhook tells of the next one.
+    silenced = alerts.still_silenced(env.db, now, [incident.id for incident in incidents.all_current(env.db)])
     missed, still_firing = [], []
     for alert, receivers, suppressed in listed:
         key, known = stored.pop(alert.fingerprint, ("", None))
@@ -81,10 +83,9 @@ def catch_up(env: Env) -> None:
             still_firing.append(key)
             if known.silenced_until != alert.silenced_until:
                 alerts.change(env.db, key, silenced_until=alert.silenced_until)
-        # Until a webhook has named burnbot's receiver, only its name and labels say that an alert is ours.
-        elif not suppressed and (
+        elif (alert.silenced(now) and alert.fingerprint in silenced) or (not suppressed and (
             ours & receivers if ours else alert.looks_like_a_burn and candidates(alert, env.config.slos)
-        ):
+        )):
             missed.append(alert)
     alerts.confirm_firing(env.db, still_firing, now)
     intake.accept(env, missed)

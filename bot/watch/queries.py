@@ -70,6 +70,10 @@ def judge_change(
         ]
         # The calls are read only if the verdict depends on them.
         judgement = judge(change, log, read, now, callees_are_well=True)
+        if judgement.verdict == "wait" and explained_until:
+            judgement = _since_the_callee_recovered(
+                judgement, judge(change, log, read, now, True, explained_until)
+            )
         if judgement.verdict in ("ok", "wait") and until == now and _has_died(env, change, log, read, now):
             reason = f"The metrics of {change.name} have stopped. It may be down, or restarting."
             judgement = judgement.replace(verdict="wait", reason=reason)
@@ -111,6 +115,13 @@ def _read(env: Env, slo: Slo, edges: Floats, until: datetime) -> Breakdown | Non
         return read_spans(env, slo, [edges], until)
     counts = read_steps(env, slo, edges, size_of(env, slo.sli, edges[-1]), edges[-1]).counts
     return Breakdown(edges=edges, labels=({},), total=counts.total[None], bad=counts.bad[None])
+
+
+def _since_the_callee_recovered(overall: Judgement, since: Judgement) -> Judgement:
+    """A callee's failures that fade would otherwise be described as the change's warm-up."""
+    if since.verdict == "wait":
+        return since.replace(reason="Its failures began in a callee, and too little has been served since.")
+    return since if since.verdict == "ok" else overall
 
 
 def _has_died(

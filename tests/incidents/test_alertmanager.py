@@ -112,3 +112,19 @@ def test_only_the_named_people_may_silence(stage, alertmanager):
     assert "Sorry" in stage.click(card, "Silence").text
     assert stage.click(card, "Silence", user="ULEAD")["type"] == "modal"
     assert "asked to silence it, and may not" in stage.command("/incident show").text
+
+
+def test_a_silenced_alert_that_clears_and_fires_again_is_followed(stage, alertmanager):
+    stage.post("/alerts", json=raise_alerts(alertmanager, stage, CHECKOUT))
+    [card] = stage.slack.cards
+    stage.submit(stage.click(card, "Silence"), minutes="30")
+    cleared = webhook([CHECKOUT], stage.now - 10 * MINUTE, stage.now - 2 * MINUTE)
+    alertmanager.post("/alerts", json=cleared["alerts"]).raise_for_status()
+    stage.post("/alerts", json=cleared)
+    assert "alert cleared" in card.text
+
+    [again] = webhook([CHECKOUT], stage.now - MINUTE)["alerts"]
+    alertmanager.post("/alerts", json=[again | {"endsAt": (stage.now + HOUR).isoformat()}]).raise_for_status()
+    stage.wait(1, catch_up)
+
+    assert card.text.startswith("🔕") and stage.slack.notifications == [card]

@@ -773,7 +773,7 @@ def test_a_caller_of_two_failing_services_moves_as_soon_as_one_recovers(stage, s
     stage.now = stage.at(-9)
     shop.fire("web", "catalog", "pay", started=-10)
     catalog, pay = sorted(stage.slack.cards, key=lambda card: "PAGE pay" in card.text)
-    assert "Also failing: web" in catalog.text
+    assert "Also failing: web" in catalog.text and "Also: pay fails 60%" in shop.plain(catalog.text)
 
     while stage.now < stage.at(-4.5):
         stage.wait(0.25)

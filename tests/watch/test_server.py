@@ -174,7 +174,8 @@ def test_only_failures_that_outlast_a_callees_count_against_a_deploy(stage, own_
 
     stage.wait(9, sweep)
 
-    assert stage.http.get("/watch/shop").json()["verdict"] == verdict
+    report = stage.http.get("/watch/shop").json()
+    assert report["verdict"] == verdict and ("began in a callee" in report["reason"]) == (verdict == "wait")
 
 
 def test_the_scorecard_counts_an_incident_that_the_watch_opened(stage):

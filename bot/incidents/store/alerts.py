@@ -178,6 +178,13 @@ def unended(db: Engine, *only: ColumnElement[bool]) -> dict[str, Alert]:
         return {row.key: _alert(row) for row in rows}
 
 
+def still_silenced(db: Engine, now: datetime, incident_ids: Sequence[int]) -> set[str]:
+    """The fingerprints of these incidents' alerts whose silence has time left, cleared ones too."""
+    with db.connect() as connection:
+        rows = connection.execute(select(table).where(c.silenced_until > now))
+        return {_alert(row).fingerprint for row in rows if row.incident_id in incident_ids}
+
+
 def receivers(db: Engine) -> set[str]:
     with db.connect() as connection:
         return set(filter(None, connection.scalars(select(c.receiver).distinct())))

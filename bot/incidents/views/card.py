@@ -191,7 +191,8 @@ def _findings(card: Card) -> Document:
         if latest.cause and card.undone_by:  # nobody suspects the fix
             others = tuple(other for other in latest.cause.ruled_out if other.deploy != card.undone_by)
             bundle = bundle.replace(evidence=latest.replace(cause=latest.cause.replace(ruled_out=others)))
-        return _as_shown(card, [*lines, *evidence.lines(bundle, _impact(card), advise=False)])
+        lines += evidence.lines(bundle, _impact(card), advise=False, of_callers=card.callers_causes)
+        return _as_shown(card, lines)
     lines += evidence.callers(latest) if incident.active else []
     no_data = incident.active and bool(latest.gap or phase == "unconfirmed")
     if earlier_cause:

@@ -1,5 +1,6 @@
 """The lines that say why it fails, and where."""
 
+from collections.abc import Sequence
 from datetime import datetime
 
 from bot.render.document import Code, Day, Document, Line, Link, Part, joined
@@ -106,13 +107,19 @@ def _about_calls(origin: Origin | None, is_doubtful: bool = False) -> str:
     return f" I cannot see what {origin.service} calls{', so it may be a dependency' if is_doubtful else ''}."
 
 
-def path(cause: Cause) -> Document:
+def path(cause: Cause, callers: Sequence[Cause] = ()) -> Document:
+    """The `callers` that share its outage may fail through another service too."""
     origin = cause.origin
     if not origin:
         return []
     calls = [Line(" → ".join(origin.path), label="Calls", topic="calls")] if origin.is_callee else []
-    elsewhere = [suspect.why for suspect in cause.suspects if suspect.service not in origin.path]
-    return [*calls, Line(" ".join(elsewhere), label="Also")] if elsewhere else [*calls]
+    elsewhere = {
+        suspect.service: suspect.why
+        for found in (*callers, cause)
+        for suspect in found.suspects
+        if found.origin and suspect.service not in found.origin.path
+    }
+    return [*calls, Line(" ".join(elsewhere.values()), label="Also")] if elsewhere else [*calls]
 
 
 def ruled_out(cause: Cause, now: datetime) -> Document:

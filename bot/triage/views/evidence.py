@@ -1,5 +1,6 @@
 """The lines that say what the numbers show. Cards, tickets, pull requests and the terminal share them."""
 
+from collections.abc import Sequence
 from datetime import timedelta
 
 from bot.agents.views import misses
@@ -11,6 +12,7 @@ from core.agents.agent import Agent
 from core.budgets.budget import Budget
 from core.budgets.clock import clock_warning
 from core.budgets.recovery import Recovery
+from core.cause.cause import Cause
 from core.common.model import DAY
 from core.common.numbers import at_least, count, first_few, lasting, percent, plural, times
 from core.slo.slo import Severity, Slo
@@ -46,7 +48,9 @@ def since_recovery(recovery: Recovery, bad: Words) -> str:
     return f"{errors} in {count(recovery.events)} requests"
 
 
-def lines(bundle: Bundle, impact: str = "", advise: bool = True) -> Document:
+def lines(
+    bundle: Bundle, impact: str = "", advise: bool = True, of_callers: Sequence[Cause] = ()
+) -> Document:
     """What to do, why, where, and what it costs."""
     evidence = bundle.evidence
     if isinstance(bundle.subject, Agent):
@@ -57,7 +61,11 @@ def lines(bundle: Bundle, impact: str = "", advise: bool = True) -> Document:
         document += advice(cause) if advise else []
         bad = words(bundle.subject)
         is_past = bool(evidence.recovery and not advise)
-        document += [why(cause, evidence.at, bad, is_past), *path(cause), *ruled_out(cause, evidence.at)]
+        document += [
+            why(cause, evidence.at, bad, is_past),
+            *path(cause, of_callers),
+            *ruled_out(cause, evidence.at),
+        ]
         document += where(cause, bad.many)
         failed = f"{count(cause.failed)} {bad.were}"
         if bundle.subject.sli.counts_seconds:
