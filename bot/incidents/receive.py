@@ -83,9 +83,10 @@ def catch_up(env: Env) -> None:
             still_firing.append(key)
             if known.silenced_until != alert.silenced_until:
                 alerts.change(env.db, key, silenced_until=alert.silenced_until)
-        elif (alert.silenced(now) and alert.fingerprint in silenced) or (not suppressed and (
-            ours & receivers if ours else alert.looks_like_a_burn and candidates(alert, env.config.slos)
-        )):
+        elif (alert.silenced(now) and alert.fingerprint in silenced) or (
+            not suppressed
+            and (ours & receivers if ours else alert.looks_like_a_burn and candidates(alert, env.config.slos))
+        ):
             missed.append(alert)
     alerts.confirm_firing(env.db, still_firing, now)
     intake.accept(env, missed)

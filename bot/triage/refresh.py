@@ -31,10 +31,9 @@ _AT_ONCE = 8
 _BACKFILLS_AT_ONCE = 3
 _TURN_SECONDS = 1  # an SLO that takes longer stops holding up the next
 _BACKFILL_TURN_SECONDS = 10
-# A round within both limits costs Prometheus so little that it is repeated between the minutes.
-_FEW_SLOS = 30
-_QUICK_SECONDS = 1
-_RESTED_SECONDS = 5
+_FEW_SLOS = 30  # a round of these costs Prometheus so little that it is repeated between the minutes
+_REST = 8  # times as long as that round took
+_LEAST_REST_SECONDS = 5
 _REPEAT_TIMEOUT = 10
 
 
@@ -45,8 +44,7 @@ class _BeingRead(set[str]):
 @dataclass
 class _Rounds:
     running: Lock = field(default_factory=Lock)
-    last_began: float = -inf  # in epoch seconds
-    last_was_quick: bool = False
+    repeat_at: float = inf  # in epoch seconds
 
 
 def keep_current(env: Env, timeout: float = _ROUND_SECONDS) -> None:
@@ -59,14 +57,14 @@ def repeat_if_quick(env: Env) -> None:
     """So that the lists and the pages are seconds behind an outage, and not a minute."""
     rounds = env.kept(_Rounds)
     with rounds.running:
-        if rounds.last_was_quick and env.now().timestamp() - rounds.last_began >= _RESTED_SECONDS:
+        if env.now().timestamp() >= rounds.repeat_at:
             _read_all(env, _REPEAT_TIMEOUT, with_past=False)
 
 
 def _read_all(env: Env, timeout: float, with_past: bool) -> None:
     """The SLO that has waited longest goes first, so one that a round does not reach leads the next."""
     rounds = env.kept(_Rounds)
-    rounds.last_began, rounds.last_was_quick, began = env.now().timestamp(), False, time.monotonic()
+    rounds.repeat_at, began = inf, env.now().timestamp()
     every_slos_groups = gather.groups_of(env, env.config.slos, timeout=_GROUPS_TIMEOUT)
     histories = budget_queries.histories(env, [slo for groups in every_slos_groups for slo in groups.read])
     group_counts = [groups.number for groups in every_slos_groups for _ in groups.read]
@@ -122,11 +120,11 @@ def _read_all(env: Env, timeout: float, with_past: bool) -> None:
         for place, index in enumerate(order, 1)
     )
     in_turn(turns, _AT_ONCE, _TURN_SECONDS, started + _PRESENT_SHARE * timeout)
-    is_quick = len(histories) <= _FEW_SLOS and time.monotonic() - began < _QUICK_SECONDS
+    if len(histories) <= _FEW_SLOS and not faults:
+        rounds.repeat_at = began + max(_LEAST_REST_SECONDS, _REST * (env.now().timestamp() - began))
     shuffled = random.SystemRandom().sample(backfills, len(backfills))
     in_turn(shuffled if with_past else (), _BACKFILLS_AT_ONCE, _BACKFILL_TURN_SECONDS, deadline)
 
-    rounds.last_was_quick = is_quick and not faults
     metrics.SLOS_BEHIND.set(behind := len(histories) - len(tried))
     if behind:
         log.warning(

@@ -76,9 +76,8 @@ def explain(slo: Slo, readings: CauseReadings) -> Cause | None:
     if trace and (not later or later.suspect.is_proven):
         path_facts = _as_far_as_the_origin(path_facts, trace, cause)
     facts = path_facts[-1]
-    has_recovered = bool(
-        trace and len(path_facts) > 1 and [*facts.signs] == ["errors"] and trace.has_recovered(facts.service)
-    )
+    is_failing_callee = len(path_facts) > 1 and [*facts.signs] == ["errors"]
+    has_recovered = bool(trace and is_failing_callee and trace.has_recovered(facts.service))
     # The caller's errors say nothing of a rollback that has mended its callee.
     suspects, ruled_out = find_suspects(replace(facts, counts=None) if has_recovered else facts)
     if is_too_soon := bool(trace and len(path_facts) > 1 and trace.awaits_scrape(facts.service)):
@@ -104,6 +103,9 @@ def explain(slo: Slo, readings: CauseReadings) -> Cause | None:
             doubt=doubt,
             failing_calls=find_failing_calls(trace, facts.service) if trace else "",
             has_recovered=has_recovered,
+            has_stopped_failing=bool(
+                trace and is_failing_callee and trace.has_stopped_failing(facts.service)
+            ),
         ),
         suspects=(*suspects, *(_other_services(trace, facts.service) if trace else ())),
         ruled_out=(*_cleared_by_calls(path_facts, firm=not doubt, later=later), *ruled_out),

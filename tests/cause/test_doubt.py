@@ -146,7 +146,7 @@ def test_a_callee_that_recovers_a_moment_before_its_caller_is_still_the_origin(f
     shop["cart"].fails, shop["web"].fails = 0.4 * during(ONSET, -1), 0.4 * during(-1)
     shop.deploy("web", "2.0", ONSET - 1)
 
-    assert order(shop).startswith("look at cart")
+    assert order(shop).startswith("watch cart")
 
 
 @pytest.mark.parametrize(("minutes_down", "verb"), [(0.5, "roll back"), (6, "consider rolling back")])
@@ -235,3 +235,12 @@ def test_a_clean_start_is_counted_from_the_deploy_and_not_from_its_minute(fleet)
     shop.deploy("web", "2.0.0", ONSET - 1.5)
 
     assert "cleanly for at least 90 s" in words(shop.triage().evidence.cause)
+
+
+def test_a_callee_whose_latest_calls_succeed_is_not_said_to_fail(fleet):
+    shop = fleet("web>cart")
+    shop["web", "cart"].dropped = 1.0 * during(ONSET, -1.5)
+
+    text = shop.plain(words(shop.triage().evidence.cause))
+
+    assert text.startswith("Do now: watch cart: the latest calls") and "may not reach it" not in text

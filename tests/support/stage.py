@@ -38,7 +38,6 @@ DEADLINES = [
     "bot.triage.gather._PRESENT_TIMEOUT",
     "bot.triage.gather._ROUNDS_TIMEOUT",
     "bot.triage.queries._HISTORY_TIMEOUT",
-    "bot.triage.refresh._QUICK_SECONDS",
     "bot.triage.refresh._REPEAT_TIMEOUT",
 ]
 

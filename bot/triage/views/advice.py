@@ -112,6 +112,8 @@ def _about_state(cause: Cause) -> list[Part]:
         return ["look at ", *labels(cause.slices[0])] if cause.slices and cause.slices[0].labels else []
     slices = origin.slices if origin.is_callee else cause.slices
     place: list[Part] = [*labels(slices[0]), " in "] if slices and slices[0].labels else []
+    if origin.has_stopped_failing:
+        return [f"watch {origin.service}: the latest calls to it have succeeded"]
     if suspect and suspect.sign == "down":
         # Someone may have stopped a broken replica on purpose.
         if place and not origin.is_all_down and origin.targets_down == (slices[0].labels.get("instance"),):

@@ -51,7 +51,12 @@ def why(cause: Cause, now: datetime, bad: Words = ERRORS, is_past: bool = False)
         if origin and (origin.is_callee or origin.has_surge or origin.signs != ("errors",))
         else ""
     )
-    if is_past and origin and origin.signs and seen:
+    if (
+        origin
+        and origin.signs
+        and seen
+        and (is_past or (origin.has_stopped_failing and not origin.has_recovered))
+    ):
         seen = f" {origin.service} {'was down' if origin.is_all_down else _WAS[origin.signs[0]]}."
     elif suspect and suspect.sign == "down":
         seen = seen.replace(f" {suspect.why}", "")  # the order says it

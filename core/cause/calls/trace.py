@@ -210,6 +210,11 @@ class Trace:
         others = sum(rise.latest_failures for rise in calls.values())
         return [callee for callee, rise in calls.items() if rise.quiet_seconds and others > _MOSTLY * own > 0]
 
+    def has_stopped_failing(self, service: str) -> bool:
+        """By the latest rates, which may be a minute ahead of its callers' counts."""
+        views = [*self._requests(service), *self.inbound(service)]
+        return {bool(rise.quiet_seconds) for rise in views if rise.excess_failures} == {True}
+
     def has_recovered(self, service: str) -> bool:
         """By its own count and by its callers'."""
         views = [*self._requests(service), *self.inbound(service)]
