@@ -5,13 +5,13 @@ from datetime import datetime
 from functools import partial
 
 from bot.budgets.counts import size_of
-from bot.budgets.gaps import has_just_gone
 from bot.budgets.steps import read_steps
 from bot.changes import verdicts
 from bot.changes.queries import recent_changes
 from bot.env import Env
 from bot.triage.breakdown import read_spans
 from bot.triage.cause_readings import if_readable, read_for_cause
+from bot.watch.crashes import unless_crashing
 from core.budgets.counts import Breakdown
 from core.budgets.likelihood import Floats
 from core.cause.cause import Origin
@@ -28,7 +28,6 @@ from core.slo.slo import Slo
 from core.triage.evidence import Readings
 from core.watch import first_requests, warm_up
 from core.watch.judge import costly_seconds, excused, given_up, judge, plan_minutes, watched_until
-from core.watch.sides import new_processes, telling_view
 
 # An earlier deploy's `ok` must not pass for that of one which burnbot has yet to hear of.
 RECENT = 2 * HOUR
@@ -74,9 +73,8 @@ def judge_change(
             judgement = _since_the_callee_recovered(
                 judgement, judge(change, log, read, now, True, explained_until)
             )
-        if judgement.verdict in ("ok", "wait") and until == now and _has_died(env, change, log, read, now):
-            reason = f"The metrics of {change.name} have stopped. It may be down, or restarting."
-            judgement = judgement.replace(verdict="wait", reason=reason)
+        if judgement.verdict in ("ok", "wait") and until == now:
+            judgement = unless_crashing(env, judgement, change, log, read)
     except (Refused, Unavailable) as error:
         unknown = Judgement(
             service=change.service, change=change, at=now, verdict="unknown", reason=str(error)
@@ -124,18 +122,6 @@ def _since_the_callee_recovered(overall: Judgement, since: Judgement) -> Judgeme
     return since if since.verdict == "ok" else overall
 
 
-def _has_died(
-    env: Env,
-    change: AnyChange,
-    log: Sequence[AnyChange],
-    read: Sequence[tuple[Slo, Breakdown | None]],
-    now: datetime,
-) -> bool:
-    """Whether nothing that runs the change is still scraped. A dead process counts no failures."""
-    views = ((slo, breakdown and telling_view(breakdown, change, log)) for slo, breakdown in read)
-    return any(has_just_gone(env, slo, now.timestamp(), new_processes(*view)) for slo, view in views if view)
-
-
 def _origin(env: Env, slo: Slo, breakdown: Breakdown, change: AnyChange, until: datetime) -> Origin | None:
     traffic = next(Traffic.views(breakdown))
     readings = Readings(at=until, counts=traffic.counts(traffic.table.rows({})), since=change.at)
@@ -165,7 +151,7 @@ def _unless_warm_up(
             return excused(bad, excuse) if last and warm_up.is_like(present, last) else bad
     if present.seconds * present.error_ratio > costly_seconds(slo):
         return bad
-    return bad.replace(reason=f"{bad.reason} With no earlier deploy to go by, it may be a warm-up.")
+    return bad.replace(reason=f"{bad.reason} No earlier deploy was left to run, so it may be a warm-up.")
 
 
 def _read_first_requests(env: Env, slo: Slo, deploy: Deploy, until: datetime) -> Breakdown | None:

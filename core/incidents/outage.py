@@ -184,7 +184,7 @@ def nearest_first(lead: Incident, parts: Sequence[Incident]) -> list[str]:
 def is_news_to_the_lead(before: Incident, after: Incident) -> bool:
     was, now = before.progress, after.progress
     changed = (was.phase, was.severity, was.finding) != (now.phase, now.severity, now.finding)
-    changed = changed or was.is_paused != now.is_paused
+    changed = changed or (was.is_paused, was.errors_are_back) != (now.is_paused, now.errors_are_back)
     return changed or (before.part_of, was.heard) != (after.part_of, now.heard)
 
 

@@ -852,3 +852,20 @@ def test_errors_some_minutes_after_a_death_get_their_own_card(stage, shop):
 
     death, errors = shop.texts(stage.slack.cards)
     assert "This outage ended" in death and errors.startswith("🔴 PAGE pay: 50% of requests failing")
+
+
+@on_sqlite
+def test_a_card_is_not_calm_while_its_callers_errors_are_back(stage, shop):
+    shop = shop("web>pay")
+    shop["pay"].configured, shop["pay"].fails = False, 0.5 * (during(-22, -17) | during(-10))
+    alert_in_first_outage(stage, shop, "web")
+    shop.step_to(-16, -15, -12, -10)
+    [card] = stage.slack.cards
+    assert card.text.startswith("🟡")
+    [part] = incidents.parts(stage.env.db, incidents.unclosed(stage.env.db)[0].id)
+
+    while not incidents.get(stage.env.db, part.id).progress.errors_are_back:
+        assert stage.now < stage.at(-8)
+        stage.wait(0.25)
+
+    assert "web began to fail again" in shop.plain(card.text)

@@ -479,3 +479,20 @@ def test_a_rollback_takes_nothing_from_the_evidence_against_a_deploy(stage):
     stage.wait(1, sweep, step=0.25)
 
     assert "It failed from its first requests" in card.text and "Timing only" not in card.text
+
+
+@pytest.mark.parametrize(("restarts", "verdict"), [([0], "ok"), ([0, 120, 240], "wait")])
+def test_a_version_that_keeps_restarting_is_not_ok(stage, restarts, verdict):
+    seconds = np.arange(-3600, 600, 15)
+    started = np.array([-7200, *restarts])[np.searchsorted(restarts, seconds)]
+    labels = {"__name__": "watched_total", "stage": stage.id, "instance": "vm-1", "status": "200"}
+    tsdb.write(stage.prometheus, [(labels, stage.start.timestamp() + seconds, 100.0 * (seconds - started))])
+    total = f'watched_total{{stage="{stage.id}"'
+    sli = {"total": total + "}", "bad": total + ',status="500"}'}
+    stage.config["services"].append({"name": "shop", "objective": 99.9, "sli": sli})
+    deploy(stage, "v1.1.0", 0)
+    stage.now = stage.at(7)
+
+    report = stage.http.get("/watch/shop").json()
+
+    assert report["verdict"] == verdict and ("may be crashing" in report["reason"]) == (verdict == "wait")

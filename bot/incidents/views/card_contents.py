@@ -95,6 +95,15 @@ class Card:
         return bool(finding and finding.sign == "down" and finding.is_all_up)
 
     @property
+    def failing_again(self) -> list[str]:
+        """The services of the parts whose errors are back, for a reason that is not known yet."""
+        return [
+            *dict.fromkeys(
+                part.service for part in self.parts if part.current and part.progress.errors_are_back
+            )
+        ]
+
+    @property
     def correction(self) -> Event | None:
         """The latest correction of the cause by a person, which outranks burnbot's finding."""
         return next((event for event in reversed(self.events) if event.kind == "corrected"), None)

@@ -45,11 +45,15 @@ def headline(card: Card) -> list[Part]:
         ]
     if later := card.followed_by:
         link = Link(later.name, card.followed_at) if card.followed_at else later.name
-        return [f"⚪ {card.name} is failing again: follow ", link, ". This outage ended ", *_ending(card)]
+        name = card.name if incident.group else incident.origin  # another of its SLOs may show it
+        return [f"⚪ {name} is failing again: follow ", link, ". This outage ended ", *_ending(card)]
     if progress.errors_are_back:
         # They are the incident's own, and may not come from the origin that it had.
         name = evidence.name(bundle.subject) if bundle else card.name
         return [f"🟠 {name}: {card.words.many} are back. I am finding out why."]
+    if progress.quiet_since and (callers := card.failing_again):
+        named = first_few(callers, _CALLERS_IN_HEADLINE)
+        return [f"🟠 {card.name}: {named} began to fail again. I am finding out why."]
     if not progress.triaged_at and incident.slo and not bundle:
         return [f"⚪ {card.name}: opened, and not triaged yet"]
     match progress.phase:
