@@ -37,8 +37,14 @@ class Status:
 
     @property
     def open_outages(self) -> list[Incident]:
-        """An SLO that failed twice in one outage has two incidents, and the later one is about now."""
-        return [*{incident.lead_id: incident for incident in self.open_incidents}.values()]
+        """An SLO that failed twice in one outage has two incidents, and the later one is about now.
+
+        Its part in another service's earlier outage is left for that service to list, and to close.
+        """
+        outages = [*{incident.lead_id: incident for incident in self.open_incidents}.values()]
+        return [incident for incident in outages[:-1] if incident.active or not incident.part_of] + outages[
+            -1:
+        ]
 
     @property
     def spell(self) -> Spell | None:

@@ -869,3 +869,15 @@ def test_a_card_is_not_calm_while_its_callers_errors_are_back(stage, shop):
         stage.wait(0.25)
 
     assert "web began to fail again" in shop.plain(card.text)
+
+
+@on_sqlite
+def test_the_handover_lists_no_part_in_an_outage_that_another_has_followed(stage, shop):
+    shop = shop("web>pay", "web>search")
+    shop["pay"].fails, shop["search"].fails = 0.3 * during(-22, -17), 0.6 * during(-10)
+    alert_in_first_outage(stage, shop, "web")
+    shop.step_to(-16, -15, -12, -9, -8.5, -8)
+
+    [web] = (row for row in shop.plain(stage.command("/budget").text).splitlines() if " web:" in row)
+
+    assert web.count("INC-") == 1 and "firing" in web
