@@ -103,9 +103,7 @@ def explain(slo: Slo, readings: CauseReadings) -> Cause | None:
             doubt=doubt,
             failing_calls=find_failing_calls(trace, facts.service) if trace else "",
             has_recovered=has_recovered,
-            has_stopped_failing=bool(
-                trace and is_failing_callee and trace.has_stopped_failing(facts.service)
-            ),
+            has_stopped_failing=is_failing_callee and _has_stopped(path_facts, readings, start, trace),
         ),
         suspects=(*suspects, *(_other_services(trace, facts.service) if trace else ())),
         ruled_out=(*_cleared_by_calls(path_facts, firm=not doubt, later=later), *ruled_out),
@@ -242,6 +240,19 @@ def _cleared_by_calls(path_facts: list[ServiceFacts], firm: bool, later: LaterFa
         *(other for other in own.ruled_out if other.firm),
     ]
     return [other for other in cleared if not (later and other.deploy == later.deploy)]
+
+
+def _has_stopped(
+    path_facts: list[ServiceFacts], readings: CauseReadings, start: Start, trace: Trace | None
+) -> bool:
+    """The trace ends with the errors, and this is about the time since. Between bursts it says nothing."""
+    now = readings.at.timestamp()
+    if start.latest.earlier or not start.has_errors:
+        return False
+    if start.latest.end < now:
+        until_now = start._replace(latest=start.latest._replace(end=now))
+        trace = trace_calls(path_facts[0].service, readings, until_now)
+    return bool(trace and trace.has_stopped_failing(path_facts[-1].service))
 
 
 def _back_up(trace: Trace) -> tuple[str, ...]:

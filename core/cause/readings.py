@@ -15,6 +15,7 @@ from core.common.model import Model, Moment
 class CauseReadings(Model):
     at: Moment
     counts: Counts | None = None  # the whole window: hours long ago, minutes lately
+    rounds: Counts | None = None  # the last minutes scrape by scrape, just after errors rise or fall
     lulls: tuple[Span, ...] = ()  # that the scrapes show between errors. The counts have their edges.
     breakdown: Breakdown | None = None
     deploys: tuple[Deploy, ...] | None = None  # None when there is no deploy history to consult

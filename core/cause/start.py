@@ -13,6 +13,7 @@ from core.cause.onset import find_onset
 from core.cause.readings import CauseReadings
 
 _ABOUT_THEN = 300  # seconds; a time that someone gives is used as it is, if the data shows one this near
+_CLEAN_FOR = 45  # seconds
 _LATELY = 900  # the seconds of trouble that are explained when it has no onset
 
 
@@ -33,7 +34,7 @@ def find_start(service: str, readings: CauseReadings) -> Start:
         began = onset.at - onset.blur if onset else bursts[0].start
         start = burst.start if earlier else began
         baseline_until = since if since is not None and 0 < start - since <= _ABOUT_THEN else start
-        end = burst.end if now - burst.end > RATE_SECONDS else now
+        end = min(burst.end if now - burst.end > RATE_SECONDS else now, max(start, _clean_since(readings)))
         return Start(min(baseline_until, began), AnomalyTimes(baseline_until, start, end, earlier))
     if since is None:
         return Start(None, AnomalyTimes(-inf, now - _LATELY, now))
@@ -41,6 +42,16 @@ def find_start(service: str, readings: CauseReadings) -> Start:
         return Start(since, AnomalyTimes(since, since, now), has_errors=False, is_seen=False)
     start = slow.start if slow.start - since > 2 * RATE_SECONDS else since
     return Start(start, AnomalyTimes(since, start, slow.end), has_errors=False)
+
+
+def _clean_since(readings: CauseReadings) -> float:
+    """The last failure's time, if none has followed for a while. Later trouble must not explain it."""
+    if not ((counts := readings.counts) and (counts.bad > 0).any()):
+        return inf
+    at = counts.edges[1:][counts.bad > 0][-1]
+    if (rounds := readings.rounds) and at <= rounds.edges[-1] and (rounds.bad > 0).any():
+        at = min(at, rounds.edges[1:][rounds.bad > 0][-1])
+    return float(at) if counts.edges[-1] - at >= _CLEAN_FOR else inf
 
 
 def _slow_spell(service: str, calls: CallReadings, since: float) -> Burst | None:

@@ -17,8 +17,9 @@ from core.budgets.recovery import find_pause, find_recovery
 from core.cause.death import explain_death
 from core.cause.onset import find_onset
 from core.cause.origin import explain
-from core.common.model import format_span, moment
+from core.common.model import MINUTE, format_span, moment
 from core.common.times import parse_span
+from core.slo.labels import REPLICA_LABELS, is_one_of
 from core.slo.slo import Severity, Slo
 from core.triage.agent_evidence import agent_evidence
 from core.triage.bundle import Bundle
@@ -38,6 +39,7 @@ def decide(subject: Subject, readings: Readings, floor: Severity | None = None) 
         evidence = measure(subject, readings)
         if (readings.since and readings.counts) or needs_cause(subject, readings, evidence):
             evidence = _of_this_episode(subject, readings, evidence.replace(cause=explain(subject, readings)))
+            evidence = _without_replica_if_early(readings, evidence)
         elif evidence.all_targets_down and evidence.last_data_at:
             evidence = evidence.replace(death=explain_death(readings, evidence.last_data_at))
     verdict = judge(subject, evidence, floor)
@@ -108,6 +110,22 @@ def _of_this_episode(slo: Slo, readings: Readings, evidence: Evidence) -> Eviden
         return evidence
     rate = rate_after_first_minute(burn, Pace(rate, since, failures=0, at_least=0))
     return evidence.replace(budget=budget.replace(error_ratio=rate * slo.allowance))
+
+
+def _without_replica_if_early(readings: Readings, evidence: Evidence) -> Evidence:
+    """Until each replica has been scraped since the errors began, the first to be scraped has them all."""
+    cause, since = evidence.cause, evidence.budget and evidence.budget.pace_since
+    if not (evidence.burning and cause and since and evidence.last_data_at and (rounds := readings.rounds)):
+        return evidence
+    if (evidence.last_data_at - since).total_seconds() >= 2 * (rounds.edges[1] - rounds.edges[0]):
+        return evidence
+    if len(cause.slices) != 1 or not (cause.onset and since - cause.onset < MINUTE):
+        return evidence
+    [part] = cause.slices
+    labels = {name: value for name, value in part.labels.items() if not is_one_of(name, REPLICA_LABELS)}
+    if labels == part.labels:
+        return evidence
+    return evidence.replace(cause=cause.replace(slices=(part.replace(labels=labels),) if labels else ()))
 
 
 def _budget(burn: Burn, at: float, pace: Pace | None, partial: bool) -> Budget | None:

@@ -5,7 +5,6 @@ from datetime import datetime
 from core.agents.agent import Agent
 from core.agents.budget import RunBudget, RunReadings
 from core.budgets.budget import Budget
-from core.budgets.counts import Counts
 from core.budgets.recovery import Recovery
 from core.cause.cause import Cause
 from core.cause.death import Death
@@ -20,7 +19,6 @@ class Readings(CauseReadings):
     """What Prometheus and the deploy log said. Everything else is worked out from this."""
 
     runs: RunReadings | None = None  # an agent's, in place of counts
-    rounds: Counts | None = None  # the last minutes scrape by scrape, just after errors rise or fall
     problem: str | None = None  # why something could not be read, as a sentence
     all_targets_down: bool = False  # that is the problem
     partial: bool = False  # older history is still on its way

@@ -244,3 +244,10 @@ def test_a_callee_whose_latest_calls_succeed_is_not_said_to_fail(fleet):
     text = shop.plain(words(shop.triage().evidence.cause))
 
     assert text.startswith("Do now: watch cart: the latest calls") and "may not reach it" not in text
+
+
+def test_errors_that_have_stopped_are_not_put_down_to_slowness_that_came_after(fleet):
+    shop = fleet("web>cart>pay")
+    shop["cart"].fails, shop["pay"].delay = 0.3 * during(-5, -1.5), 0.9 * during(-1)
+
+    assert origin(shop)[0] == "web>cart"

@@ -500,3 +500,24 @@ def test_no_order_to_roll_back_outlasts_a_rollback_that_worked(stage):
     text = stage.command("/budget why shop").text
 
     assert "Recovered: no errors" in text and "roll" not in text
+
+
+@pytest.mark.parametrize(("seconds", "is_named"), [(61, False), (110, True)])
+def test_one_replica_is_named_only_once_the_others_have_been_scraped_since(stage, seconds, is_named):
+    series = []
+    for offset, instance in ((3, "vm-1"), (10, "vm-2")):
+        scraped = np.arange(-3600, 300, 15) + offset
+        failed = 60.0 * np.cumsum(scraped > 45) * (instance == "vm-1")
+        for status, counter in (("200", 100 * np.arange(1, len(scraped) + 1) - failed), ("500", failed)):
+            labels = {"__name__": "early_total", "stage": stage.id, "instance": instance, "status": status}
+            series.append((labels, stage.start.timestamp() + scraped, counter))
+    tsdb.write(stage.prometheus, series)
+    total = f'early_total{{stage="{stage.id}"'
+    sli = {"total": total + "}", "bad": total + ',status="500"}'}
+    stage.config["services"].append({"name": "shop", "objective": 99.9, "sli": sli})
+    stage.now = stage.at(seconds / 60)
+
+    stage.fire("shop")
+
+    [card] = stage.slack.cards
+    assert "of requests failing" in card.text and ("instance=vm-1" in card.text) == is_named
