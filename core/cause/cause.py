@@ -65,6 +65,7 @@ class Origin(Model):
     calls_unread: bool = False  # the search stopped here only because the calls could not be read yet
     doubt: str = ""  # a sentence, if a caller on the path may be failing for a reason of its own
     failing_calls: str = ""  # a sentence, if one of its own callees fails enough to be the cause instead
+    was_all_down: bool = False  # during the trouble, though it may be up by now
     has_stopped_failing: bool = False  # by the latest rates of the calls to it
     has_recovered: bool = False  # for minutes, though its callers still fail
 

@@ -95,6 +95,7 @@ def explain(slo: Slo, readings: CauseReadings) -> Cause | None:
                 and "down" in facts.signs
                 and not replicas_up(trace.services[facts.service], trace.period)
             ),
+            was_all_down=facts.was_down,
             targets_down=scraped.targets_down if scraped else (),
             has_surge=bool(facts.surge),
             calls_known=facts.calls_known,

@@ -251,3 +251,12 @@ def test_errors_that_have_stopped_are_not_put_down_to_slowness_that_came_after(f
     shop["cart"].fails, shop["pay"].delay = 0.3 * during(-5, -1.5), 0.9 * during(-1)
 
     assert origin(shop)[0] == "web>cart"
+
+
+def test_a_callee_that_is_back_in_part_was_still_down_as_a_whole(fleet):
+    shop = fleet("web>cart")
+    shop["cart"].replicas_down = 2 * during(ONSET, -1) + during(-1)
+
+    line = cause_view.why(shop.triage().evidence.cause, NOW, is_past=True)
+
+    assert "cart was down." in shop.plain(terminal.render([line]))

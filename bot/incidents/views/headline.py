@@ -134,7 +134,7 @@ def recovery(card: Card) -> list[Part]:
 def _state(card: Card) -> str:
     finding, origin = card.incident.progress.finding, card.cause and card.cause.origin
     if card.is_back_up:
-        return "was down" if origin and origin.is_all_down else "was partly down"
+        return "was down" if origin and (origin.is_all_down or origin.was_all_down) else "was partly down"
     if origin and origin.is_all_down:
         return "is down"
     return _STATES.get(finding.sign if finding else None, "is failing")

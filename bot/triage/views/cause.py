@@ -57,7 +57,8 @@ def why(cause: Cause, now: datetime, bad: Words = ERRORS, is_past: bool = False)
         and seen
         and (is_past or (origin.has_stopped_failing and not origin.has_recovered))
     ):
-        seen = f" {origin.service} {'was down' if origin.is_all_down else _WAS[origin.signs[0]]}."
+        was = "was down" if origin.is_all_down or origin.was_all_down else _WAS[origin.signs[0]]
+        seen = f" {origin.service} {was}."
     elif suspect and suspect.sign == "down":
         seen = seen.replace(f" {suspect.why}", "")  # the order says it
     if suspect and suspect.change:
