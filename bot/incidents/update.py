@@ -17,7 +17,8 @@ from core.common.model import MINUTE
 from core.incidents import lifecycle, outage, phases, storm
 from core.incidents.alert import Alert, firing
 from core.incidents.incident import Incident
-from core.incidents.lifecycle import Effects, Triage
+from core.incidents.lifecycle import Effects
+from core.incidents.shown import Triage
 from core.triage.decide import decide
 from core.triage.evidence import Readings
 

@@ -14,6 +14,7 @@ from core.common.times import parse_time
 from core.incidents import lifecycle
 from core.incidents.alert import Alert, firing
 from core.incidents.incident import Incident
+from core.incidents.shown import Triage
 from core.triage.bundle import Bundle
 
 MAX_FIELD = 3000  # the most that a Slack form can show again
@@ -114,7 +115,7 @@ def why_not_over(
         if how == "accepted risk" and not firing_alerts:
             return None
         return f"I cannot confirm a recovery, and missing data is not one. {gap.rstrip('.')}."
-    progress = lifecycle.step(incident, alerts, lifecycle.Triage(fresh), now)[0].progress
+    progress = lifecycle.step(incident, alerts, Triage(fresh), now)[0].progress
     if progress.doubted_since and fresh.evidence.burning:
         # The card waits to learn what has broken now, and until then keeps its phase.
         return f"{incident.service} is still burning its budget."

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from core.common.model import HOUR, MINUTE
-from core.incidents import outage, phases, silences
+from core.incidents import phases, silences
 from core.incidents.alert import Alert, firing
 from core.incidents.finding import finding_of
 from core.incidents.incident import Event, Incident, Notice, Progress
@@ -13,28 +13,14 @@ from core.incidents.missed_recovery import with_missed_recovery
 from core.incidents.outage import Member
 from core.incidents.phases import FIRINGS_THAT_FLAP, STEADY_AFTER
 from core.incidents.schedule import COUNTED_WITHIN, next_triage
+from core.incidents.shown import CALLEES_LAG, Triage, shown_member
 from core.incidents.spell import SAME_ONSET
 from core.incidents.timeline import new_events
-from core.slo.slo import worst
 from core.triage.bundle import Bundle
-from core.triage.evidence import Evidence
 
 NEW_INCIDENT_AFTER = HOUR
-# Services are scraped at different moments, so a caller's counts can be this far behind or ahead.
-_CALLERS_LAG = timedelta(seconds=75)
-_CALLEES_LAG = timedelta(seconds=30)
-_RECOVERY_LAG = 3 * MINUTE  # a caller can be seen to fail for this long after the same errors stopped
 _LEAST_PAUSE = timedelta(seconds=10)
 _MOST_NOTICES = 6  # after so many, a finding that keeps changing is only redrawn
-
-
-class Triage(NamedTuple):
-    bundle: Bundle | None = None  # None when the incident has no SLO in the config
-    bundle_id: int | None = None
-    parts: Sequence[Member] = ()
-    in_call_graph: bool = False
-    likely_path: tuple[str, ...] = ()  # to an open outage, when the calls could not be read
-    origin_namespace: str | None = None
 
 
 class Effects(NamedTuple):
@@ -59,7 +45,7 @@ def step(
 ) -> tuple[Incident, Effects]:
     """Move an incident on. `alerts` include its parts'. `triage` is there if `needs_triage` asked for one."""
     before = after = incident.progress
-    shown = _shown(incident, alerts, triage, now) if triage else None
+    shown = shown_member(incident, alerts, triage, now) if triage else None
     if shown:
         before = after = with_missed_recovery(incident, shown.bundle)
     # A part has done its own waiting before its triage is shown.
@@ -136,72 +122,6 @@ def _ended(progress: Progress, next_began_at: datetime | None = None) -> Progres
     return quiet.replace(phase="recovered", doubted_since=None, **latest)
 
 
-def _shown(incident: Incident, alerts: Sequence[Alert], triage: Triage, now: datetime) -> Member | None:
-    members = [part for part in triage.parts if not outage.is_leaving(part.incident, incident)]
-    has_alerts = len(firing(alerts, now)) > sum(len(part.incident.progress.live) for part in members)
-    if quiet_since := incident.progress.quiet_since:
-        members = [
-            member for member in members if not _is_behind(member.bundle.evidence, quiet_since)
-        ] or members
-    if bundle := triage.bundle:
-        # An origin that has no alert and never had data would keep its callers' recovery unconfirmed.
-        if not (members and bundle.evidence.gap) or has_alerts or bundle.evidence.last_data_at:
-            members.append(Member(incident, bundle, triage.bundle_id))
-        if stopped_at := _own_errors_stopped_at(incident, bundle):
-            # A caller can take longer to prove the same recovery, which must not turn the card red again.
-            behind = stopped_at + (_RECOVERY_LAG if incident.progress.quiet_since else _CALLERS_LAG)
-            members = [member for member in members if not _lags(member.bundle.evidence, stopped_at, behind)]
-    members = [member for member in members if not _lags_a_callee(member, members)]
-    if not (shown := outage.most_telling(incident, _without_earlier_recoveries(members, triage.parts))):
-        return None
-    # An outage is a page if it is one for any of its services.
-    burning = (member.bundle.verdict.computed for member in members if member.bundle.evidence.burning)
-    verdict = shown.bundle.verdict.replace(computed=worst(shown.bundle.verdict.computed, *burning))
-    return shown._replace(bundle=shown.bundle.replace(verdict=verdict))
-
-
-def _is_behind(evidence: Evidence, quiet_since: datetime) -> bool:
-    """Whether a part has only been slower to prove the same recovery."""
-    return evidence.burning and bool(evidence.paused_since or evidence.at <= quiet_since + _CALLEES_LAG)
-
-
-def _lags(evidence: Evidence, stopped_at: datetime, behind: datetime) -> bool:
-    """Whether it still shows errors that have stopped at the origin, and not new ones."""
-    onset = evidence.cause and evidence.cause.onset
-    return evidence.burning and evidence.at <= behind and not (onset and onset >= stopped_at)
-
-
-def _lags_a_callee(caller: Member, members: Sequence[Member]) -> bool:
-    """Whether a service on its way to the origin has only just recovered from the same trouble."""
-    return any(
-        _lags(caller.bundle.evidence, recovery.since, recovery.since + _CALLERS_LAG)
-        for callee in members
-        if callee.incident.service in caller.incident.progress.path[1:]
-        and (recovery := callee.bundle.evidence.recovery)
-        and recovery.since > caller.incident.began_at + SAME_ONSET
-    )
-
-
-def _own_errors_stopped_at(incident: Incident, bundle: Bundle) -> datetime | None:
-    evidence = bundle.evidence
-    if evidence.recovery:
-        return evidence.recovery.since
-    has_fallen = incident.progress.failed_itself and not (evidence.burning or evidence.gap)
-    return evidence.budget.pace_since if has_fallen and evidence.budget else None
-
-
-def _without_earlier_recoveries(members: Sequence[Member], parts: Sequence[Member]) -> Sequence[Member]:
-    """A slow origin counts no errors while its callers fail, so its count would hide their outage."""
-    seen_failing = [part.incident.progress.burning_at for part in parts]
-    if not (last_failed := max(filter(None, seen_failing), default=None)):
-        return members
-    return [
-        member
-        for member in members
-        if not (recovery := member.bundle.evidence.recovery) or last_failed - recovery.since < _RECOVERY_LAG
-    ] or members
-
-
 def _advance(
     incident: Incident, alerts: Sequence[Alert], triage: Triage, shown: Member | None, now: datetime
 ) -> Progress:
@@ -262,7 +182,7 @@ def _is_too_early(before: Progress, alerts: Sequence[Alert], bundle: Bundle, now
     # A few new errors are taken for the tail of the earlier outage, and would bring back its order.
     is_about_the_earlier = bool(finding.onset and finding.onset < before.quiet_since)
     is_weak = may_be_a_callees or is_about_the_earlier
-    has_waited = now - (before.doubted_since or now) >= _CALLEES_LAG
+    has_waited = now - (before.doubted_since or now) >= CALLEES_LAG
     return is_weak and not has_waited and not _newly_firing(before, alerts, now)
 
 

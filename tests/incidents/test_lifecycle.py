@@ -21,6 +21,7 @@ from core.incidents.alert import Alert, firing
 from core.incidents.finding import Finding
 from core.incidents.incident import Incident
 from core.incidents.outage import Member
+from core.incidents.shown import Triage
 from core.slo.slo import Sli, Slo
 from core.triage.bundle import Bundle
 from core.triage.evidence import Evidence, Readings
@@ -78,7 +79,7 @@ class Night:
         if not incident:
             return
         is_due = lifecycle.needs_triage(incident, alerts, now)
-        triage = lifecycle.Triage(self._bundle(now), 1) if is_due else None
+        triage = Triage(self._bundle(now), 1) if is_due else None
         self.incident, _ = lifecycle.step(incident, alerts, triage, now)
         if self.incident.progress.notices > incident.progress.notices:
             self.told.append(self.incident.progress.unsent_notice)
@@ -186,7 +187,7 @@ def test_a_caller_that_is_slow_to_prove_the_recovery_turns_no_card_red(caller_re
     own = own.replace(evidence=own.evidence.replace(recovery=recovery))
     night.numbers = "fast"
     caller = Incident(id=2, service="web", slo=SLO.name, opened_at=START, part_of=1)
-    triage = lifecycle.Triage(own, 1, [Member(caller, night._bundle(at(caller_read_at)), 2)])
+    triage = Triage(own, 1, [Member(caller, night._bundle(at(caller_read_at)), 2)])
 
     incident, _ = lifecycle.step(night.incident, [*night.alerts.values()], triage, now)
 
@@ -233,7 +234,7 @@ def test_a_page_is_read_again_in_time_whatever_prometheus_clock_says(minutes):
 
 def test_readings_that_lag_do_not_make_the_next_triage_due_at_once():
     night = Night().play("0 fast +page")
-    lagging = lifecycle.Triage(night._bundle(at(0.5)), 2)
+    lagging = Triage(night._bundle(at(0.5)), 2)
 
     _, effects = lifecycle.step(night.incident, [*night.alerts.values()], lagging, at(1))
 
@@ -350,7 +351,7 @@ def failing_since(night, minute, onset):
         readings=bundle.readings.replace(counts=counts), evidence=bundle.evidence.replace(cause=cause)
     )
     alerts = [*night.alerts.values()]
-    night.incident, _ = lifecycle.step(night.incident, alerts, lifecycle.Triage(bundle, 1), at(minute))
+    night.incident, _ = lifecycle.step(night.incident, alerts, Triage(bundle, 1), at(minute))
     return Card(night.incident, alerts, bundle, bundle)
 
 
@@ -400,7 +401,7 @@ def test_the_card_keeps_to_the_origin_whose_errors_stop_a_scrape_before_its_call
     night.numbers, night.pace_since = "calm", at(3)
     own, night.numbers = night._bundle(at(3.25)), "fast"
     caller = Incident(id=2, service="web", slo=SLO.name, opened_at=START, part_of=1)
-    triage = lifecycle.Triage(own, 1, [Member(caller, night._bundle(at(3.2)), 2)])
+    triage = Triage(own, 1, [Member(caller, night._bundle(at(3.2)), 2)])
 
     incident, _ = lifecycle.step(night.incident, [*night.alerts.values()], triage, at(3.25))
 
@@ -415,7 +416,7 @@ def test_new_errors_wait_for_the_next_scrape_of_whatever_their_unsure_origin_cal
 
     for now in (at(5), at(5.25), at(5.5)):
         bundle, cause = night._bundle(now), Cause(onset=at(4), failed=10, origin=Origin(path=path))
-        triage = lifecycle.Triage(bundle.replace(evidence=bundle.evidence.replace(cause=cause)), 1)
+        triage = Triage(bundle.replace(evidence=bundle.evidence.replace(cause=cause)), 1)
         incident, _ = lifecycle.step(incident, [*night.alerts.values()], triage, now)
         phases.append(incident.progress.phase)
 

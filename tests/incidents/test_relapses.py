@@ -8,6 +8,7 @@ from core.incidents import lifecycle, outage
 from core.incidents.finding import Finding
 from core.incidents.incident import Incident, Progress
 from core.incidents.outage import Member
+from core.incidents.shown import Triage
 from tests.incidents.test_lifecycle import SLO, START, Night, at
 
 
@@ -32,9 +33,9 @@ def after(*triages):
     for read in triages:
         if isinstance(read, list):
             parts = [Member(caller(number), bundle, number) for number, bundle in enumerate(read, 2)]
-            triage, now = lifecycle.Triage(parts=parts), max(bundle.evidence.at for bundle in read)
+            triage, now = Triage(parts=parts), max(bundle.evidence.at for bundle in read)
         else:
-            triage, now = lifecycle.Triage(read, 1), read.evidence.at
+            triage, now = Triage(read, 1), read.evidence.at
         incident, effects = lifecycle.step(incident, alerts, triage, now)
     return incident, effects
 
@@ -125,7 +126,7 @@ def test_a_callers_errors_that_began_after_the_origins_own_stopped_are_shown(ons
     night.hear("page")
     recovered = origin.evidence.replace(recovery=Recovery(since=at(4), events=400, failed=0))
     part = Member(caller(2), failing(4.6, onset), 2)
-    triage = lifecycle.Triage(origin.replace(evidence=recovered), 1, [part])
+    triage = Triage(origin.replace(evidence=recovered), 1, [part])
 
     incident, _ = lifecycle.step(after(failing(0))[0], [*night.alerts.values()], triage, at(4.6))
 
