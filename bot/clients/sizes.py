@@ -13,6 +13,7 @@ SERIES_LIMIT = 20_000  # of one selector at one time; past it, Prometheus sums i
 _SECONDS = 300  # that a count covers. It costs as much as reading them, so it is kept for as long.
 _CHECKED_SERIES = 2000  # more may be counted by their rates, which must miss none that is scraped less often
 _TIMED_SERIES = 5
+_TIMED_SAMPLES = 4  # the last of each, as older ones may be of another interval, or backfilled
 _TIMED_SECONDS = 660  # which hold two samples at the longest scrape interval
 
 
@@ -87,7 +88,7 @@ class Sizes:
         pauses = [
             later - earlier
             for times in self._scrape_times(timed, at - _TIMED_SECONDS, at)
-            for earlier, later in pairwise(times)
+            for earlier, later in pairwise(times[-_TIMED_SAMPLES:])
         ]
         return max(1, round(median_low(pauses))) if pauses else 0
 

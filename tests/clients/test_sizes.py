@@ -43,6 +43,15 @@ def test_short_lived_series_do_not_pass_for_slow_scrapes(prometheus, case):
     assert (size.scrape_seconds, size.is_steady) == (scrape_seconds, is_steady)
 
 
+@pytest.mark.parametrize("before, since", [(60, 15), (15, 60)])
+def test_the_interval_is_the_present_one_after_three_scrapes(prometheus, before, since):
+    name, changed = f"m{uuid4().hex}", 3 * since
+    times = NOW - np.r_[np.arange(900, changed, -before), np.arange(changed, 0, -since)] + 1
+    tsdb.write(prometheus, [({"__name__": name}, times, 0 * times)])
+
+    assert env_for(prometheus).prometheus.sizes.of(name, NOW).scrape_seconds == since
+
+
 def test_the_interval_is_known_from_the_second_scrape(prometheus):
     sizes, name = env_for(prometheus).prometheus.sizes, scraped(prometheus, (2, 15, 30, 0))
     assert [sizes.of(name, NOW - ago).scrape_seconds for ago in (20, 0)] == [0, 15]
