@@ -210,11 +210,13 @@ def _excuse(
 
 
 def describe_failures(change: AnyChange, slo: Slo, part: SliceComparison) -> str:
-    verb = "is too slow for" if slo.sli.is_latency else "fails"
     where = ", ".join(
         value if value.startswith("/") else f"{name}={value}" for name, value in part.labels.items()
     )
-    return f"{_called(change)} {verb} {percent(part.failing.error_ratio)} of {where or 'requests'}"
+    share = f"{percent(part.failing.error_ratio)} of {where or 'requests'}"
+    if isinstance(change, Deploy):
+        return f"{change.name} {'is too slow for' if slo.sli.is_latency else 'fails'} {share}"
+    return f"Since {_called(change)} changed, {share} {'were too slow' if slo.sli.is_latency else 'failed'}"
 
 
 def _otherwise(change: AnyChange, part: SliceComparison, by_versions: bool) -> str:

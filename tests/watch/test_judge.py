@@ -1,5 +1,6 @@
 """Rollouts of many kinds, looked at every 15 seconds of their first minutes."""
 
+import re
 from dataclasses import dataclass, field
 from datetime import timedelta
 
@@ -166,6 +167,12 @@ def test_a_bad_change_is_caught_soon_and_never_passed(name):
         second, judgement = next(rollout.answers(seed))
         assert (judgement.verdict, second <= seconds) == ("bad", True), (second, judgement.reason)
         assert judgement.slices == ({"route": "/pay"} if rollout.labels else {},), judgement.reason
+
+
+def test_requests_fail_since_a_flag_changed_as_a_flag_serves_none():
+    _, judgement = next(BAD["flag"][0].answers(0))
+
+    assert re.match(r"Since flag ranker changed, \d+% of /pay failed; before, it was", judgement.reason)
 
 
 @pytest.mark.parametrize("labels", [("route", "pod", "version"), ("instance",)])

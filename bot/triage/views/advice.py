@@ -57,7 +57,8 @@ def _about_changes(cause: Cause) -> list[Part]:
             *_if_it_does_not_help(suspect, cause.origin),
         ]
     if suspect.replaced_by:
-        return [f"watch {suspect.service}, where ", *_named(change), " has been changed again"]
+        undone = "turned back" if change.kind == "flag" else "changed again"
+        return [f"watch {suspect.service}, where ", *_named(change), f" has been {undone}"]
     if len(changes) > 1:
         listed = joined(map(_named, changes), " and ")
         things = "two" if len(changes) == 2 else len(changes)
