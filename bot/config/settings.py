@@ -162,6 +162,10 @@ class Config(TopLevelKeys):
     def team(self, service: str) -> Team:
         return self.teams.get(service) or Team(mode=self.mode, watch=self.watch, channel=self.slack.channel)
 
+    def has_gone_live(self, service: str | None = None) -> bool:
+        """Whether this service has, or else every one."""
+        return all(self.team(name).mode == "live" for name in ([service] if service else self.service_names))
+
     def incident_url(self, id: int) -> str | None:
         """Its page on the dashboard, if people can reach that."""
         return self.public_url and f"{self.public_url.rstrip('/')}/incidents/{id}"

@@ -180,7 +180,8 @@ def rules(env: Env, page: int) -> Values:
 
 def scores(env: Env) -> Values:
     since = env.now() - env.config.retention
-    return {"card": score(unlinked(env, since), None, since, env.now()), "most": _WRONGS}
+    card = score(unlinked(env, since), None, since, env.now(), env.config.has_gone_live())
+    return {"card": card, "most": _WRONGS}
 
 
 def _paged(rows: Sequence[object], page: int, size: int = _ROWS) -> Values:

@@ -25,7 +25,7 @@ def scorecard(env: Env, service: str | None = None, since: datetime | None = Non
     """By default, of all that is still kept."""
     service = env.config.service_named(service) if service else None
     since = since or env.now() - env.config.retention
-    return score(cases(env, since, service), service, since, env.now())
+    return score(cases(env, since, service), service, since, env.now(), env.config.has_gone_live(service))
 
 
 def cases(env: Env, since: datetime, service: str | None = None) -> list[Case]:

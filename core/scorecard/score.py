@@ -59,6 +59,7 @@ class Scorecard(NamedTuple):
     code: Results
     claude: Results
     lacking: tuple[str, ...]  # what stands between this and going live
+    has_gone_live: bool  # every service that it covers
 
     @property
     def ready(self) -> bool:
@@ -69,7 +70,9 @@ def was_escalated(case: Case) -> bool:
     return set(case.known.severity or ["note"]) <= set(ESCALATED)
 
 
-def score(cases: Sequence[Case], service: str | None, since: datetime, now: datetime) -> Scorecard:
+def score(
+    cases: Sequence[Case], service: str | None, since: datetime, now: datetime, has_gone_live: bool = False
+) -> Scorecard:
     verdicts = [case for case in cases if case.code]
     unjudged = sum(not case.known for case in verdicts)
     code = _results([(case, compare(case.code, case.known)) for case in cases])
@@ -85,6 +88,7 @@ def score(cases: Sequence[Case], service: str | None, since: datetime, now: date
             [(case, compare(case.claude, case.known, CLAUDES_PART)) for case in cases if case.claude]
         ),
         lacking=_lacking(verdicts, unjudged, code, watched),
+        has_gone_live=has_gone_live,
     )
 
 

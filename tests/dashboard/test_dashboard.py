@@ -134,6 +134,12 @@ def test_a_firing_alert_is_not_ok_whatever_the_numbers_say(stage):
     assert "Alerts that match no SLO" in home and "stranger" in home
 
 
+def test_the_scorecard_says_what_a_shadow_service_needs_to_go_live(stage):
+    stage.service(history=60, mode="shadow")
+
+    assert "Not enough to go live Not yet It needs 14 days" in see(stage, "/scorecard").text
+
+
 def test_a_false_alarm_is_on_the_scorecard_with_a_link(stage):
     stage.service(errors=[(-23, 5, 0.4)], history=1440, until=120)
     triage_refresh.keep_current(stage.env)
@@ -150,7 +156,7 @@ def test_a_false_alarm_is_on_the_scorecard_with_a_link(stage):
     assert (
         "False alarms INC-1 checkout-api Said page" in scorecard.text and "./incidents/1" in scorecard.links
     )
-    assert "Not enough to go live" in scorecard.text
+    assert "go live" not in scorecard.text
     assert "closed (false alarm)" in see(stage, "/incidents").text
     closed = see(stage, "/incidents/1").text
     assert "requests failing" in closed and "It lasted 28 min. 112 failed" in closed

@@ -46,6 +46,15 @@ def test_one_click_on_a_shadow_card_scores_it(stage):
     assert "Not enough to go live" in shown
 
 
+def test_going_live_is_no_question_once_it_is_done(stage):
+    paged(stage, mode="live")
+
+    shown = stage.command("/budget score").text
+
+    assert "of which nobody judged 1" in shown
+    assert "go live" not in shown
+
+
 def test_a_later_click_overrides_an_earlier_one(stage):
     card = paged(stage, mode="shadow")
 

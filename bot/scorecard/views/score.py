@@ -20,7 +20,7 @@ def scorecard(card: Scorecard) -> Document:
     )
     return [
         Title(f"Scorecard for {card.service or 'all services'}, since ", Day(card.since)),
-        readiness,
+        *([] if card.has_gone_live else [readiness]),
         Line(f"{card.verdicts:,}, of which nobody judged {card.unjudged:,}", label="Verdicts"),
         *_results("The code", card.code),
         *_results("Claude", card.claude),
