@@ -1,4 +1,4 @@
-"""The server watches each deploy and reported change, and raises an alert of its own for a bad one."""
+"""The server watches each deploy, flag and reported change, and raises an alert of its own for a bad one."""
 
 import logging
 from datetime import datetime, timedelta
@@ -58,7 +58,8 @@ def _judge_due(env: Env, service: str) -> None:
     changes = recorded_changes(env, service, now, RECENT)
     known = verdicts.of_changes(env.db, changes)
     for change in changes:
-        is_watched = isinstance(change, Deploy) or change.source == "reported"
+        # Metrics show when a config was saved, which may be long before a process reads it.
+        is_watched = change.kind in ("deploy", "flag") or change.source == "reported"
         ends = min([change.at + WATCH_FOR, *(later.at for later in replacements(change, changes))])
         if is_watched and now - change.at < BAD_STANDS_FOR and _is_due(known.get(change), ends, now):
             last = known.get(change)

@@ -10,6 +10,7 @@ import numpy as np
 import pytest
 import yaml
 
+from bot.changes.record import discover
 from bot.changes.verdicts import still_bad
 from bot.demo import tsdb
 from bot.triage import cause_readings
@@ -79,6 +80,23 @@ def test_a_bad_deploy_gets_a_card_before_any_alert_and_the_alert_joins_it(stage,
     stage.wait(5, sweep)
     stage.fire("shop", started=7)
     assert len(cards(stage)) == 1
+
+
+@pytest.mark.parametrize("known_from", ["a report", "its gauge"])
+@pytest.mark.parametrize("failing", [0, 0.3])
+def test_a_flag_that_breaks_requests_gets_a_card_before_any_alert(stage, known_from, failing):
+    name = f"shop-{stage.id}"
+    stage.service(name, errors=[(0, 60, failing)], history=120, until=60)
+    if known_from == "a report":
+        stage.post("/changes", json={"service": name, "kind": "flag", "name": "ranker", "enabled": True})
+    else:
+        seconds = np.arange(-3600, 3600, 15)
+        gauge = {"__name__": "feature_flag_enabled", "job": name, "flag": "ranker"}
+        tsdb.write(stage.prometheus, [(gauge, stage.start.timestamp() + seconds, 1.0 * (seconds > 0))])
+
+    stage.wait(3, discover, sweep)
+
+    assert [f"turn ranker off in {name}" in card.text for card in cards(stage)] == ([True] if failing else [])
 
 
 def test_a_rollback_ends_the_watchs_alert_and_its_order(stage):
