@@ -151,7 +151,8 @@ def _unless_warm_up(
             return excused(bad, excuse) if last and warm_up.is_like(present, last) else bad
     if present.seconds * present.error_ratio > costly_seconds(slo):
         return bad
-    return bad.replace(reason=f"{bad.reason} No earlier deploy was left to run, so it may be a warm-up.")
+    doubt = "It may be a warm-up, as I have not seen how this service usually starts."
+    return bad.replace(reason=f"{bad.reason} {doubt}")
 
 
 def _read_first_requests(env: Env, slo: Slo, deploy: Deploy, until: datetime) -> Breakdown | None:

@@ -6,6 +6,7 @@ import pytest
 from bot.demo import servers
 from bot.incidents.receive import catch_up
 from bot.incidents.store import incidents
+from bot.incidents.store import incidents
 from core.common.model import HOUR, MINUTE
 from tests.support.person import USER
 from tests.support.stage import webhook
@@ -128,3 +129,4 @@ def test_a_silenced_alert_that_clears_and_fires_again_is_followed(stage, alertma
     stage.wait(1, catch_up)
 
     assert card.text.startswith("🔕") and stage.slack.notifications == [card]
+    assert incidents.others_alerting(stage.env.db, ["search"]) == 1

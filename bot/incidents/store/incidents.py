@@ -140,7 +140,7 @@ def with_an_slo(db: Engine, ids: Sequence[int]) -> list[int]:
 
 def others_alerting(db: Engine, services: Sequence[str]) -> int:
     # An incident that has not been triaged yet has no phase, and has only just fired.
-    alerting = func.coalesce(c.progress["phase"].as_string(), "firing") == "firing"
+    alerting = func.coalesce(c.progress["phase"].as_string(), "firing").in_(("firing", "silenced"))
     query = select(func.count(c.service.distinct())).where(
         c.current.is_not(None), c.service.not_in([*services, CATCH_ALL]), alerting
     )
