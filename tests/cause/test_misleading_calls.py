@@ -11,6 +11,7 @@ from bot.render import terminal
 from bot.triage.calls import call_graph
 from bot.triage.gather import examine
 from bot.triage.views import cause as cause_view
+from bot.triage.views import verdict as verdict_view
 from core.changes.judgement import Judgement
 from core.slo.selectors import narrow
 from tests.cause.fleet import MINUTES, ONSET, OTHER_SPELLINGS, Fleet, during
@@ -189,6 +190,15 @@ def test_two_origins_at_once_are_both_suspects(fleet):
 
     assert lines.splitlines() == ["Calls: web → cart → stock", "Also: search fails 15% of its requests."]
     assert order(shop).startswith("look at stock")
+
+
+def test_a_second_origin_is_not_said_to_fail_once_the_errors_have_stopped(fleet):
+    shop = fleet()
+    shop["stock"].fails, shop["search"].fails = 0.25 * during(ONSET, -2), 0.15 * during(ONSET, -2)
+
+    text = shop.plain(terminal.render(verdict_view.why(shop.triage())))
+
+    assert "Recovered: " in text and "Also: search was failing." in text
 
 
 def graph_of(prometheus, slis, *series):

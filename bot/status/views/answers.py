@@ -174,7 +174,7 @@ def breakdown(bundle: Bundle) -> BurnBreakdown:
         bad = evidence_views.words(bundle.subject)
         words = [
             *cause_views.where(cause, bad.many),
-            cause_views.why(cause, evidence.at, bad),
+            cause_views.why(cause, evidence.at, bad, is_past=bool(evidence.recovery)),
             *cause_views.ruled_out(cause, evidence.at),
         ]
     return BurnBreakdown(

@@ -113,14 +113,16 @@ def _about_calls(origin: Origin | None, is_doubtful: bool = False) -> str:
     return f" I cannot see what {origin.service} calls{', so it may be a dependency' if is_doubtful else ''}."
 
 
-def path(cause: Cause, callers: Sequence[Cause] = ()) -> Document:
+def path(cause: Cause, callers: Sequence[Cause] = (), has_stopped: bool = False) -> Document:
     """The `callers` that share its outage may fail through another service too."""
     origin = cause.origin
     if not origin:
         return []
     calls = [Line(" → ".join(origin.path), label="Calls", topic="calls")] if origin.is_callee else []
     elsewhere = {
-        suspect.service: suspect.why
+        suspect.service: f"{suspect.service} {_WAS[suspect.sign]}."
+        if has_stopped and suspect.sign
+        else suspect.why
         for found in (*callers, cause)
         for suspect in found.suspects
         if found.origin and suspect.service not in found.origin.path
