@@ -6,7 +6,6 @@ import pytest
 from bot.demo import servers
 from bot.incidents.receive import catch_up
 from bot.incidents.store import incidents
-from bot.incidents.store import incidents
 from core.common.model import HOUR, MINUTE
 from tests.support.person import USER
 from tests.support.stage import webhook
