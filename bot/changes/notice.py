@@ -94,7 +94,7 @@ def snapshot(env: Env, service: str, slo: Slo | None, at: datetime, settings_rea
     workload = Workload.of(service, fixed, [labels for _, samples in running for labels, _ in samples])
     kubernetes = version_sources.images(workload), version_sources.replica_sets(workload)
     reads: list[Callable[[], Sequence[Running | Change]]] = [
-        partial(_build_info, env, workload, at),
+        partial(build_info, env, workload, at),
         lambda: together(partial(_running, env, source, at) for source in kubernetes),
         partial(_changed_settings, env, workload, at, settings_reach.total_seconds()),
     ]
@@ -145,7 +145,7 @@ def _running(env: Env, source: VersionSource, at: datetime, *also_by: str) -> Ru
     return Running(source, env.prometheus.instant(source.scraped_within(LATELY, *also_by), at))
 
 
-def _build_info(env: Env, workload: Workload, at: datetime) -> list[Running]:
+def build_info(env: Env, workload: Workload, at: datetime) -> list[Running]:
     """Each metric is a source of its own, so that only this query needs a pattern for their names."""
     named = partial(version_sources.build_info, workload)
     try:

@@ -11,6 +11,7 @@ from bot.changes.queries import recent_changes
 from bot.env import Env
 from bot.triage.breakdown import read_spans
 from bot.triage.cause_readings import if_readable, read_for_cause
+from bot.watch.canaries import with_versions
 from bot.watch.crashes import unless_crashing
 from core.budgets.counts import Breakdown
 from core.budgets.likelihood import Floats
@@ -64,9 +65,10 @@ def judge_change(
     earlier_bad = last if last and last.verdict == "bad" else None
     explained_until = last.explained_until if last else None
     try:
-        read = [
+        as_scraped = [
             (slo, _read(env, slo, plan_minutes(change, until), until)) for slo in slos_of(env, change.service)
         ]
+        read = [(slo, with_versions(env, slo, change, breakdown)) for slo, breakdown in as_scraped]
         # The calls are read only if the verdict depends on them.
         judgement = judge(change, log, read, now, callees_are_well=True)
         if judgement.verdict == "wait" and explained_until:
@@ -74,7 +76,7 @@ def judge_change(
                 judgement, judge(change, log, read, now, True, explained_until)
             )
         if judgement.verdict in ("ok", "wait") and until == now:
-            judgement = unless_crashing(env, judgement, change, log, read)
+            judgement = unless_crashing(env, judgement, change, log, as_scraped)
     except (Refused, Unavailable) as error:
         unknown = Judgement(
             service=change.service, change=change, at=now, verdict="unknown", reason=str(error)

@@ -22,6 +22,7 @@ class Judgement(Model):
     slo: str | None = None  # the one that decided it
     slices: tuple[Labels, ...] = ()
     by_versions: bool = False  # the old version served the same traffic well, so it is not timing alone
+    burn_rate: float = 0  # of the requests that it has served
     is_unread: bool = False  # Prometheus did not answer, so asking again may give a verdict
     from_first_requests: bool = False  # the failures began with the very first requests after the deploy
     ran_cleanly: bool = False  # they began only well after it, though its rollout may have taken that long

@@ -52,6 +52,9 @@ class VersionSource(NamedTuple):
             return self._by_version("max", [f"timestamp({s}) and {s} > 0" for s in self.selectors])
         return self._by_version("max", [f"timestamp({s})" for s in self.selectors])
 
+    def by_instance(self) -> str:
+        return self._by_version("count", [*self.selectors], "instance")
+
     def scrapes_within(self, seconds: float) -> str:
         return f"max({' or '.join(over('count_over_time', s, seconds) for s in self.selectors)})"
 

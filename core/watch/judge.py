@@ -69,7 +69,7 @@ def judge(
             _judge_slo(change, log, slo, breakdown, now, callees_are_well, since)
             for slo, breakdown in breakdowns
         ),
-        key=lambda judgement: _WORST_FIRST.index(judgement.verdict),
+        key=lambda judgement: (_WORST_FIRST.index(judgement.verdict), -judgement.burn_rate),
     )
 
 
@@ -130,6 +130,8 @@ def _judge_slo(
     if is_costly := comparison.seconds_lost() > costly_seconds(slo):
         comparison = ChangeComparison(traffic, sides.without_warm_up(), slo.allowance, comparison.since)
         worst = comparison.worst_slice()
+    served = comparison.events(comparison.new)
+    blank = blank.replace(burn_rate=served.error_ratio / slo.allowance)
     if worst.evidence > _BAD:
         failures = describe_failures(change, slo, worst)
         if excuse := _excuse(change, log, worst, is_costly, callees_are_well):
@@ -142,7 +144,6 @@ def _judge_slo(
         reason = f"The old version began to fail as {change.name} landed, as it would after a bad migration."
         return blank.replace(reason=reason)
     is_ok = worst.evidence <= _DOUBTFUL and _has_shown_health(change, comparison)
-    served = comparison.events(comparison.new)
     start = max(
         change.at.timestamp(), traffic.starts[traffic.ends > comparison.since].min(initial=traffic.ends[-1])
     )

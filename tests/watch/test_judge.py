@@ -169,6 +169,21 @@ def test_a_bad_change_is_caught_soon_and_never_passed(name):
         assert judgement.slices == ({"route": "/pay"} if rollout.labels else {},), judgement.reason
 
 
+def test_a_wait_speaks_of_the_slo_that_shows_failures():
+    now = DEPLOY.at + timedelta(seconds=50)
+    edges = plan_minutes(DEPLOY, now)
+    total = np.full((1, len(edges) - 1), 500.0)
+    read = [
+        (SLO.replace(name=name), Breakdown(edges=edges, labels=({},), total=total, bad=total * failing))
+        for name, failing in (("well", 0), ("failing", 0.1 * (edges[1:] > START)))
+    ]
+
+    judgement = judge(DEPLOY, [DEPLOY], read, now)
+
+    assert (judgement.verdict, judgement.slo) == ("wait", "failing")
+    assert "500 requests in 50 s, and 50 failed" in judgement.reason
+
+
 def test_requests_fail_since_a_flag_changed_as_a_flag_serves_none():
     _, judgement = next(BAD["flag"][0].answers(0))
 

@@ -113,6 +113,42 @@ def test_a_rollback_ends_the_watchs_alert_and_its_order(stage):
     assert "🟢" in card.text and "roll back" not in card.text
 
 
+def in_place(stage, weight, failing):
+    """From minute 0, one instance of two runs v1.1.0, which only `target_info` shows."""
+    name, minutes = f"shop-{stage.id}", np.arange(-120, 21)
+    times, series = stage.start.timestamp() + 60 * minutes - 1, []
+    for instance, share, is_new in (("a:80", weight, minutes > 0), ("b:80", 1 - weight, minutes > 99)):
+        target, bad = {"job": name, "instance": instance}, np.round(3000 * share * failing * is_new)
+        for status, events in (("200", 3000 * share - bad), ("500", bad)):
+            series.append((target | {"__name__": "watched_total", "status": status}, times, events.cumsum()))
+        for version, runs in (("v1.0.0", ~is_new), ("v1.1.0", is_new)):
+            info = target | {"__name__": "target_info", "service_version": version}
+            series += [(info, times[runs], np.ones(runs.sum()))] if runs.any() else []
+    tsdb.write(stage.prometheus, series)
+    total = f'watched_total{{job="{name}"'
+    sli = {"total": total + "}", "bad": total + ',status="500"}'}
+    stage.config["services"].append({"name": name, "objective": 99.9, "sli": sli})
+    return name
+
+
+@pytest.mark.parametrize(
+    ("weight", "failing", "verdict", "reason"),
+    [
+        (0.5, 0.2, "bad", "v1.1.0 fails 20% of requests; on v1.0.0 it is 0%."),
+        (0.5, 0, "ok", "v1.1.0 has served 12,000 requests"),
+        (0.01, 0, "wait", "v1.1.0 has served 240 requests"),
+    ],
+)
+def test_a_canary_deployed_in_place_is_judged_by_its_own_requests(stage, weight, failing, verdict, reason):
+    name = in_place(stage, weight, failing)
+    stage.post("/deploys", json={"service": name, "version": "v1.1.0"})
+    stage.wait(8, discover, step=8)
+
+    answer = stage.http.get(f"/watch/{name}").json()
+
+    assert (answer["verdict"], answer["reason"][: len(reason)]) == (verdict, reason)
+
+
 def warming(stage, *releases):
     """Each release replaces the last at its minute, and fails a share of requests for some minutes."""
     minutes, series = np.arange(-400, 41), []
