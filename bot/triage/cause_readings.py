@@ -19,18 +19,20 @@ from bot.env import Env
 from bot.triage.breakdown import read_breakdown
 from bot.triage.calls import kept_graph, read_service
 from core.budgets.counts import Counts
+from core.budgets.likelihood import Floats
 from core.budgets.lulls import Span, find_lulls, span_to_search, split_at
 from core.cause.calls.period import plan_rate_seconds, plan_times
 from core.cause.calls.queries import group_in, place_of
-from core.cause.calls.readings import CallReadings, ServiceReadings
+from core.cause.calls.readings import CallReadings, Requests, ServiceReadings
 from core.cause.calls.trace import Trace
-from core.cause.origin import changes_to_read, trace_calls
+from core.cause.origin import changes_to_read, explain, trace_calls
 from core.cause.readings import CauseReadings
 from core.cause.start import find_start
 from core.changes.change import Change
 from core.changes.deploy import Deploy
 from core.common.errors import Refused, Unavailable
 from core.common.model import Labels
+from core.slo.selectors import narrow
 from core.slo.slo import Slo
 from core.triage.evidence import Readings
 
@@ -58,7 +60,7 @@ def read_for_cause(
         else {}
     )
     own = read_own()
-    return readings.replace(
+    readings = readings.replace(
         breakdown=own.breakdown,
         deploys=own.deploys,
         changes=own.changes,
@@ -67,6 +69,9 @@ def read_for_cause(
         calls_unread=reader.calls_unread(),
         callees={service: _with_counts(read(), readings.lulls) for service, read in read_callees.items()},
     )
+    if calls and trace and trace.blames_only_waiting():
+        return readings.replace(calls=calls.replace(failing_slice=reader.read_failing_slice(readings)))
+    return readings
 
 
 def read_for_death(env: Env, slo: Slo, readings: Readings) -> Readings:
@@ -104,6 +109,7 @@ class _CauseReader:
         self.env, self.slo, self.readings, self.deadline = env, slo, readings, deadline
         self._steady_since = steady_since  # when the error ratio last changed
         self._unanswered: list[str] = []
+        self._spans: Sequence[Floats] = ()  # the times at which the calls were read
 
     def place_of(self, service: str) -> Labels:
         return place_of(service, self.slo, kept_graph(self.env))
@@ -122,7 +128,7 @@ class _CauseReader:
         """Read a hop at a time, and only where the trouble leads."""
         root, now = self.slo.service, self.readings.at.timestamp()
         start = find_start(root, self.readings)
-        spans = plan_times(start.onset or now, now)
+        self._spans = spans = plan_times(start.onset or now, now)
         rate_seconds = plan_rate_seconds(start.latest.start, now)
         calls, trace = CallReadings(times=np.concatenate(spans), services={}, rate_seconds=rate_seconds), None
         unread = [root]
@@ -144,6 +150,16 @@ class _CauseReader:
             trace = trace_calls(root, readings, start if start.has_errors else find_start(root, readings))
             unread = trace.unread() if trace and len(services) == len(unread) else []
         return calls if trace else None, trace
+
+    def read_failing_slice(self, readings: Readings) -> Requests | None:
+        """Its requests and their latency, which show whether the traffic that fails is waiting."""
+        cause, service = explain(self.slo, readings), self.slo.service
+        if not (readings.calls and cause and len(cause.slices) == 1 and cause.slices[0].labels):
+            return None
+        part, place = narrow(self.slo, cause.slices[0].labels), self.place_of(service)
+        read = partial(read_service, self.env, service, part, place, None, self._spans)
+        answer = self._begin(service, "its failing slice", partial(read, readings.calls.rate_seconds))()
+        return answer.served if answer else None
 
     def calls_unread(self) -> tuple[str, ...]:
         """The services that `follow_calls` could not read, but for those known to call nothing."""

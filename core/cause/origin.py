@@ -35,6 +35,8 @@ def explain(slo: Slo, readings: CauseReadings) -> Cause | None:
     if not (start.has_errors or (trace and trace.shows_trouble())):
         return None
     cause = _own_cause(slo.service, readings, start, trace)
+    if trace and (since_onset := _from_its_onset(cause, readings, start, trace)):
+        start, trace = since_onset
     later = _fault_of_its_own(cause, start, trace)
     # By now it may be most of the trouble, unless the callee is down or the like.
     is_own = bool(trace and later and later.leads and not trace.signs.get(trace.candidates[0].service))
@@ -144,6 +146,21 @@ def _own_cause(service: str, readings: CauseReadings, start: Start, trace: Trace
         return earlier.blame(trace.candidates[0].service) < _SOME_BLAME
 
     return _present_cause(readings, lull_after_other_outage(readings, starts_elsewhere))
+
+
+def _from_its_onset(
+    cause: Cause, readings: CauseReadings, start: Start, trace: Trace
+) -> tuple[Start, Trace] | None:
+    """The calls since the failing slices' own onset, if their origin until then explains little of that.
+
+    With no clean spell between two outages, the whole service's errors show only the first one's onset.
+    """
+    onset = cause.onset.timestamp() if cause.onset else 0
+    if not (start.has_errors and start.latest.start + _SAME_ONSET < onset < start.latest.end):
+        return None
+    start = start._replace(latest=start.latest._replace(start=onset))
+    since = trace_calls(trace.root, readings, start)
+    return (start, since) if since and since.blame(trace.candidates[0].service) < _SOME_BLAME else None
 
 
 def _fault_of_its_own(cause: Cause, start: Start, trace: Trace | None) -> LaterFault | None:

@@ -189,7 +189,8 @@ class Fleet:
             parts += [({"route": "/help"}, code, load * share) for code, share in shares.items()]
         for part, code, rate in parts:
             own = {"job": name, "code": code} | part
-            timer = _timer("http_server_request_duration_seconds", own, rate, latency)
+            each = 0.02 if part.get("route") in ("/help", "/about") else latency
+            timer = _timer("http_server_request_duration_seconds", own, rate, each)
             for labels, events in timer:
                 yield from _counter(labels, events, present=node.replicas_down + 0 * load < 2)
         for replica in (0, 1):

@@ -13,6 +13,7 @@ from bot.triage.gather import examine
 from bot.triage.views import cause as cause_view
 from bot.triage.views import verdict as verdict_view
 from core.changes.judgement import Judgement
+from core.common.model import MINUTE
 from core.slo.selectors import narrow
 from tests.cause.fleet import MINUTES, ONSET, OTHER_SPELLINGS, Fleet, during
 from tests.cause.test_origin import fleet as fleet
@@ -341,3 +342,33 @@ def test_a_callees_deploy_is_not_blamed_before_it_has_been_scraped_since_errors_
 
     assert origin(shop, bundle)[::2] == (path, None)
     assert bundle.evidence.cause.origin.calls_unread != is_scraped
+
+
+@pytest.mark.parametrize("source", ["otel", "depends_on"])
+def test_a_callee_that_slows_down_later_did_not_start_the_errors(fleet, source):
+    shop = fleet("web>stock", source=source)
+    shop["web"].fails, shop["stock"].delay = 0.2 * during(), 0.8 * during(-3)
+    shop.change("web", "flag", "map", ONSET - 0.2)
+
+    assert order(shop) == "turn map back in web"
+    assert shop.triage().evidence.cause.origin.signs[0] == "errors"
+
+
+@pytest.mark.parametrize("source", ["otel", "depends_on"])
+@pytest.mark.parametrize(("failing", "origin"), [("help_fails", "web"), ("fails", "stock")])
+def test_a_slow_callee_explains_failures_only_on_traffic_that_waits_for_it(fleet, source, failing, origin):
+    shop = fleet("web>stock", source=source)
+    vars(shop["web"]).update({"help_fails": 0} | {failing: 0.2 * during()})
+    shop["stock"].delay = 0.8 * during()
+
+    assert shop.plain(shop.triage().evidence.cause.origin.service) == origin
+
+
+def test_a_callee_that_had_recovered_by_the_onset_is_not_the_origin(fleet):
+    shop = fleet("web>stock")
+    shop["stock"].fails, shop["web"].help_fails = 0.2 * during(-14, -7), 0.3 * during(-7)
+
+    cause = shop.triage().evidence.cause
+
+    assert (shop.plain(cause.origin.service), cause.onset) == ("web", NOW - 7 * MINUTE)
+    assert len(cause.suspects) == 1

@@ -60,10 +60,9 @@ def lines(
     if cause := evidence.cause:
         document += advice(cause) if advise else []
         bad = words(bundle.subject)
-        has_stopped = bool(evidence.recovery or cause.ended_at)
         document += [
-            why(cause, evidence.at, bad, is_past=has_stopped and not advise),
-            *path(cause, of_callers, has_stopped),
+            why(cause, evidence.at, bad, is_past=bool(evidence.recovery and not advise)),
+            *path(cause, of_callers, has_stopped=bool(evidence.recovery or cause.ended_at)),
             *ruled_out(cause, evidence.at),
         ]
         document += where(cause, bad.many)

@@ -32,6 +32,7 @@ class CallReadings(Model):
     times: Array  # epoch seconds
     services: dict[str, ServiceReadings]
     rate_seconds: int = RATE_SECONDS
+    failing_slice: Requests | None = None  # of the service that was asked about, if only waiting is blamed
 
     def has_latency(self, service: str) -> bool:
         served = self.services[service].served

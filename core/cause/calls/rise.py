@@ -16,6 +16,7 @@ QUIET = 0.2  # of the mean excess of failures
 OUTAGE_SECONDS = 150  # longer than the minute of a rate, and the skew between two services' scrapes
 _RECOVERED_SECONDS = 120  # a caller's errors may take this long to follow its callee's
 _TELLING_FAILURES = 10
+_ABOUT_AS_MANY = 0.5
 MARKED_SLOWDOWN = 1.5  # enough to say that something is slow
 
 
@@ -35,6 +36,7 @@ class Rise:
     failures: Floats  # in excess of normal, a second, at each time of the period
     earlier_failures: Floats  # the same, at each time of the baseline
     quiet_seconds: float  # for which its rates have shown that its failures stopped; 0 if they have not
+    failed_first: bool  # it failed about as much before it became slower, so not by timeouts
 
     @property
     def has_recovered(self) -> bool:
@@ -48,6 +50,11 @@ class Rise:
     @property
     def is_new(self) -> bool:
         return not self.baseline_seconds
+
+    @property
+    def is_as_quick(self) -> bool:
+        """False if its latency is not known."""
+        return bool(np.isfinite(self.latency + self.normal_latency)) and not self.excess_waiting
 
     @property
     def slowdown(self) -> float:
@@ -78,7 +85,9 @@ def measure_rise(requests: Requests, period: Period) -> Rise:
     )
 
     normal_latency, latency = median(latencies[period.before]), _mean(latencies, total, period.during, np.nan)
-    is_slower = latency > slow_above(latencies[period.before], LEAST_CHANGE)
+    slow = slow_above(latencies[period.before], LEAST_CHANGE)
+    is_slower = latency > slow
+    quick, since = np.split(failures, [(latencies[period.during] > slow).argmax()])
     is_failing = period.during & (excess > QUIET * failures.mean())
     quiet = period.during & (np.cumsum(is_failing[::-1])[::-1] == 0)
     until_quiet = period.during & ~quiet & ~np.r_[quiet[1:], False]  # the last failing rate is partly well
@@ -98,6 +107,7 @@ def measure_rise(requests: Requests, period: Period) -> Rise:
         failures=failures,
         earlier_failures=excess[period.before],
         quiet_seconds=quiet.sum() * period.step if fails_more and missing_failures > _TELLING_FAILURES else 0,
+        failed_first=bool(fails_more and len(quick) and quick.mean() > _ABOUT_AS_MANY * since.mean()),
     )
 
 

@@ -31,9 +31,14 @@ def find_signs(trace: Trace, service: str) -> dict[Sign, str]:
         slow = slowest
         signs["slow"] = f"Calls to {service} take {_latencies(slowest)}."
 
-    # A slowdown too slight to be why requests fail comes after the errors.
+    # A slowdown that cannot be why requests fail comes after the errors.
     failing = own if fails else worst
-    is_aside = slow and failing and failing.excess_failures and not _could_be_timeouts(slow, failing)
+    is_aside = (
+        slow
+        and failing
+        and failing.excess_failures
+        and (trace.fails_without_waiting(service) or not _could_be_timeouts(slow, failing))
+    )
     aside: dict[Sign, str] = {"slow": signs.pop("slow")} if is_aside else {}
 
     if failing and failing.has_recovered:

@@ -60,6 +60,7 @@ class Trace:
             if service.served
         }
         self.calls = {name: self._calls(service) for name, service in self.services.items()}
+        self._failing_slice = readings.failing_slice and measure_rise(readings.failing_slice, period)
         self._calls_per_trace = self._estimate_sampling()
         for name, service in self.services.items():
             for callee in service.sampled:
@@ -93,6 +94,18 @@ class Trace:
         is_slow = self.excess(self.root).waiting or self.excess(origin).slowdown > MARKED_SLOWDOWN
         fails_in_callee = origin != self.root and self.excess(self.root).failures
         return bool(is_slow or fails_in_callee or self.signs.get(origin))
+
+    def blames_only_waiting(self) -> bool:
+        """Whether the service's failures are put down to a callee that is slow, and fails no call."""
+        path = self.candidates[0].path
+        has_failures = self._has_errors and self.excess(self.root).failures
+        return bool(has_failures and len(path) > 1 and path[1] not in self._failure_shares(self.root))
+
+    def fails_without_waiting(self, service: str) -> bool:
+        """Whether it failed before it was slow, or fails on traffic that is no slower."""
+        if service == self.root and (part := self._failing_slice) and part.is_as_quick:
+            return True
+        return service in self.served and self.served[service].failed_first
 
     def counts_errors(self, service: str) -> bool:
         """Whether a service's own SLI shows it failing."""
@@ -249,7 +262,9 @@ class Trace:
     def _is_slowness(self, service: str) -> bool:
         """A service that fails and is much slower too may be failing by timeouts."""
         excess = self.excess(service)
-        return not (self._has_errors and excess.failures) or excess.slowdown > MARKED_SLOWDOWN
+        if not (self._has_errors and excess.failures):
+            return True
+        return excess.slowdown > MARKED_SLOWDOWN and not self.fails_without_waiting(service)
 
     def _calls(self, service: ServiceReadings) -> dict[str, Rise]:
         """Where no metric shows the calls, the callee's own SLI stands for them."""
