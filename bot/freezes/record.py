@@ -39,7 +39,10 @@ def record(
     event = Event(at=env.now(), kind=kind, text=text, who=who, url=url, detail=detail)
     home = incident_id or queries.home_incident(env, service)
     for id in filter(None, {home, *queries.recent_incidents(env, service)}):
-        actions.add_event(env, id, key, event)
+        is_own = incidents.lead(env.db, id).service == service
+        # The card of an outage shows only its origin's freeze, and its timeline holds the callers' too.
+        of_caller = event.replace(kind="callers_freeze", text=f"{text} (for {service})")
+        actions.add_event(env, id, key, event if is_own else of_caller)
     if news and home:
         threads.reply(env, incidents.get(env.db, home), key, messages.news(service, event))
     elif news:

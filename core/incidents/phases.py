@@ -147,12 +147,13 @@ def _with_cause(progress: Progress, bundle: Bundle) -> Progress:
         if now - doubted_since < _DOUBTED_FOR:
             is_all_up = bool(bundle.evidence.cause and was.origin in bundle.evidence.cause.back_up)
             return progress.replace(doubted_since=doubted_since, finding=was.replace(is_all_up=is_all_up))
-    is_withdrawn = was and finding and was.change and was.change != finding.change
+    withdrawn = was if was and finding and was.change and was.change != finding.change else progress.withdrawn
+    is_given_again = withdrawn and finding and withdrawn.change == finding.change
     return progress.replace(
         cause_bundle_id=progress.bundle_id,
         finding=finding,
         doubted_since=None,
-        withdrawn=was if is_withdrawn else progress.withdrawn,
+        withdrawn=None if is_given_again else withdrawn,
     )
 
 

@@ -131,7 +131,7 @@ def test_a_firing_alert_is_not_ok_whatever_the_numbers_say(stage):
     home = see(stage, "/").text
 
     assert "Page · 1" in home and "OK to ship" not in home
-    assert "Alerts that match no SLO" in home and "stranger" in home
+    assert "Incidents with no SLO" in home and "stranger" in home
 
 
 def test_the_scorecard_says_what_a_shadow_service_needs_to_go_live(stage):

@@ -10,6 +10,7 @@ import pytest
 from benchmarks.offline import NOW
 from bot.changes import store as changes
 from bot.demo.servers import free_port
+from bot.freezes import record as freeze_record
 from bot.incidents import cards, intake, outages, update
 from bot.incidents.store import alerts, incidents
 from bot.incidents.views import card as card_views
@@ -184,6 +185,34 @@ def test_a_freeze_is_advised_only_for_the_origin(stage, shop, fault, size, urged
     shop.open(stage).fire("web", "cart")
 
     assert ("Freeze: " in stage.slack.cards[0].text) == urged
+
+
+@on_sqlite
+@pytest.mark.parametrize("kind", ["frozen", "freeze_declined", "freeze_expired"])
+def test_a_callers_freeze_is_not_shown_as_its_origins(stage, shop, kind):
+    shop = shop()
+    shop["pay"].fails = 0.3 * during()
+    shop.open(stage).fire("web", "cart")
+
+    freeze_record.record(stage.env, "web" + shop.suffix, "a key", kind, "It happened.")
+    stage.wait(1)
+
+    assert "Freeze: " not in stage.slack.cards[0].text
+    assert "It happened. (for web)" in shop.plain(stage.command("/incident show").text)
+
+
+@on_sqlite
+def test_callers_alerts_are_not_called_unmatched_while_prometheus_is_away(stage, shop):
+    shop = shop()
+    vars(shop["pay"]).update(fails=0.3 * during(), configured=False)
+    shop.open(stage).fire("web", "cart")
+    stage.config["prometheus"]["url"] = f"http://127.0.0.1:{free_port()}"
+    stage.restart()
+
+    stage.wait(2)
+
+    [card] = stage.slack.cards
+    assert "I have no data" in card.text and "To get a verdict" not in card.text
 
 
 @on_sqlite

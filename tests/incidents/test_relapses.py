@@ -4,6 +4,8 @@ import pytest
 
 from core.budgets.recovery import Recovery
 from core.cause.cause import Cause, Origin
+from core.cause.suspect import Suspect
+from core.changes.change import Change
 from core.incidents import lifecycle, outage
 from core.incidents.finding import Finding
 from core.incidents.incident import Incident, Progress
@@ -73,6 +75,20 @@ def test_a_recovery_in_the_same_second_as_the_last_errors_is_not_failing():
     incident, _ = after(failing(0), failing(5), calm(5))
 
     assert (incident.progress.phase, incident.progress.is_failing) == ("easing", False)
+
+
+def test_an_order_that_is_given_again_is_no_longer_withdrawn():
+    flag = Change(service=SLO.service, kind="flag", name="map", at=at(-3))
+    suspects = (Suspect(service=SLO.service, change=flag, basis="timing", firm=True, why=""),)
+
+    def blaming_the_flag(minute):
+        evidence = (bundle := failing(minute)).evidence
+        return bundle.replace(evidence=evidence.replace(cause=evidence.cause.replace(suspects=suspects)))
+
+    moved = blaming_the_flag(0), failing(1, path=(SLO.service, "stock"))
+
+    assert after(*moved)[0].progress.withdrawn.change == "map"
+    assert after(*moved, blaming_the_flag(2))[0].progress.withdrawn is None
 
 
 @pytest.mark.parametrize("kept_as", ["finding", "withdrawn"])

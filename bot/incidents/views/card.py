@@ -130,7 +130,7 @@ def _alerts(card: Card) -> Document:
         Line(Link(alert.name, alert.url or ""), alert.summary and f": {alert.summary}", label="Alert")
         for alert in [*{alert.name: alert for alert in shown}.values()][-3:]
     ]
-    if not card.incident.slo and card.alerts:
+    if not (card.incident.slo or card.shows_a_caller) and card.alerts:
         pairs = card.alerts[-1].labels.items()
         labels = [Code(f"{name}={value}") for name, value in pairs if name != "alertname"]
         lines += [Line(*joined(labels[:12], " "), label="Labels")] if labels else []
