@@ -48,9 +48,9 @@ class Status:
 
     @property
     def spell(self) -> Spell | None:
-        """The errors that an incident is following now."""
-        failing = (incident.progress for incident in self.open_incidents if incident.progress.is_failing)
-        return next((progress.spell for progress in failing), None)
+        """The errors that an incident of this SLO is following now."""
+        own = (incident.progress for incident in self.open_incidents if incident.slo == self.subject.name)
+        return next((progress.spell for progress in own if progress.is_failing), None)
 
     @property
     def is_only_an_origin(self) -> bool:

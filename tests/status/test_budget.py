@@ -1,6 +1,7 @@
 """`/budget` and `burnbot budget`."""
 
 import json
+from dataclasses import replace
 from datetime import timedelta
 
 import numpy as np
@@ -8,6 +9,7 @@ import pytest
 
 from bot.demo import tsdb
 from bot.incidents.store import incidents
+from bot.status.queries import overview
 from bot.status.tools import Tools
 from bot.triage import gather
 from bot.triage import refresh as triage_refresh
@@ -296,6 +298,16 @@ def test_why_begins_with_the_slo_that_is_burning_now(stage):
     text = stage.command("/budget why checkout-api").text
 
     assert text.index("checkout-api present") < text.index("checkout-api earlier")
+
+
+def test_another_slos_incident_does_not_date_this_ones_errors(stage):
+    stage.service(errors=[(-4, 60, 1.0)], history=90, until=0)
+    stage.fire()
+    [status] = overview(stage.env, "checkout-api", live=True).statuses
+
+    other = replace(status, subject=status.subject.replace(name="latency"))
+
+    assert status.spell and other.spell is None
 
 
 def test_why_gives_no_order_about_an_outage_that_has_ended(stage):
