@@ -123,7 +123,7 @@ def trace_calls(service: str, readings: CauseReadings, start: Start) -> Trace | 
     if not (calls := readings.calls):
         return None
     period = Period.of(calls, start.latest, calls.services[service].served)
-    return Trace(calls, service, period, start.has_errors)
+    return Trace(calls, service, period, start.has_errors, is_asked=bool(readings.since))
 
 
 def changes_to_read(trace: Trace) -> list[str]:

@@ -364,6 +364,13 @@ def test_a_slow_callee_explains_failures_only_on_traffic_that_waits_for_it(fleet
     assert shop.plain(shop.triage().evidence.cause.origin.service) == origin
 
 
+def test_a_few_errors_before_a_callee_slows_down_do_not_clear_it(fleet):
+    shop = fleet("web>stock")
+    shop["web"].fails, shop["stock"].delay = 0.003 * during(), 0.8 * during(ONSET + 2)
+
+    assert shop.plain(shop.triage().evidence.cause.origin.service) == "stock"
+
+
 def test_a_callee_that_had_recovered_by_the_onset_is_not_the_origin(fleet):
     shop = fleet("web>stock")
     shop["stock"].fails, shop["web"].help_fails = 0.2 * during(-14, -7), 0.3 * during(-7)

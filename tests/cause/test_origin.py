@@ -336,6 +336,13 @@ def test_a_reported_flag_is_blamed_though_the_search_for_other_changes_times_out
     assert origin(shop) == ("web>cart>stock", ["errors"], "new")
 
 
+def test_why_follows_marked_slowness_though_a_few_errors_came_first(fleet):
+    shop = fleet()
+    shop["web"].fails, shop["stock"].delay = 0.005 * during(), 0.8 * during(-4)
+
+    assert origin(shop, find_why(shop.env, shop.slo, NOW - 9 * MINUTE))[0] == "web>cart>stock"
+
+
 def test_why_traces_slowness_that_burns_no_budget(fleet):
     shop = fleet()
     shop["stock"].delay = 0.3 * during()

@@ -87,7 +87,6 @@ def measure_rise(requests: Requests, period: Period) -> Rise:
     normal_latency, latency = median(latencies[period.before]), _mean(latencies, total, period.during, np.nan)
     slow = slow_above(latencies[period.before], LEAST_CHANGE)
     is_slower = latency > slow
-    quick, since = np.split(failures, [(latencies[period.during] > slow).argmax()])
     is_failing = period.during & (excess > QUIET * failures.mean())
     quiet = period.during & (np.cumsum(is_failing[::-1])[::-1] == 0)
     until_quiet = period.during & ~quiet & ~np.r_[quiet[1:], False]  # the last failing rate is partly well
@@ -107,7 +106,7 @@ def measure_rise(requests: Requests, period: Period) -> Rise:
         failures=failures,
         earlier_failures=excess[period.before],
         quiet_seconds=quiet.sum() * period.step if fails_more and missing_failures > _TELLING_FAILURES else 0,
-        failed_first=bool(fails_more and len(quick) and quick.mean() > _ABOUT_AS_MANY * since.mean()),
+        failed_first=_failed_first(failures, latencies[period.during] > slow, period.step),
     )
 
 
@@ -115,6 +114,11 @@ def slow_above(normal_latencies: Floats, slowdown: float) -> float:
     """The latency that is so many times the normal one, and beyond chance. NaN if none is known."""
     normal = median(normal_latencies)
     return max(normal * slowdown, normal + _SIGMAS * _spread(normal_latencies))
+
+
+def _failed_first(failures: Floats, is_slow: Mask, step: float) -> bool:
+    quick, since = np.split(failures, [is_slow.argmax()])
+    return bool(quick.sum() * step > _TELLING_FAILURES and quick.mean() > _ABOUT_AS_MANY * since.mean())
 
 
 def _without_outages(period: Period, error_ratios: Floats, failing_ratio: float) -> Mask:

@@ -25,6 +25,7 @@ _NEARLY_ALL = 0.8  # a request that needs a call fails with it, so the two count
 _ENOUGH_TRACES = 10  # failed calls that a sample must be large enough to have shown
 _TRIPS_A_BREAKER = 0.2  # an error ratio
 _LATER_SECONDS = 90  # a callee that began to fail this much later did not start the failures
+_SLIGHT = 0.01  # an error ratio that matters less to someone who asks than a marked slowdown does
 _HALF = 0.5
 _MOST_HOPS = 50  # blame that goes round a cycle has stopped moving by then
 _LEAST_BLAME = 0.02
@@ -49,9 +50,14 @@ class Excess(NamedTuple):
 
 
 class Trace:
-    def __init__(self, readings: CallReadings, root: str, period: Period, has_errors: bool = True) -> None:
-        """Without `has_errors`, the root's errors may be chance, and its slowness is followed as well."""
-        self._has_errors = has_errors
+    def __init__(
+        self, readings: CallReadings, root: str, period: Period, has_errors: bool, is_asked: bool
+    ) -> None:
+        """Without `has_errors`, the root's errors may be chance, and its slowness is followed as well.
+
+        `is_asked` is for someone's question about errors or slowness, whichever matters.
+        """
+        self._has_errors, self._is_asked = has_errors, is_asked
         self.root, self.period, self.services = root, period, readings.services
         self.signs = {name: resource_signs(name, service, period) for name, service in self.services.items()}
         self.served = {
@@ -105,7 +111,8 @@ class Trace:
         """Whether it failed before it was slow, or fails on traffic that is no slower."""
         if service == self.root and (part := self._failing_slice) and part.is_as_quick:
             return True
-        return service in self.served and self.served[service].failed_first
+        own = self.served.get(service)
+        return bool(own and own.failed_first and not (self._is_asked and own.error_ratio < _SLIGHT))
 
     def counts_errors(self, service: str) -> bool:
         """Whether a service's own SLI shows it failing."""
