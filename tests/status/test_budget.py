@@ -319,7 +319,16 @@ def test_why_gives_no_order_about_an_outage_that_has_ended(stage):
 
     text = stage.command("/budget why checkout-api").text
 
+    assert text.startswith("checkout-api: the trouble started in checkout-api")
     assert "Recovered: no errors in" in text and "errors began" in text and "Do now" not in text
+
+
+def test_a_page_by_the_burn_windows_says_that_its_errors_have_stopped(stage):
+    stage.service(errors=[(-30, -2, 1.0)], history=90, until=0)
+
+    title = stage.command("/budget why checkout-api").text.splitlines()[0]
+
+    assert title.startswith("🔴 PAGE") and title.endswith("over 1h, though errors have stopped")
 
 
 def dies_at(stage, seconds):

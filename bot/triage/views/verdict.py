@@ -15,8 +15,10 @@ from core.triage.bundle import Bundle
 def triage(bundle: Bundle, began_at: datetime | None = None) -> Document:
     verdict, evidence = bundle.verdict, bundle.evidence
     summary = symptom(bundle, began_at) if evidence.burning else evidence.gap or verdict.reason
-    read_at = evidence.gap and evidence.last_data_at
     has_other_reason = summary != verdict.reason and not evidence.gap
+    if evidence.recovery and verdict.severity != "note":
+        summary += f", though {evidence_view.words(bundle.subject).many} have stopped"
+    read_at = evidence.gap and evidence.last_data_at
     return [
         Title(heading(verdict.severity, evidence_view.name(bundle.subject)), summary),
         *([Line(verdict.reason, label="Because")] if has_other_reason else []),
@@ -56,7 +58,8 @@ def why(bundle: Bundle, spell: Spell | None = None) -> Document:
         title = f"{name}: the trouble started in {cause.origin.service}, and ended "
         return [Title(title, *when(cause.ended_at, now)), *triage(bundle)[1:]]
     if cause and cause.origin:
-        return [Title(f"{name}: the trouble starts in {cause.origin.service}"), *triage(bundle)[1:]]
+        starts = "started" if bundle.evidence.recovery else "starts"
+        return [Title(f"{name}: the trouble {starts} in {cause.origin.service}"), *triage(bundle)[1:]]
     if gap := bundle.evidence.gap:
         return [Title(f"{name}: I cannot tell. {gap}")]
     calls = bundle.readings.calls
