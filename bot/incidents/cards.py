@@ -10,7 +10,7 @@ from bot.incidents.views import card as card_views
 from bot.incidents.views import lists
 from bot.incidents.views.card_contents import Card, Section
 from bot.render.document import Button, Buttons, Document
-from bot.triage.store import bundles
+from bot.triage.store import bundles, statuses
 from core.changes.change import AnyChange
 from core.changes.deploy import Deploy
 from core.changes.judgement import replacements
@@ -18,6 +18,7 @@ from core.changes.merge import same_version
 from core.common.model import HOUR, MINUTE
 from core.incidents import outage
 from core.incidents.incident import Incident
+from core.incidents.spell import SAME_ONSET
 from core.slo import queries as slo_queries
 from core.slo.slo import Slo
 from core.triage.bundle import Bundle
@@ -29,13 +30,14 @@ def card(env: Env, incident: Incident) -> Card:
     progress = incident.progress
     triages = bundles.decided(env.db, [progress.bundle_id, progress.cause_bundle_id])
     parts = incidents.parts(env.db, incident.id)
+    own, alerting = {member.service for member in (incident, *parts)}, incidents.alerting_services(env.db)
     card = Card(
         incident,
         alerts.of_incident(env.db, incident.id),
         triages.get(progress.bundle_id or 0),
         triages.get(progress.cause_bundle_id or 0),
         timeline.of_incident(env.db, incident.id),
-        incidents.others_alerting(env.db, [member.service for member in (incident, *parts)]),
+        len(alerting - own),
         parts,
         outages.members(env, parts),
         shadow=env.config.team(incident.service).mode == "shadow",
@@ -43,6 +45,10 @@ def card(env: Env, incident: Incident) -> Card:
     )
     if card.bundle and card.bundle.evidence.cause and card.cause and progress.doubted_since:
         card.bundle = card.bundle.replace(evidence=card.bundle.evidence.replace(cause=card.cause))
+    if progress.is_failing:
+        since = (card.began_at or incident.began_at) - SAME_ONSET
+        failing = statuses.failing_since(env.db, since, env.now())
+        card.others_failing = sorted(failing - own - alerting)
     card.undone_by = _undone_by(env, card)
     is_calm = progress.quiet_since and not incident.closed_at
     if is_calm and (next_id := outage.next_card(incident, incidents.unclosed_of(env.db, incident.origin))):

@@ -128,4 +128,4 @@ def test_a_silenced_alert_that_clears_and_fires_again_is_followed(stage, alertma
     stage.wait(1, catch_up)
 
     assert card.text.startswith("🔕") and stage.slack.notifications == [card]
-    assert incidents.others_alerting(stage.env.db, ["search"]) == 1
+    assert incidents.alerting_services(stage.env.db) == {"checkout-api"}

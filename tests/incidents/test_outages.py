@@ -17,6 +17,7 @@ from bot.incidents.views import card as card_views
 from bot.incidents.views import outage as outage_views
 from bot.render import markdown
 from bot.triage import calls, cause_readings
+from bot.triage.refresh import keep_current
 from core.budgets.recovery import Recovery
 from core.common.model import MINUTE
 from core.incidents import outage
@@ -213,6 +214,22 @@ def test_callers_alerts_are_not_called_unmatched_while_prometheus_is_away(stage,
 
     [card] = stage.slack.cards
     assert "I have no data" in card.text and "To get a verdict" not in card.text
+
+
+@pytest.mark.parametrize(("until", "named"), [(0, True), (ONSET + 2, False)])
+def test_a_card_names_the_services_that_fail_with_it_before_their_alerts_fire(stage, shop, until, named):
+    shop = shop("web>pay", "admin>search", "edge>web", "old")
+    shop["pay"].fails, shop["old"].fails = 0.3 * during(), 0.3 * during(-40)
+    shop["search"].fails = 0.3 * during(end=until)
+    shop.open(stage).step_to(-2)
+    keep_current(stage.env)
+
+    shop.fire("web")
+
+    others = "admin, edge, search" if named else "edge"
+    assert (
+        f"No other service is alerting. Burning with no alert: {others}." in shop.texts(stage.slack.cards)[0]
+    )
 
 
 @on_sqlite

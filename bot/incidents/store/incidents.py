@@ -138,14 +138,12 @@ def with_an_slo(db: Engine, ids: Sequence[int]) -> list[int]:
     return [incident.id for incident in _where(db, c.id.in_(ids), c.slo.is_not(None))]
 
 
-def others_alerting(db: Engine, services: Sequence[str]) -> int:
+def alerting_services(db: Engine) -> set[str]:
     # An incident that has not been triaged yet has no phase, and has only just fired.
     alerting = func.coalesce(c.progress["phase"].as_string(), "firing").in_(("firing", "silenced"))
-    query = select(func.count(c.service.distinct())).where(
-        c.current.is_not(None), c.service.not_in([*services, CATCH_ALL]), alerting
-    )
+    query = select(c.service).where(c.current.is_not(None), c.service != CATCH_ALL, alerting)
     with db.connect() as connection:
-        return connection.execute(query).scalar_one()
+        return set(connection.scalars(query))
 
 
 def change(db: Engine, ids: Sequence[int], **columns: Any) -> None:

@@ -106,7 +106,12 @@ def _impact(card: Card) -> str:
     states = [f"{evidence.name(other.subject)} {state(other)}" for other in card.others]
     affected = first_few(states, _CALLERS_IN_IMPACT)
     others = plural(card.others_alerting, "other service") if card.others_alerting else "No other service is"
-    return (f"{affected}. " if affected else "") + f"{others} alerting."
+    unalerted = first_few(card.others_failing, _CALLERS_IN_IMPACT)
+    return (
+        (f"{affected}. " if affected else "")
+        + f"{others} alerting."
+        + (f" Burning with no alert: {unalerted}." if unalerted else "")
+    )
 
 
 def _reported(card: Card) -> Document:

@@ -22,7 +22,10 @@ table = Table(
     Column("slo", String(64), primary_key=True),  # a hash of all its settings, its group included
     Column("at", Double, nullable=False),
     Column("summary", Text, nullable=False),
+    Column("service", Text),
+    Column("failing_since", Double),  # when its present errors rose; null if it has none
 )
+_FRESH = 90  # seconds
 
 
 class Summary(Model):
@@ -36,6 +39,12 @@ class Summary(Model):
         return self.slo == selectors.narrow(slo, self.slo.group)
 
     @property
+    def failing_since(self) -> datetime | None:
+        evidence = self.evidence
+        is_failing = evidence.burning and not evidence.paused_since
+        return evidence.budget.pace_since if is_failing and evidence.budget else None
+
+    @property
     def read_at(self) -> datetime:
         """By burnbot's clock."""
         return self.evidence.at - timedelta(seconds=self.evidence.clock_offset)
@@ -44,7 +53,13 @@ class Summary(Model):
 def save(db: Engine, summary: Summary) -> None:
     """A summary never replaces a later one. One about the future is dated now."""
     at = min(summary.read_at.timestamp(), time.time())
-    row = {"slo": _key(summary.slo), "at": at, "summary": summary.model_dump_json(exclude_defaults=True)}
+    row = {
+        "slo": _key(summary.slo),
+        "at": at,
+        "summary": summary.model_dump_json(exclude_defaults=True),
+        "service": summary.slo.service,
+        "failing_since": summary.failing_since and summary.failing_since.timestamp(),
+    }
     with db.begin() as connection:
         connection.execute(_saving(db), row)
 
@@ -53,9 +68,8 @@ def save(db: Engine, summary: Summary) -> None:
 def _saving(db: Engine) -> Insert:
     insert = upsert(db, table)
     new = insert.excluded
-    return insert.on_conflict_do_update(
-        index_elements=["slo"], set_={"at": new.at, "summary": new.summary}, where=table.c.at <= new.at
-    )
+    changed = {column.name: column for column in new if column.name != "slo"}
+    return insert.on_conflict_do_update(index_elements=["slo"], set_=changed, where=table.c.at <= new.at)
 
 
 def by_slo(db: Engine) -> dict[tuple[str, str], list[Summary]]:
@@ -67,6 +81,14 @@ def by_slo(db: Engine) -> dict[tuple[str, str], list[Summary]]:
         summary = Summary.from_stored(body)
         summaries[summary.slo.service, summary.slo.name].append(summary)
     return summaries
+
+
+def failing_since(db: Engine, since: datetime, now: datetime) -> set[str]:
+    """The services whose errors rose after then, and were going on when they were lately read."""
+    is_fresh = table.c.at > min(now.timestamp(), time.time()) - _FRESH
+    query = select(table.c.service).where(is_fresh, table.c.failing_since >= since.timestamp())
+    with db.connect() as connection:
+        return set(connection.scalars(query))
 
 
 def saved_at(db: Engine, slos: Sequence[Slo]) -> list[float]:
