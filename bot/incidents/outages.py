@@ -11,6 +11,7 @@ from core.cause.calls.queries import group_in, place_of
 from core.incidents import outage
 from core.incidents.incident import Event, Incident, Progress
 from core.incidents.outage import Member
+from core.incidents.timeline import new_events
 from core.slo.slo import Slo
 from core.triage.bundle import Bundle
 
@@ -97,12 +98,14 @@ def _lead(env: Env, incident: Incident, current: Sequence[Incident]) -> Incident
 def _open_for_origin(env: Env, caller: Incident) -> None:
     """Open an incident for the origin, under its SLO if it has one, so that its own alert joins it."""
     place = outage.place_of_origin(caller)
+    # A caller that comes from another outage was failing before this one began.
+    opened_at = env.now() if caller.part_of else caller.opened_at
     slos = [slo for slo in env.config.slos if slo.service == caller.origin]
     if not (slo := min(slos, key=lambda slo: slo.sli.is_latency, default=None)):
-        incidents.open(env.db, caller.origin, None, place, caller.opened_at, due_at=None)
+        incidents.open(env.db, caller.origin, None, place, opened_at, due_at=None)
         return
     group = group_in(place, slo).group
-    incidents.open(env.db, slo.service, slo.name, group, caller.opened_at, due_at=None)
+    incidents.open(env.db, slo.service, slo.name, group, opened_at, due_at=None)
 
 
 def _note_the_move(env: Env, before: Incident, after: Incident) -> None:
@@ -121,8 +124,12 @@ def _note_the_move(env: Env, before: Incident, after: Incident) -> None:
         return
     if any(part.active for part in incidents.parts(env.db, old.id)):
         return
-    # It was opened only for callers, and the last of them has turned out to have another origin.
-    if not any(alerts.by_incident(env.db, [old.id]).values()):
+    # It was opened only for callers, and the last of them has another origin by now.
+    has_alerts = any(alerts.by_incident(env.db, [old.id]).values())
+    if not has_alerts and (recovered := outage.recovered_as_left(old, after)):
+        incidents.save_progress(env.db, old.id, recovered, retired=True)
+        timeline.add(env.db, old.id, new_events(old.progress, old.replace(progress=recovered), (), None))
+    elif not has_alerts:
         incidents.change(env.db, [old.id], part_of=after.lead_id, current=None)
     elif old.progress.follows_outage:  # its alerts are left from that outage, and it goes on watching them
         incidents.change(env.db, [old.id], part_of=after.lead_id)

@@ -92,6 +92,15 @@ def withdrawn_order(part: Incident, lead: Incident) -> str | None:
     return was.change if was and not was.undone else None
 
 
+def recovered_as_left(origin: Incident, last_caller: Incident) -> Progress | None:
+    """How an incident that only callers show ends when the last one moves on. None if it was a mistake."""
+    finding, progress = last_caller.progress.finding, origin.progress
+    if finding and origin.service in finding.stopped:
+        at = progress.triaged_at
+        return progress.replace(phase="recovered", quiet_since=at, last_quiet_since=at, when_quiet=None)
+    return progress.when_quiet and progress.when_quiet.replace(phase="recovered")
+
+
 def left_behind(incident: Incident, current: Sequence[Incident]) -> list[Incident]:
     """The origin's incidents from an outage of its own callee that is over. They would lead to that one."""
     finding = incident.progress.finding

@@ -829,6 +829,23 @@ def test_a_caller_of_two_failing_services_moves_as_soon_as_one_recovers(stage, s
 
 
 @on_sqlite
+def test_a_database_keeps_its_outage_when_its_last_caller_goes_on_failing_elsewhere(stage, shop):
+    shop = shop("web>db", "web>search")
+    vars(shop["db"]).update(configured=False, host="db.example", fails=0.5 * during(-14, -8))
+    shop["search"].fails = 0.2 * during(-10)
+    shop.open(stage)
+    stage.now = stage.at(-12)
+    shop.fire("web", started=-12)
+
+    shop.step_to(*range(-11, -4))
+
+    db, search = shop.texts(stage.slack.cards)
+    assert db.startswith("🟢 db.example: recovered 14:39 UTC after 6 min")
+    assert search.startswith("🔴 PAGE search")
+    assert "search: firing. Began 14:37" in shop.plain(stage.command("/incident").text)
+
+
+@on_sqlite
 def test_a_card_does_not_turn_to_a_caller_that_is_a_scrape_behind(stage, shop):
     shop = shop("web>cart>pay")
     shop["pay"].configured, shop["pay"].fails = False, 0.5 * during(-12, -6)
