@@ -47,7 +47,9 @@ def card_line(state: FreezeState, card: Card) -> Line | None:
     kind = outcome and outcome.kind
     parts: list[Part]
     if entry and state.holds:
-        parts = [f"🧊 frozen through {_day(entry.until)}", *([". ", *_waiting(pending)] if pending else [])]
+        parts = [f"🧊 frozen through {_day(entry.until)}"]
+        # A merge shows in the file a moment before its pull request is read again.
+        parts += [". ", *_waiting(pending)] if pending and pending.kind != "freeze" else []
     elif pending and pending.kind == "freeze":
         parts = _waiting(pending)
     elif outcome and kind == "freeze_declined":
