@@ -379,3 +379,13 @@ def test_a_callee_that_had_recovered_by_the_onset_is_not_the_origin(fleet):
 
     assert (shop.plain(cause.origin.service), cause.onset) == ("web", NOW - 7 * MINUTE)
     assert len(cause.suspects) == 1
+
+
+@pytest.mark.parametrize("source", ["otel", "depends_on"])
+def test_a_callers_deploy_is_not_blamed_when_one_of_two_failing_callees_recovers(fleet, source):
+    shop = fleet("web>pay", "web>search", source=source)
+    shop["pay"].fails, shop["search"].fails = 0.7 * during(end=-1.5), 0.45 * during()
+    shop["web", "pay"].times = shop["web", "search"].times = 0.3
+    shop.deploy("web", "2.0", ONSET - 0.5)
+
+    assert order(shop).startswith("look at search")

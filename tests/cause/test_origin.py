@@ -15,7 +15,10 @@ from bot.triage.views import verdict as verdict_view
 from bot.triage.views.advice import advice
 from bot.triage.views.report import report
 from bot.triage.why import find_why, parse_since
-from core.cause.origin import explain
+from core.cause.calls.period import AnomalyTimes, Period
+from core.cause.calls.rise import measure_rise
+from core.cause.origin import explain, trace_calls
+from core.cause.start import find_start
 from core.changes.judgement import Judgement
 from core.common.errors import Refused
 from core.common.model import MINUTE
@@ -341,6 +344,29 @@ def test_why_follows_marked_slowness_though_a_few_errors_came_first(fleet):
     shop["web"].fails, shop["stock"].delay = 0.005 * during(), 0.8 * during(-4)
 
     assert origin(shop, find_why(shop.env, shop.slo, NOW - 9 * MINUTE))[0] == "web>cart>stock"
+
+
+@pytest.mark.parametrize("is_needed", [True, False])
+def test_a_failing_callee_is_trouble_only_if_more_than_a_few_requests_fail_with_it(fleet, is_needed):
+    shop = fleet("web>ads")
+    shop["web", "ads"].vital = is_needed
+    shop["web"].fails, shop["ads"].fails = 0.002 * during(), 0.8 * during()
+    readings = find_why(shop.env, shop.slo, NOW - 9 * MINUTE).readings
+
+    trace = trace_calls(shop.slo.service, readings, find_start(shop.slo.service, readings))
+
+    assert trace.shows_trouble() == is_needed
+
+
+def test_a_callees_error_ratio_is_that_of_its_outage_and_not_of_the_hour(fleet):
+    shop = fleet("web>ads")
+    shop["ads"].fails = 0.8 * during(-4)
+    calls = find_why(shop.env, shop.slo, NOW - 50 * MINUTE).readings.calls
+    hour = Period.of(calls, AnomalyTimes(calls.times[9], calls.times[9], calls.times[-1]), None)
+
+    assert measure_rise(calls.services["ads" + shop.suffix].served, hour).latest_error_ratio == pytest.approx(
+        0.8, abs=0.05
+    )
 
 
 def test_why_traces_slowness_that_burns_no_budget(fleet):

@@ -90,7 +90,8 @@ def measure_rise(requests: Requests, period: Period) -> Rise:
     is_failing = period.during & (excess > QUIET * failures.mean())
     quiet = period.during & (np.cumsum(is_failing[::-1])[::-1] == 0)
     until_quiet = period.during & ~quiet & ~np.r_[quiet[1:], False]  # the last failing rate is partly well
-    later_half = until_quiet & (np.cumsum(until_quiet) > until_quiet.sum() / 2)
+    failed = np.cumsum(np.where(until_quiet, excess.clip(0), 0))
+    later_half = until_quiet & (np.cumsum(until_quiet) > until_quiet.sum() / 2) & (failed >= failed[-1] / 2)
     latest_error_ratio = _mean(error_ratios, total, later_half, error_ratio)
     missing_failures = latest_error_ratio * total[quiet].sum() * period.step
     return Rise(

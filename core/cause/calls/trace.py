@@ -96,9 +96,11 @@ class Trace:
 
     def shows_trouble(self) -> bool:
         """Whether the service is slower, or something that it calls is in a clearly bad way."""
-        origin = self.candidates[0].service
+        origin, path = self.candidates[0].service, self.candidates[0].path
         is_slow = self.excess(self.root).waiting or self.excess(origin).slowdown > MARKED_SLOWDOWN
         fails_in_callee = origin != self.root and self.excess(self.root).failures
+        if fails_in_callee and path[1] in self.calls[self.root]:
+            fails_in_callee = self.excess(self.root).failures > QUIET * self._failed_calls(self.root, path[1])
         return bool(is_slow or fails_in_callee or self.signs.get(origin))
 
     def blames_only_waiting(self) -> bool:
@@ -197,14 +199,15 @@ class Trace:
         )
         if sum(self._failure_shares(caller).values()) < agreement or self._is_up_and_well(callee):
             return True
+        if self.stopped_callees(caller):
+            return False  # the traffic that was failing is partly mended, so its error ratio says nothing
         is_retried = calls.rate - expected > failures * (1 - _MOSTLY)
         fails_harder = failing_ratio is not None and calls.error_ratio * agreement > failing_ratio
         return fails_harder and calls.excess_failures * agreement > excess.failures and not is_retried
 
     def mostly_survives(self, caller: str, callee: str) -> bool:
-        """Whether far more calls fail than the caller's requests do, allowing for several calls a request."""
-        calls, requests = self.calls[caller][callee], sum(rise.rate for rise in self._requests(caller))
-        failed_calls = calls.excess_failures / max(1, ratio(calls.rate, requests))
+        """Whether far more calls fail than the caller's requests do."""
+        failed_calls = self._failed_calls(caller, callee)
         return not self._is_slowness(caller) and bool(self.excess(caller).failures < failed_calls * _HALF)
 
     def survived_before(self, caller: str, callee: str) -> bool:
@@ -239,6 +242,11 @@ class Trace:
         """By its own count and by its callers'."""
         views = [*self._requests(service), *self.inbound(service)]
         return {rise.has_recovered for rise in views if rise.excess_failures} == {True}
+
+    def _failed_calls(self, caller: str, callee: str) -> float:
+        """A second, with the several calls of one request counted once."""
+        calls, requests = self.calls[caller][callee], sum(rise.rate for rise in self._requests(caller))
+        return float(calls.excess_failures / max(1, ratio(calls.rate, requests)))
 
     def _is_up_and_well(self, service: str) -> bool:
         """By its own metrics. Calls to it may still fail, as with a wrong certificate or a short timeout."""
