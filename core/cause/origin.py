@@ -18,6 +18,7 @@ from core.cause.start import Start, find_start
 from core.cause.suspect import RuledOut, Sign, Suspect
 from core.cause.suspects import ONSET_MINUTE, ServiceFacts, find_suspects
 from core.changes.deploy import Deploy
+from core.changes.judgement import replacements
 from core.common.model import moment
 from core.slo.labels import REPLICA_LABELS, is_one_of
 from core.slo.slo import Slo
@@ -253,8 +254,14 @@ def _cleared_by_calls(path_facts: list[ServiceFacts], firm: bool, later: LaterFa
     own, callee = path_facts[:2]
     fitting = [own.deploy and own.deploy.change, *(other.deploy for other in own.ruled_out if not other.firm)]
     why = f"Its calls to {callee.service} {'explain' if firm else 'may explain'} the trouble."
+
+    def rule_out(deploy: Deploy) -> RuledOut:
+        if replacements(deploy, own.deploys):
+            return RuledOut(deploy=deploy, why=f"{why} It has been replaced.", firm=firm, is_replaced=True)
+        return RuledOut(deploy=deploy, why=why, firm=firm)
+
     cleared = [
-        *(RuledOut(deploy=deploy, why=why, firm=firm) for deploy in fitting if isinstance(deploy, Deploy)),
+        *(rule_out(deploy) for deploy in fitting if isinstance(deploy, Deploy)),
         *(other for other in own.ruled_out if other.firm),
     ]
     return [other for other in cleared if not (later and other.deploy == later.deploy)]

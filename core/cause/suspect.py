@@ -43,4 +43,5 @@ class RuledOut(Model):
     deploy: Deploy
     why: str
     firm: bool = True  # if not, the evidence points elsewhere and leaves this deploy possible
+    is_replaced: bool = False  # so there is nothing to roll back, or to leave in place
     fits_too: bool = False  # it is ruled out only because another deploy fits better

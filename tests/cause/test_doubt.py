@@ -260,3 +260,14 @@ def test_a_callee_that_is_back_in_part_was_still_down_as_a_whole(fleet):
     line = cause_view.why(shop.triage().evidence.cause, NOW, is_past=True)
 
     assert "cart was down." in shop.plain(terminal.render([line]))
+
+
+@pytest.mark.parametrize("has_metrics", [True, False])
+def test_a_callers_deploy_that_has_been_rolled_back_is_in_no_order(fleet, has_metrics):
+    shop = fleet("web>db")
+    vars(shop["db"]).update(configured=has_metrics, host=None if has_metrics else "db", fails=0.3 * during())
+    for version, minute in (("1.0", -600), ("2.0", ONSET - 0.5), ("1.0", -1.5)):
+        shop.deploy("web", version, minute)
+
+    assert order(shop) == "look at db"
+    assert shop.triage().evidence.cause.ruled_out[0].why.endswith("the trouble. It has been replaced.")

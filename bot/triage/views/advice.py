@@ -138,7 +138,7 @@ def _about_callers_deploy(cause: Cause) -> list[Part]:
     # A deploy that came later may have a fault that has yet to show, or be the first one's rollback.
     if not own or any(cleared.deploy.at > cause.onset + MINUTE for cleared in own):
         return []
-    if not _is_tempting(own[0].deploy, cause.onset, cause):
+    if own[0].is_replaced or not _is_tempting(own[0].deploy, cause.onset, cause):
         return []
     if not own[0].firm:
         return [f"If that is not it, consider rolling back {origin.path[0]} ", version(own[0].deploy)]
