@@ -117,7 +117,10 @@ def _quiet_since(
         return progress.quiet_since
     if progress.down_at and burning_at == progress.down_at:
         return progress.down_at  # a dead service counts no errors, so its counts would give an earlier time
-    fell_at = healthy.evidence.budget.pace_since if healthy.evidence.budget else None
+    budget, recovery = healthy.evidence.budget, healthy.evidence.recovery
+    fell_at = budget and budget.pace_since
+    if recovery and fell_at and fell_at - recovery.since < MINUTE:
+        fell_at = recovery.since  # by the scrape, where the pace goes by the minute
     # When only a caller showed the trouble, the origin's own errors fell at the end of an earlier outage.
     is_earlier = fell_at and progress.spell and fell_at <= progress.spell.began_at
     if burning_at and fell_at and fell_at > burning_at - STEADY_AFTER and not is_earlier:

@@ -71,6 +71,20 @@ def test_a_part_that_is_only_slower_to_prove_the_recovery_turns_no_card_red(slow
     assert incident.progress.phase == phase
 
 
+def test_a_recovery_is_dated_by_its_scrape_and_not_by_the_next_whole_minute():
+    evidence = (bundle := calm(5.5)).evidence
+    budget, recovery = (
+        evidence.budget.replace(pace_since=at(5)),
+        Recovery(since=at(4.5), events=500, failed=0),
+    )
+
+    incident, _ = after(
+        failing(0), bundle.replace(evidence=evidence.replace(budget=budget, recovery=recovery))
+    )
+
+    assert incident.progress.quiet_since == at(4.5)
+
+
 def test_a_recovery_in_the_same_second_as_the_last_errors_is_not_failing():
     incident, _ = after(failing(0), failing(5), calm(5))
 
