@@ -106,4 +106,5 @@ def _level(bad: Floats, total: Floats) -> float:
 
 def _follows_outage(lull: Span, rounds: Counts) -> bool:
     just_before = (rounds.edges[1:] <= lull.start) & (rounds.edges[1:] > lull.start - _OUTAGE)
-    return bool((rounds.bad[just_before] > 0).mean() > 2 / 3)
+    scraped = just_before & (rounds.total > 0)
+    return bool((rounds.bad[scraped] > 0).sum() > 2 / 3 * scraped.sum())

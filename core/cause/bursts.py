@@ -89,8 +89,9 @@ def _bursts_since(counts: Counts, onset: Onset | None, change_times: Sequence[da
 
 
 def _latest_ratio(buckets: Buckets) -> float:
-    """The error ratio in as few of the last buckets as hold enough failures to tell."""
-    bad, total = (np.cumsum(events[::-1]) for events in (buckets.bad, buckets.total))
+    """The error ratio in as few of the last failing buckets as hold enough failures to tell."""
+    end = len(np.trim_zeros(buckets.bad, "b"))  # a recovery would dilute it
+    bad, total = (np.cumsum(events[:end][::-1]) for events in (buckets.bad, buckets.total))
     return float(next(iter(ratio(bad, total)[bad >= _FEWEST_FAILURES]), 0))
 
 

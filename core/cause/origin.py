@@ -222,15 +222,19 @@ def _as_far_as_the_origin(path_facts: list[ServiceFacts], trace: Trace, cause: C
     last_has_changed = find_suspects(path_facts[-1])[0][0].change
     for depth, (caller, callee) in enumerate(pairwise(path_facts), 1):
         suspect = find_suspects(caller)[0][0]
-        failing_ratio = (
-            cause.curve.failing[-1] if cause.curve and cause.curve.failing and depth == 1 else None
-        )
+        failing_ratio = _peak_ratio(cause) if depth == 1 else None
         is_doubtful = trace.may_be_the_callers_doing(caller.service, callee.service, failing_ratio)
         if suspect.is_proven:
             return path_facts[:depth]
         if suspect.change and is_doubtful and not last_has_changed:
             return [*path_facts[: depth - 1], replace(caller, calls_known=False)]
     return path_facts
+
+
+def _peak_ratio(cause: Cause) -> float | None:
+    """Of the failing traffic since the onset. By the last minute, part of it may be mended."""
+    curve = (cause.curve and cause.onset and cause.curve.since(cause.onset)) or cause.curve
+    return max(curve.failing, default=None) if curve else None
 
 
 def _doubt(path_facts: list[ServiceFacts], trace: Trace) -> str:

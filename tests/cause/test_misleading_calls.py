@@ -12,6 +12,7 @@ from bot.triage.calls import call_graph
 from bot.triage.gather import examine
 from bot.triage.views import cause as cause_view
 from bot.triage.views import verdict as verdict_view
+from bot.triage.why import find_why
 from core.changes.judgement import Judgement
 from core.common.model import MINUTE
 from core.slo.selectors import narrow
@@ -389,3 +390,33 @@ def test_a_callers_deploy_is_not_blamed_when_one_of_two_failing_callees_recovers
     shop.deploy("web", "2.0", ONSET - 0.5)
 
     assert order(shop).startswith("look at search")
+
+
+def test_a_busy_callee_that_is_only_declared_is_not_passed_over_for_having_many_failures(fleet):
+    shop = fleet("web>stock", "web>locks", source="depends_on")
+    vars(shop["stock"]).update(visitors=400, fails=0.2 * during())
+    shop["locks"].fails = 0.02 * during()
+
+    assert order(shop).startswith("look at stock")
+
+
+@pytest.mark.parametrize("source", ["otel", "depends_on"])
+def test_why_names_a_callee_that_was_down_and_is_back(fleet, source):
+    shop = fleet("web>stock", source=source)
+    shop["stock"].replicas_down = 2 * during(-9, -5.5)
+    shop["web"].fails = 0.5 * during(-5.5, -5)  # until it has connected again
+
+    bundle = find_why(shop.env, shop.slo)
+
+    text = shop.plain(terminal.render(verdict_view.why(bundle)))
+    assert "Calls: web → stock" in text and "stock was down." in text and "Do now" not in text
+    assert order(shop) == "watch stock, whose replicas are up again"
+
+
+def test_why_does_not_call_the_hour_clean_in_which_a_service_was_down(fleet):
+    shop = fleet("stock")
+    shop["stock"].replicas_down = 2 * during(-9, -5.5)
+
+    text = shop.plain(terminal.render(verdict_view.why(find_why(shop.env, shop.slo))))
+
+    assert text.startswith("stock: every target was down from about 14:39 UTC to 14:41 UTC")

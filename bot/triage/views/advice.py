@@ -116,6 +116,8 @@ def _about_state(cause: Cause) -> list[Part]:
     if origin.has_stopped_failing:
         return [f"watch {origin.service}: the latest calls to it have succeeded"]
     if suspect and suspect.sign == "down":
+        if suspect.service in cause.back_up:
+            return [f"watch {suspect.service}, whose replicas are up again"]
         # Someone may have stopped a broken replica on purpose.
         if place and not origin.is_all_down and origin.targets_down == (slices[0].labels.get("instance"),):
             return ["look at ", *place, f"{origin.service}, which was failing before it went down"]

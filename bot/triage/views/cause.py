@@ -58,7 +58,7 @@ def why(cause: Cause, now: datetime, bad: Words = ERRORS, is_past: bool = False)
         and (is_past or (origin.has_stopped_failing and not origin.has_recovered))
     ):
         was = "was down" if origin.is_all_down or origin.was_all_down else _WAS[origin.signs[0]]
-        seen = f" {origin.service} {was}."
+        seen = f" {origin.service} {was}. {origin.doubt}".rstrip()
     elif suspect and suspect.sign == "down":
         seen = seen.replace(f" {suspect.why}", "")  # the order says it
     if suspect and suspect.change:

@@ -5,7 +5,9 @@ from datetime import datetime
 from bot.render.document import Document, Footer, Line, Title, day_and_time
 from bot.triage.views import evidence as evidence_view
 from bot.triage.views.cause import when
+from core.cause.calls.resources import last_downtime
 from core.changes.judgement import replacements
+from core.common.model import moment
 from core.common.numbers import lasting, percent
 from core.incidents.spell import Spell
 from core.slo.slo import Severity
@@ -63,6 +65,15 @@ def why(bundle: Bundle, spell: Spell | None = None) -> Document:
     if gap := bundle.evidence.gap:
         return [Title(f"{name}: I cannot tell. {gap}")]
     calls = bundle.readings.calls
+    if calls and (
+        down := last_downtime(calls.services[bundle.subject.service], calls.times, since.timestamp())
+    ):
+        start, end = (when(moment(at), now) for at in down)
+        return [
+            Title(
+                f"{name}: every target was down from about ", *start, " to ", *end, ", and counted no errors"
+            )
+        ]
     if calls and calls.has_latency(bundle.subject.service):
         return [Title(f"{name}: no rise in errors or latency since ", *when(since, now))]
     return [Title(f"{name}: no rise in errors since ", *when(since, now), ". I cannot see its latency.")]

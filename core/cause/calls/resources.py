@@ -4,7 +4,7 @@ from collections.abc import Callable
 
 import numpy as np
 
-from core.budgets.likelihood import Floats
+from core.budgets.likelihood import Floats, true_runs
 from core.cause.calls.period import Period
 from core.cause.calls.readings import Resource, ServiceReadings
 from core.cause.calls.rise import median
@@ -14,6 +14,7 @@ from core.common.numbers import percent, plural
 _THROTTLED = 0.25  # of CPU periods
 _THROTTLED_RISE = 0.15
 _MORE_RESTARTS = 2  # times as often as before
+_LAST_TIMES = 4  # of the trouble
 _BUSY_FACTOR = 2
 _BUSY_CORES = 0.005
 
@@ -37,6 +38,14 @@ def was_all_down(service: ServiceReadings, period: Period) -> bool:
     return bool(up[:since].any() and (up[since : last + 1] == 0).sum() > 1)
 
 
+def last_downtime(service: ServiceReadings, times: Floats, since: float) -> tuple[float, float] | None:
+    """The first and last time at which every target was last down, for longer than a restart."""
+    up = np.nan_to_num(service.resources.get("up", np.zeros(len(times))))
+    is_down = (up == 0) & (np.cumsum(up) > 0) & (times > since)
+    spells = [(times[start], times[stop - 1]) for start, stop in true_runs(is_down) if stop - start > 1]
+    return spells[-1] if spells else None
+
+
 def is_back_up(service: ServiceReadings, period: Period) -> bool:
     """Whether a replica was missing, and none is at the last scrape, which may be after the trouble."""
     targets, up = _targets_and_up(service, period)
@@ -51,7 +60,9 @@ def _down(name: str, service: ServiceReadings, period: Period) -> str | None:
         # Kubernetes takes a pod that is gone out of the targets, so nothing reports it as down.
         return f"{name} has no replica left."
     if down[now] <= median(down[period.just_before], 0):
-        return None
+        # Callers fail for a little longer than their callee is down.
+        is_over = not period.during[-1] and not up[period.during][-_LAST_TIMES:].all()
+        return f"{name} was down." if is_over and was_all_down(service, period) else None
     addresses = f": {', '.join(service.targets_down)}" if service.targets_down else ""
     if targets[now] == 1:
         return f"{name} is down{addresses}."

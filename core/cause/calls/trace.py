@@ -199,8 +199,6 @@ class Trace:
         )
         if sum(self._failure_shares(caller).values()) < agreement or self._is_up_and_well(callee):
             return True
-        if self.stopped_callees(caller):
-            return False  # the traffic that was failing is partly mended, so its error ratio says nothing
         is_retried = calls.rate - expected > failures * (1 - _MOSTLY)
         fails_harder = failing_ratio is not None and calls.error_ratio * agreement > failing_ratio
         return fails_harder and calls.excess_failures * agreement > excess.failures and not is_retried
@@ -247,6 +245,11 @@ class Trace:
         """A second, with the several calls of one request counted once."""
         calls, requests = self.calls[caller][callee], sum(rise.rate for rise in self._requests(caller))
         return float(calls.excess_failures / max(1, ratio(calls.rate, requests)))
+
+    def _own_failed_calls(self, caller: str, callee: str) -> float:
+        """The SLI that stands for unseen calls also counts those of every other caller."""
+        is_unseen = callee in self.services[caller].depends_on
+        return self._failed_calls(caller, callee) if is_unseen else self.calls[caller][callee].excess_failures
 
     def _is_up_and_well(self, service: str) -> bool:
         """By its own metrics. Calls to it may still fail, as with a wrong certificate or a short timeout."""
@@ -315,7 +318,7 @@ class Trace:
         if sum(shares.values()) > 1:
             # Of several that could account for it, the one whose count is nearest fits best.
             fits = {
-                callee: share * min(1, failures / self.calls[service][callee].excess_failures)
+                callee: share * min(1, failures / self._own_failed_calls(service, callee))
                 for callee, share in shares.items()
             }
             shares = {callee: fit / sum(fits.values()) for callee, fit in fits.items()}
