@@ -56,6 +56,14 @@ def test_each_lull_between_three_outages_is_found():
     assert lulls_in(rounds) == [(130, 170), (310, 360)]
 
 
+def test_a_lull_is_found_just_after_scrapes_were_missed():
+    rounds = rounds_of((0, 130, 0.3), (170, 600, 0.3), until=300)
+    missed = (rounds.edges[:-1] >= START + 90) & (rounds.edges[:-1] < START + 110)
+    rounds.total[missed] = rounds.bad[missed] = 0
+
+    assert [(start - START, end - START) for start, end in find_lulls(rounds)] == [(130, 170)]
+
+
 def test_a_stray_failure_does_not_break_a_lull():
     rounds = rounds_of((0, 130, 0.3), (170, 600, 0.3), until=300)
     rounds.bad[rounds.edges[:-1] == START + 150] = 1

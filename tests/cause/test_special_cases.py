@@ -200,3 +200,13 @@ def test_a_route_that_fails_from_its_first_request_has_its_own_onset():
 def test_a_slice_says_where_to_look(rows, expected):
     cause = cause_of(*((labels, 1000, 0.2 * between(100) * fails) for labels, fails in rows))
     assert sorted(slices(cause), key=str) == expected
+
+
+@pytest.mark.parametrize("clean_minutes", [0, 1, 3])
+def test_two_outages_stay_apart_after_the_second_has_ended(clean_minutes):
+    bad = np.r_[np.zeros(112), 45, 45, 45, np.zeros(5), 45, 45, 45, 1, 22, 18, 9, np.zeros(clean_minutes)]
+    counts = Counts(edges=60.0 * np.arange(len(bad) + 1), total=np.full(len(bad), 150), bad=bad)
+
+    bursts = find_bursts(counts, find_onset(counts), [moment(60 * 124)])
+
+    assert [burst.start / 60 for burst in bursts] == [112, 120, 124]
