@@ -70,7 +70,9 @@ def update(env: Env, incident_id: int, afresh: bool = False) -> Incident:
     _release_alerts(env, incident, its_alerts, effects)
     incident = _group(env, before, incident, is_first=not before.progress.triaged_at)
     wanted_at = _tell(env, incident)
-    if incident.closed_at or (before.is_unmended, before.part_of) != (incident.is_unmended, incident.part_of):
+    has_changed = (before.is_unmended, before.part_of) != (incident.is_unmended, incident.part_of)
+    has_new_card = before.progress.follows_outage and not before.progress.triaged_at
+    if incident.closed_at or has_changed or has_new_card:
         _redraw_earlier_cards(env, incident)
     if before.part_of and before.part_of != incident.part_of:  # its old lead may have moved with it
         _redraw_earlier_cards(env, incidents.get(env.db, before.part_of))

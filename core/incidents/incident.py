@@ -174,6 +174,8 @@ class Incident(Model):
     def is_unmended(self) -> bool:
         """Whether it was seen to fail, and has not been seen to stop."""
         progress = self.progress
+        if progress.follows_outage and not progress.triaged_at:
+            return self.active  # the triage that ended the one before saw its errors
         if quiet := progress.when_quiet:  # lost data also ends a quiet spell
             return self.active and (quiet.burning_at, quiet.down_at) != (
                 progress.burning_at,

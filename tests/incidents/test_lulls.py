@@ -9,6 +9,7 @@ import pytest
 from bot.budgets import rounds
 from bot.demo import tsdb
 from bot.incidents.store import incidents
+from bot.incidents.views import card as card_views
 from bot.triage.gather import examine, investigate
 from core.budgets.lulls import Span
 from core.triage.bundle import Bundle
@@ -89,6 +90,20 @@ def test_the_outage_after_a_lull_has_its_own_card_onset_and_order(stage, second_
     assert incidents.unclosed(stage.env.db)[0].progress.phase == "recovered"
     said = "\n".join(message.text for message in stage.slack.messages)
     assert "withdrawn" not in said and "it was not v2" not in said
+
+
+def test_the_first_card_is_never_green_once_the_next_outage_has_begun(stage, monkeypatch):
+    first_outage_rolled_back(stage, "checkout-api")
+    wait_until(stage, 134)
+    flag(stage, 134, "checkout-api")
+    drawn, draw = [], card_views.headline
+    monkeypatch.setattr(card_views, "headline", lambda card: drawn.append(draw(card)) or drawn[-1])
+
+    wait_until(stage, 220)
+
+    signs = {parts[0][0] for parts in drawn}
+    assert "⚪" in signs and "🟢" not in signs
+    assert "/archives/" in stage.slack.notifications[0].markup.splitlines()[0]
 
 
 def test_an_incident_that_was_opened_after_a_lull_is_not_ended_by_it(stage):
