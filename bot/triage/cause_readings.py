@@ -51,6 +51,10 @@ def read_for_cause(
     reader = _CauseReader(env, slo, readings, deadline, steady_since)
     read_own = reader.begin_history(slo.service, readings.counts)
     calls, trace = reader.follow_calls()
+    if calls and trace and trace.needs_failing_slice():
+        located = readings.replace(calls=calls, breakdown=read_own().breakdown)
+        calls = calls.replace(failing_slice=reader.read_failing_slice(located))
+        trace = trace_calls(slo.service, readings.replace(calls=calls), find_start(slo.service, readings))
     read_callees = (
         {
             service: reader.begin_history(service, readings.counts if trace.counts_errors(service) else None)
@@ -60,7 +64,7 @@ def read_for_cause(
         else {}
     )
     own = read_own()
-    readings = readings.replace(
+    return readings.replace(
         breakdown=own.breakdown,
         deploys=own.deploys,
         changes=own.changes,
@@ -69,9 +73,6 @@ def read_for_cause(
         calls_unread=reader.calls_unread(),
         callees={service: _with_counts(read(), readings.lulls) for service, read in read_callees.items()},
     )
-    if calls and trace and trace.blames_only_waiting():
-        return readings.replace(calls=calls.replace(failing_slice=reader.read_failing_slice(readings)))
-    return readings
 
 
 def read_for_death(env: Env, slo: Slo, readings: Readings) -> Readings:
@@ -152,7 +153,7 @@ class _CauseReader:
         return calls if trace else None, trace
 
     def read_failing_slice(self, readings: Readings) -> Requests | None:
-        """Its requests and their latency, which show whether the traffic that fails is waiting."""
+        """Its requests and their latency, which show what the traffic that fails may depend on."""
         cause, service = explain(self.slo, readings), self.slo.service
         if not (readings.calls and cause and len(cause.slices) == 1 and cause.slices[0].labels):
             return None

@@ -420,3 +420,12 @@ def test_why_does_not_call_the_hour_clean_in_which_a_service_was_down(fleet):
     text = shop.plain(terminal.render(verdict_view.why(find_why(shop.env, shop.slo))))
 
     assert text.startswith("stock: every target was down from about 14:39 UTC to 14:41 UTC")
+
+
+def test_of_two_declared_callees_the_one_that_fails_as_the_route_does_is_followed(fleet):
+    shop = fleet("web>pay", "web>search", source="depends_on")
+    shop["pay"].fails, shop["search"].fails = 0.45 * during(), 0.15 * during()
+    shop["web", "search"].vital, shop["web"].help_fails = False, 0
+    shop.deploy("pay", "2.0", ONSET - 0.5)
+
+    assert "pay from 2.0" in order(shop)

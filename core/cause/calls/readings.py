@@ -32,7 +32,7 @@ class CallReadings(Model):
     times: Array  # epoch seconds
     services: dict[str, ServiceReadings]
     rate_seconds: int = RATE_SECONDS
-    failing_slice: Requests | None = None  # of the service that was asked about, if only waiting is blamed
+    failing_slice: Requests | None = None  # of the service that was asked about, where the calls leave doubt
 
     def has_latency(self, service: str) -> bool:
         served = self.services[service].served

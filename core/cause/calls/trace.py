@@ -103,11 +103,13 @@ class Trace:
             fails_in_callee = self.excess(self.root).failures > QUIET * self._failed_calls(self.root, path[1])
         return bool(is_slow or fails_in_callee or self.signs.get(origin))
 
-    def blames_only_waiting(self) -> bool:
-        """Whether the service's failures are put down to a callee that is slow, and fails no call."""
-        path = self.candidates[0].path
-        has_failures = self._has_errors and self.excess(self.root).failures
-        return bool(has_failures and len(path) > 1 and path[1] not in self._failure_shares(self.root))
+    def needs_failing_slice(self) -> bool:
+        """Whether its failures are put down to a callee that is only slow, or to one of several unseen."""
+        path, failing = self.candidates[0].path, self._failure_shares(self.root)
+        if not (self._has_errors and self.excess(self.root).failures and len(path) > 1):
+            return False
+        unseen = [callee for callee in self.services[self.root].depends_on if failing.get(callee)]
+        return path[1] not in failing or len(unseen) > 1
 
     def fails_without_waiting(self, service: str) -> bool:
         """Whether it failed before it was slow, or fails on traffic that is no slower."""
@@ -246,10 +248,15 @@ class Trace:
         calls, requests = self.calls[caller][callee], sum(rise.rate for rise in self._requests(caller))
         return float(calls.excess_failures / max(1, ratio(calls.rate, requests)))
 
-    def _own_failed_calls(self, caller: str, callee: str) -> float:
-        """The SLI that stands for unseen calls also counts those of every other caller."""
-        is_unseen = callee in self.services[caller].depends_on
-        return self._failed_calls(caller, callee) if is_unseen else self.calls[caller][callee].excess_failures
+    def _nearness(self, caller: str, callee: str) -> float:
+        """From 0 to 1, how well the callee's failures match its caller's in size."""
+        calls, failures = self.calls[caller][callee], self.excess(caller).failures
+        if callee not in self.services[caller].depends_on:
+            return min(1, failures / calls.excess_failures)
+        # The SLI that stands for unseen calls counts other callers' too, but a route fails as often as it.
+        if caller == self.root and (part := self._failing_slice) and part.error_ratio:
+            return min(calls.error_ratio, part.error_ratio) / max(calls.error_ratio, part.error_ratio)
+        return min(1, failures / self._failed_calls(caller, callee))
 
     def _is_up_and_well(self, service: str) -> bool:
         """By its own metrics. Calls to it may still fail, as with a wrong certificate or a short timeout."""
@@ -316,11 +323,8 @@ class Trace:
             if self.period.before.any() or calls.excess_failures * _MOSTLY < failures
         }
         if sum(shares.values()) > 1:
-            # Of several that could account for it, the one whose count is nearest fits best.
-            fits = {
-                callee: share * min(1, failures / self._own_failed_calls(service, callee))
-                for callee, share in shares.items()
-            }
+            # Of several that could account for it, the nearest in size fits best.
+            fits = {callee: share * self._nearness(service, callee) for callee, share in shares.items()}
             shares = {callee: fit / sum(fits.values()) for callee, fit in fits.items()}
         for callee in self._unseen(service):
             if {"down", "restarts"} & {*self.signs.get(callee, ())}:
