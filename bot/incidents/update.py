@@ -154,8 +154,9 @@ def _read_failing_parts(env: Env, recovered: Incident) -> None:
 def _release_alerts(env: Env, incident: Incident, its_alerts: Sequence[Alert], effects: Effects) -> None:
     """Send alerts that now belong to another incident back to the inbox."""
     still_firing = firing(its_alerts, env.now())
-    if effects.next_outage:
-        _open_next(env, incident, effects.next_outage)
+    if effects.next_outage or effects.fails_again:
+        if effects.fails_again or alerts.unended(env.db, alerts.c.incident_id == incident.id):
+            _open_next(env, incident, effects.next_outage)
         for part in incidents.parts(env.db, incident.id):
             enqueue_afresh(env, part.id)
     elif effects.late:
@@ -169,15 +170,14 @@ def _release_alerts(env: Env, incident: Incident, its_alerts: Sequence[Alert], e
 
 
 def _open_next(env: Env, ended: Incident, firing_alerts: Sequence[Alert]) -> None:
-    """Open an incident for a second outage. The same alerts still fire, so no webhook will announce it."""
-    if alerts.unended(env.db, alerts.c.incident_id == ended.id):
-        target = ended.service, ended.slo, ended.group
-        following = incidents.open(env.db, *target, env.now(), progress={"follows_outage": True})
-        alerts.release(env.db, ended.id, firing_alerts, starts_at=env.now(), to=following.id)
-        # Only its callers may show the trouble, and the first card is the one that notifies.
-        failing = [part.id for part in incidents.parts(env.db, ended.id) if part.progress.is_failing]
-        incidents.change(env.db, failing, part_of=following.id)
-        enqueue(env, following.id)
+    """Open an incident for a second outage. No webhook announces one under alerts that still fire."""
+    target = ended.service, ended.slo, ended.group
+    following = incidents.open(env.db, *target, env.now(), progress={"follows_outage": True})
+    alerts.release(env.db, ended.id, firing_alerts, starts_at=env.now(), to=following.id)
+    # Only its callers may show the trouble, and the first card is the one that notifies.
+    failing = [part.id for part in incidents.parts(env.db, ended.id) if part.progress.is_failing]
+    incidents.change(env.db, failing, part_of=following.id)
+    enqueue(env, following.id)
 
 
 def _group(env: Env, before: Incident, incident: Incident, is_first: bool) -> Incident:

@@ -30,6 +30,7 @@ class Effects(NamedTuple):
     late: list[Alert]  # filed just as the incident ended, so they need a card of their own
     outlasting: list[Alert]  # firing after its end, so they will not fire anew if the errors return
     next_outage: list[Alert]  # still firing, and by now about other trouble
+    fails_again: bool  # its own SLO shows that trouble, whether or not an alert does
     due_at: datetime | None  # None when only a new alert could change anything
 
 
@@ -81,6 +82,7 @@ def step(
         late=[] if incident.current else _newly_firing(before, alerts, now),
         outlasting=outlasting,
         next_outage=outlasting if is_followed else [],
+        fails_again=bool(is_followed and is_own),
         due_at=due_at,
     )
 

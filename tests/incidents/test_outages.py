@@ -846,6 +846,21 @@ def test_a_database_keeps_its_outage_when_its_last_caller_goes_on_failing_elsewh
 
 
 @on_sqlite
+def test_a_card_that_saw_other_errors_begin_is_not_green_for_want_of_an_alert(stage, shop):
+    shop = shop("web>pay>db")
+    shop["pay"].fails, shop["db"].fails = 0.3 * during(-22, -17), 0.3 * during(-12)
+    shop["web", "pay"].vital = during(-60, -15)
+    alert_in_first_outage(stage, shop, "web", "pay")
+    shop.step_to(-16, -15, -14)
+    shop.fire("pay", started=-20, ended=-14)
+
+    shop.step_to(-13, -11.5, -11, -10.5, -10, -9.5)
+
+    first, second = shop.texts(stage.slack.cards)
+    assert first.startswith("⚪ pay is failing again") and "Do now: look at db" in second
+
+
+@on_sqlite
 def test_a_card_does_not_turn_to_a_caller_that_is_a_scrape_behind(stage, shop):
     shop = shop("web>cart>pay")
     shop["pay"].configured, shop["pay"].fails = False, 0.5 * during(-12, -6)
