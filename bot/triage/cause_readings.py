@@ -47,32 +47,35 @@ def read_for_cause(
 ) -> Readings:
     """Whatever cannot be read within `timeout` seconds is left out."""
     deadline = time.monotonic() + (inf if timeout is None else timeout)
+    readings = readings.replace(calls=None)  # an earlier triage's were read for other times
     readings = _with_lulls(env, slo, readings, timeout and timeout * _SHARE_FOR_LULLS)
     reader = _CauseReader(env, slo, readings, deadline, steady_since)
     read_own = reader.begin_history(slo.service, readings.counts)
-    calls, trace = reader.follow_calls()
-    if calls and trace and trace.needs_failing_slice():
-        located = readings.replace(calls=calls, breakdown=read_own().breakdown)
-        calls = calls.replace(failing_slice=reader.read_failing_slice(located))
-        trace = trace_calls(slo.service, readings.replace(calls=calls), find_start(slo.service, readings))
-    read_callees = (
-        {
-            service: reader.begin_history(service, readings.counts if trace.counts_errors(service) else None)
-            for service in changes_to_read(trace)
-        }
-        if trace
-        else {}
-    )
+    read_callees: dict[str, Callable[[], CauseReadings]] = {}
+
+    def begin_histories(trace: Trace | None) -> list[str]:
+        """Of the callees on the way to its origin."""
+        services = changes_to_read(trace) if trace else []
+        for service in services:
+            if trace and service not in read_callees:
+                counts = readings.counts if trace.counts_errors(service) else None
+                read_callees[service] = reader.begin_history(service, counts)
+        return services
+
+    calls, trace = reader.follow_calls(readings)
+    begin_histories(trace)
     own = read_own()
-    return readings.replace(
-        breakdown=own.breakdown,
-        deploys=own.deploys,
-        changes=own.changes,
-        was_bad=own.was_bad,
-        calls=calls,
-        calls_unread=reader.calls_unread(),
-        callees={service: _with_counts(read(), readings.lulls) for service, read in read_callees.items()},
+    readings = readings.replace(
+        breakdown=own.breakdown, deploys=own.deploys, changes=own.changes, was_bad=own.was_bad, calls=calls
     )
+    if calls and trace and trace.calls[slo.service]:
+        # Its own changes can show that the trouble began later, and then the calls may lead elsewhere.
+        calls, trace = reader.follow_calls(readings)
+        if calls and trace and trace.needs_failing_slice():
+            calls = calls.replace(failing_slice=reader.read_failing_slice(readings.replace(calls=calls)))
+            calls, trace = reader.follow_calls(readings.replace(calls=calls))
+    callees = {name: _with_counts(read_callees[name](), readings.lulls) for name in begin_histories(trace)}
+    return readings.replace(calls=calls, calls_unread=reader.calls_unread(), callees=callees)
 
 
 def read_for_death(env: Env, slo: Slo, readings: Readings) -> Readings:
@@ -125,39 +128,39 @@ class _CauseReader:
         )
         return group_in(self.place_of(service), slos[0]) if slos else None
 
-    def follow_calls(self) -> tuple[CallReadings | None, Trace | None]:
-        """Read a hop at a time, and only where the trouble leads."""
-        root, now = self.slo.service, self.readings.at.timestamp()
-        start = find_start(root, self.readings)
-        self._spans = spans = plan_times(start.onset or now, now)
-        rate_seconds = plan_rate_seconds(start.latest.start, now)
-        calls, trace = CallReadings(times=np.concatenate(spans), services={}, rate_seconds=rate_seconds), None
-        unread = [root]
+    def follow_calls(self, readings: Readings) -> tuple[CallReadings | None, Trace | None]:
+        """Read a hop at a time, and only where the trouble leads. It goes on from the calls in `readings`."""
+        root, now = self.slo.service, readings.at.timestamp()
+        start = find_start(root, readings)
+        if not (calls := readings.calls):
+            self._spans = plan_times(start.onset or now, now)
+            rate_seconds = plan_rate_seconds(start.latest.start, now)
+            calls = CallReadings(times=np.concatenate(self._spans), services={}, rate_seconds=rate_seconds)
+        trace, rate_seconds = trace_calls(root, readings, start), calls.rate_seconds
 
         def read(name: str) -> ServiceReadings:
-            counts = self.readings.counts if name == root else None
+            counts = readings.counts if name == root else None
             return read_service(
-                self.env, name, self.slo_of(name), self.place_of(name), counts, spans, rate_seconds
+                self.env, name, self.slo_of(name), self.place_of(name), counts, self._spans, rate_seconds
             )
 
-        while unread:
+        while not self._unanswered and (unread := trace.unread() if trace else [root]):
             answers = {name: self._begin(name, "its calls", partial(read, name)) for name in unread}
             services = {name: service for name, answer in answers.items() if (service := answer())}
             self._unanswered += [name for name in unread if name not in services]
             if not services:
                 break
             calls = calls.replace(services=calls.services | services)
-            readings = self.readings.replace(calls=calls)
-            trace = trace_calls(root, readings, start if start.has_errors else find_start(root, readings))
-            unread = trace.unread() if trace and len(services) == len(unread) else []
+            known = readings.replace(calls=calls)
+            trace = trace_calls(root, known, start if start.has_errors else find_start(root, known))
         return calls if trace else None, trace
 
     def read_failing_slice(self, readings: Readings) -> Requests | None:
-        """Its requests and their latency, which show what the traffic that fails may depend on."""
+        """The requests of the first, and their latency, which show what it may depend on."""
         cause, service = explain(self.slo, readings), self.slo.service
-        if not (readings.calls and cause and len(cause.slices) == 1 and cause.slices[0].labels):
+        if not (readings.calls and cause and cause.slices and (first := cause.slices[0]).labels):
             return None
-        part, place = narrow(self.slo, cause.slices[0].labels), self.place_of(service)
+        part, place = narrow(self.slo, first.labels), self.place_of(service)
         read = partial(read_service, self.env, service, part, place, None, self._spans)
         answer = self._begin(service, "its failing slice", partial(read, readings.calls.rate_seconds))()
         return answer.served if answer else None

@@ -8,11 +8,13 @@ from bot.changes import verdicts
 from bot.config.file import parse
 from bot.demo import servers, tsdb
 from bot.render import terminal
+from bot.triage import cause_readings
 from bot.triage.calls import call_graph
 from bot.triage.gather import examine
 from bot.triage.views import cause as cause_view
 from bot.triage.views import verdict as verdict_view
 from bot.triage.why import find_why
+from core.cause.calls.period import AnomalyTimes
 from core.changes.judgement import Judgement
 from core.common.model import MINUTE
 from core.slo.selectors import narrow
@@ -429,3 +431,35 @@ def test_of_two_declared_callees_the_one_that_fails_as_the_route_does_is_followe
     shop.deploy("pay", "2.0", ONSET - 0.5)
 
     assert "pay from 2.0" in order(shop)
+
+
+@pytest.mark.parametrize("source", ["otel", "depends_on"])
+@pytest.mark.parametrize("delay", [0.3, 0.9])
+def test_failed_calls_that_explain_the_errors_beat_another_callees_slowness(fleet, source, delay):
+    shop = fleet("web>pay", "web>search", source=source)
+    shop["search"].fails, shop["pay"].delay = 0.15 * during(), delay * during(ONSET - 0.5)
+    shop["web"].fails = 0.02 * during()
+    shop.deploy("pay", "2.0", ONSET - 1)
+
+    assert order(shop).startswith("look at search")
+
+
+def test_the_calls_are_followed_from_the_onset_that_the_services_own_change_shows(fleet, monkeypatch):
+    shop = fleet("web>pay", "web>search")
+    shop["pay"].fails, shop["search"].fails = 0.9 * during(-14, -5), 0.2 * during(-4)
+    shop.deploy("search", "2.0", -4.2)
+    find = cause_readings.find_start
+
+    def without_its_changes(service, readings):
+        """As when only a change shows that a quiet minute lay between two outages."""
+        start = find(service, readings)
+        is_early = readings.deploys is None and not readings.breakdown
+        return (
+            start._replace(latest=AnomalyTimes(start.onset, start.onset, start.onset + 540))
+            if is_early
+            else start
+        )
+
+    monkeypatch.setattr(cause_readings, "find_start", without_its_changes)
+
+    assert "search from 2.0" in order(shop)

@@ -299,7 +299,10 @@ class Trace:
 
     def _split(self, service: str) -> dict[str, float]:
         """The part of a service's blame that each callee gets."""
-        splits = [_passed_on(self._failure_shares(service), _HALF_OF_FAILURES)]
+        failure_shares = self._failure_shares(service)
+        splits = [_passed_on(failure_shares, _HALF_OF_FAILURES)]
+        if self._has_errors and self.excess(self.root).failures and sum(failure_shares.values()) > _MOSTLY:
+            return splits[0]  # whatever else is slow, these calls fail
         # A service that is down is not waiting for anything.
         if self._is_slowness(service) and "down" not in self.signs[service]:
             splits.append(_passed_on(self._waiting_shares(service), _HALF_OF_WAITING))
