@@ -463,3 +463,16 @@ def test_the_calls_are_followed_from_the_onset_that_the_services_own_change_show
     monkeypatch.setattr(cause_readings, "find_start", without_its_changes)
 
     assert "search from 2.0" in order(shop)
+
+
+@pytest.mark.parametrize("has_changed", [True, False])
+def test_a_slow_callee_whose_calls_all_succeed_does_not_clear_its_caller(fleet, has_changed):
+    shop = fleet("web>stock")
+    shop["web"].fails, shop["stock"].delay = 0.2 * during(), 0.8 * during(ONSET - 0.5)
+    if has_changed:
+        shop.change("web", "flag", "map", ONSET - 0.2)
+
+    origin = shop.triage().evidence.cause.origin
+
+    assert order(shop) == ("turn map back in web" if has_changed else "look at stock")
+    assert has_changed or "are slow but do not fail, so web may have a fault" in shop.plain(origin.doubt)

@@ -58,6 +58,8 @@ def find_doubt(trace: Trace, caller: str, callee: str) -> str:
     """A sentence if the caller's trouble may not come from this callee, though both have trouble."""
     if callee in trace.services[caller].depends_on:
         return f"No metric shows {caller}'s calls to {callee}, so only the timing links their trouble."
+    if trace.fails_though_calls_do_not(caller, callee) and trace.calls[caller][callee].excess_waiting:
+        return f"Calls to {callee} are slow but do not fail, so {caller} may have a fault of its own."
     if trace.mostly_survives(caller, callee):
         return f"{caller} survives most of its failed calls to {callee}, so it may have a fault of its own."
     if trace.survived_before(caller, callee):

@@ -192,7 +192,7 @@ class Trace:
         if calls.rate - failures > _FLOOD * expected > 0:
             return True
         if self._is_slowness(caller):
-            return False
+            return self.fails_though_calls_do_not(caller, callee)
         if calls.has_recovered:
             return True
         # Sampling leaves counts too rough to compare closely.
@@ -204,6 +204,11 @@ class Trace:
         is_retried = calls.rate - expected > failures * (1 - _MOSTLY)
         fails_harder = failing_ratio is not None and calls.error_ratio * agreement > failing_ratio
         return fails_harder and calls.excess_failures * agreement > excess.failures and not is_retried
+
+    def fails_though_calls_do_not(self, caller: str, callee: str) -> bool:
+        """A call that timed out would count as failed, though a request that was turned away would not."""
+        calls = self.calls[caller][callee] if callee in self.services[caller].calls else None
+        return bool(self._has_errors and self.excess(caller).failures and calls and not calls.excess_failures)
 
     def mostly_survives(self, caller: str, callee: str) -> bool:
         """Whether far more calls fail than the caller's requests do."""
