@@ -276,6 +276,15 @@ def test_a_fork_cannot_pass_for_burnbot(stage, github, quiet):
     assert "/pull/2" in stage.command("/freeze propose checkout-api").text
 
 
+def test_a_reminder_during_an_outage_gives_no_order(stage, github, card):
+    by_hand(github, until=1)
+
+    stage.wait(1, sync)
+
+    [reminder] = (message for message in stage.slack.messages if "the freeze ends" in message.text)
+    assert "Why: " in reminder.text and "Do now" not in reminder.text and "Do now" in card.text
+
+
 def test_the_reminder_extends_once_and_a_lift_ends_it(stage, github):
     stage.service(history=60, until=1500)
     stage.restart()

@@ -16,6 +16,7 @@ from bot.render.document import (
     Line,
     Link,
     Mention,
+    Order,
     Part,
     Question,
     Title,
@@ -153,7 +154,8 @@ def reminder(entry: Freeze, bundle: Bundle | None, can_extend: bool) -> Document
     advice = [evidence.freeze_advice(bundle)] if bundle and known else []
     return [
         Title(f"🧊 {entry.app}: the freeze ends after {_day(entry.until)} (UTC)"),
-        *pull_request.numbers(bundle),
+        # A reminder is never edited, so an order in it would outlast the trouble.
+        *(line for line in pull_request.numbers(bundle) if not isinstance(line, Order)),
         *advice,
         Buttons([extend] if can_extend else []),
         Footer("It lapses unless it is extended."),
