@@ -326,11 +326,15 @@ def test_a_service_that_fails_with_its_own_deploy_makes_no_storm(stage, shop, de
 
 @on_sqlite
 @pytest.mark.parametrize(
-    ("recovered", "state"),
-    [(ONSET - 10, "counts no errors itself"), (ONSET + 2, "is back to normal")],
+    ("recovered", "quiet", "state"),
+    [
+        (ONSET - 10, None, "counts no errors itself"),
+        (ONSET + 2, None, "is back to normal"),
+        (ONSET - 10, ONSET + 2, "is back to normal"),  # too lately for a count to show it
+    ],
 )
 def test_a_service_on_the_way_to_the_origin_is_well_only_if_it_has_recovered(
-    stage, shop, monkeypatch, recovered, state
+    stage, shop, monkeypatch, recovered, quiet, state
 ):
     shop = shop("web>cart>pay")
     shop["pay"].fails = 0.3 * during()
@@ -341,6 +345,12 @@ def test_a_service_on_the_way_to_the_origin_is_well_only_if_it_has_recovered(
     recovery = Recovery(since=stage.at(recovered), events=500, failed=0)
     calm = caller.replace(evidence=caller.evidence.replace(burning=False, recovery=recovery))
     monkeypatch.setattr(type(card), "others", [calm])
+    card.parts = [
+        part.replace(progress=part.progress.replace(quiet_since=stage.at(quiet)))
+        if quiet and part.service == calm.subject.service
+        else part
+        for part in card.parts
+    ]
 
     text = markdown.render(card_views.card(card))
 

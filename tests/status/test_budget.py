@@ -331,6 +331,14 @@ def test_a_page_by_the_burn_windows_says_that_its_errors_have_stopped(stage):
     assert title.startswith("🔴 PAGE") and title.endswith("over 1h, though errors have stopped")
 
 
+@pytest.mark.parametrize(("errors", "is_said"), [((-4, -3, 0.2), False), ((-8, -2, 1), True)])
+def test_a_few_stray_failures_are_not_called_errors_that_have_stopped(stage, errors, is_said):
+    stage.service(errors=[errors], history=90, until=0)
+    triage_refresh.keep_current(stage.env)
+
+    assert ("errors have stopped" in stage.command("/budget").text) == is_said
+
+
 def dies_at(stage, seconds):
     """One target, scraped every 15 s, that Prometheus then marks stale. No `up` says that it is down."""
     scraped = stage.start.timestamp() + np.arange(-3 * 3600, seconds + 1, 15)

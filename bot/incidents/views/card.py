@@ -97,7 +97,9 @@ def _impact(card: Card) -> str:
         if not bundle.evidence.burning:
             # A request that its caller gives up on may never be counted as failed.
             recovery = bundle.evidence.recovery
-            has_recovered = recovery and recovery.since > card.incident.began_at
+            own = (part.progress for part in card.parts if part.service == bundle.subject.service)
+            ends = [recovery and recovery.since, *(part.quiet_since for part in own if part.failed_itself)]
+            has_recovered = any(end and end > card.incident.began_at for end in ends)
             if bundle.subject.service in called and not has_recovered:
                 return f"counts no {evidence.words(bundle.subject).many} itself"
             return "is back to normal"

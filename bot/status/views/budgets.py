@@ -18,6 +18,7 @@ from core.slo.slo import Slo
 
 _IN_FULL = 10
 _CURRENT = timedelta(seconds=15)  # an older reading may have missed a scrape
+_STRAY_FAILURES = 4  # in five minutes, which were no trouble to speak of
 _SIGNS: dict[ShownState, str] = {
     "page": "🔴",
     "ticket": "🟠",
@@ -175,7 +176,10 @@ def _row(status: Status) -> Line:
         facts.append(evidence_views.left(budget))
         if (rate := budget.burn_rates.get("5m") or 0) >= 1:
             # The last five minutes may hold an outage that is over.
-            facts.append(_stopped(status) if status.has_stopped else f"burning at {times(rate)}")
+            if not status.has_stopped:
+                facts.append(f"burning at {times(rate)}")
+            elif status.open_incidents or budget.failures.get("5m", 0) > _STRAY_FAILURES:
+                facts.append(_stopped(status))
     if status.frozen_until or status.verdict.freeze_recommended:
         facts.append(_frozen(status) if status.frozen_until else "freeze recommended")
     facts += map(_mention, status.open_outages)
