@@ -25,7 +25,7 @@ from core.cause.calls.period import plan_rate_seconds, plan_times
 from core.cause.calls.queries import group_in, place_of
 from core.cause.calls.readings import CallReadings, Requests, ServiceReadings
 from core.cause.calls.trace import Trace
-from core.cause.origin import changes_to_read, explain, trace_calls
+from core.cause.origin import changes_to_read, decided_trace, explain, trace_calls
 from core.cause.readings import CauseReadings
 from core.cause.start import find_start
 from core.changes.change import Change
@@ -74,6 +74,8 @@ def read_for_cause(
         if calls and trace and trace.needs_failing_slice():
             calls = calls.replace(failing_slice=reader.read_failing_slice(readings.replace(calls=calls)))
             calls, trace = reader.follow_calls(readings.replace(calls=calls))
+        if trace and len(trace.services) > len(trace.candidates[0].path):  # another callee is in trouble too
+            trace = decided_trace(slo.service, readings.replace(calls=calls))
     callees = {name: _with_counts(read_callees[name](), readings.lulls) for name in begin_histories(trace)}
     return readings.replace(calls=calls, calls_unread=reader.calls_unread(), callees=callees)
 

@@ -31,13 +31,9 @@ _MOST_SERVICES = 3
 
 def explain(slo: Slo, readings: CauseReadings) -> Cause | None:
     """None only when a cause was asked for, and nothing fails more or is slower."""
-    start = find_start(slo.service, readings)
-    trace = trace_calls(slo.service, readings, start)
-    if not (start.has_errors or (trace and trace.shows_trouble())):
+    start, trace, cause = _traced(slo.service, readings)
+    if not cause:
         return None
-    cause = _own_cause(slo.service, readings, start, trace)
-    if trace and (since_onset := _from_its_onset(cause, readings, start, trace)):
-        start, trace = since_onset
     later = _fault_of_its_own(cause, start, trace)
     # By now it may be most of the trouble, unless the callee is down or the like.
     is_own = bool(trace and later and later.leads and not trace.signs.get(trace.candidates[0].service))
@@ -125,6 +121,23 @@ def trace_calls(service: str, readings: CauseReadings, start: Start) -> Trace | 
         return None
     period = Period.of(calls, start.latest, calls.services[service].served)
     return Trace(calls, service, period, start.has_errors, is_asked=bool(readings.since))
+
+
+def decided_trace(service: str, readings: CauseReadings) -> Trace | None:
+    """The one that `explain` goes by, once the failing slices have been read."""
+    return _traced(service, readings)[1]
+
+
+def _traced(service: str, readings: CauseReadings) -> tuple[Start, Trace | None, Cause | None]:
+    """There is no cause when one was asked for, and nothing fails more or is slower."""
+    start = find_start(service, readings)
+    trace = trace_calls(service, readings, start)
+    if not (start.has_errors or (trace and trace.shows_trouble())):
+        return start, trace, None
+    cause = _own_cause(service, readings, start, trace)
+    if trace and (since_onset := _from_its_onset(cause, readings, start, trace)):
+        start, trace = since_onset
+    return start, trace, cause
 
 
 def changes_to_read(trace: Trace) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import Literal
 
-from core.changes.change import AnyChange
+from core.changes.change import AnyChange, Change
 from core.changes.deploy import Deploy
 from core.changes.merge import same_version
 from core.common.model import HOUR, MINUTE, Labels, Model, Moment
@@ -34,4 +34,9 @@ def replacements(change: AnyChange, log: Sequence[AnyChange]) -> list[AnyChange]
     later = [other for other in log if other.at > change.at and other.kind == change.kind]
     if isinstance(change, Deploy):
         return [other for other in later if not same_version(other.name, change.name)]
-    return [other for other in later if other.name == change.name]
+    # A flag that is reported on twice has not been undone.
+    return [other for other in later if other.name == change.name and not _is_repeat(change, other)]
+
+
+def _is_repeat(change: Change, later: AnyChange) -> bool:
+    return isinstance(later, Change) and change.enabled is not None and later.enabled == change.enabled

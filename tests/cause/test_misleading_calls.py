@@ -15,6 +15,8 @@ from bot.triage.views import cause as cause_view
 from bot.triage.views import verdict as verdict_view
 from bot.triage.why import find_why
 from core.cause.calls.period import AnomalyTimes
+from core.cause.calls.readings import ServiceReadings
+from core.cause.calls.resources import last_downtime
 from core.changes.judgement import Judgement
 from core.common.model import MINUTE
 from core.slo.selectors import narrow
@@ -476,3 +478,35 @@ def test_a_slow_callee_whose_calls_all_succeed_does_not_clear_its_caller(fleet, 
 
     assert order(shop) == ("turn map back in web" if has_changed else "look at stock")
     assert has_changed or "are slow but do not fail, so web may have a fault" in shop.plain(origin.doubt)
+
+
+@pytest.mark.parametrize(
+    ("again", "said"),
+    [(True, "turn map off in web"), (False, "watch web, where flag map has been turned back")],
+)
+def test_a_flag_is_turned_back_only_by_its_other_value(fleet, again, said):
+    shop = fleet("web")
+    shop["web"].fails = 0.2 * during()
+    for minute, enabled in ((ONSET - 0.2, True), (-0.5, again)):
+        shop.change("web", "flag", "map", minute)
+        shop.changes[-1] = shop.changes[-1].replace(enabled=enabled)
+
+    assert order(shop) == said
+
+
+def test_a_gap_in_every_scrape_is_no_downtime():
+    times = np.arange(0, 600, 60.0)
+    away, down = (np.where((times > 100) & (times < 400), up, 1) for up in (np.nan, 0))
+
+    assert last_downtime(ServiceReadings(resources={"up": away}), times, 0) is None
+    assert last_downtime(ServiceReadings(resources={"up": down}), times, 0) == (120, 360)
+
+
+def test_the_deploys_are_read_of_the_origin_that_the_slices_own_onset_leads_to(fleet):
+    shop = fleet("web>stock", "web>search")
+    shop["web", "search"].vital = False
+    shop["stock"].fails, shop["web"].help_fails = 0.2 * during(-14, -7), 0.3 * during(-7)
+    shop["search"].fails = 0.15 * during(-7)
+    shop.deploy("search", "2.0", -7.2)
+
+    assert "search from 2.0" in order(shop)

@@ -103,7 +103,7 @@ def test_the_report_and_the_order_for_a_callees_bad_deploy(fleet):
             [("deploy", -0.5), ("flag", -0.2)],
             "two things changed in web: flag new and deploy new",
         ),
-        ("web>cart", [("flag", -0.2), ("flag", 7.5)], "watch web, where flag new has been turned back"),
+        ("web>cart", [("flag", -0.2), ("flag", 7.5)], "watch web, where flag new has been changed again"),
         ("web>cart", [("restart", -1)], "look at what web picked up when it was restarted"),
         ("web>cart", [("flag", -30), ("config", 4)], "look at web. Ruled out: what it calls"),
         ("web", [("deploy", -60)], "look at web. Ruled out: its deploys"),

@@ -57,7 +57,8 @@ def _about_changes(cause: Cause) -> list[Part]:
             *_if_it_does_not_help(suspect, cause.origin),
         ]
     if suspect.replaced_by:
-        undone = "turned back" if change.kind == "flag" else "changed again"
+        is_switch = not isinstance(change, Deploy) and change.enabled is not None
+        undone = "turned back" if is_switch else "changed again"
         return [f"watch {suspect.service}, where ", *_named(change), f" has been {undone}"]
     if len(changes) > 1:
         listed = joined(map(_named, changes), " and ")

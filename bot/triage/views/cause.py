@@ -120,14 +120,18 @@ def path(cause: Cause, callers: Sequence[Cause] = (), has_stopped: bool = False)
         return []
     calls = [Line(" → ".join(origin.path), label="Calls", topic="calls")] if origin.is_callee else []
     elsewhere = {
-        suspect.service: f"{suspect.service} {_WAS[suspect.sign]}."
-        if has_stopped and suspect.sign
-        else suspect.why
+        suspect.service: _in_the_past(suspect) if has_stopped else suspect.why
         for found in (*callers, cause)
         for suspect in found.suspects
         if found.origin and suspect.service not in found.origin.path
     }
     return [*calls, Line(" ".join(elsewhere.values()), label="Also")] if elsewhere else [*calls]
+
+
+def _in_the_past(suspect: Suspect) -> str:
+    if suspect.sign == "down":  # some of its replicas, or all
+        return f"{suspect.service} had targets down."
+    return f"{suspect.service} {_WAS[suspect.sign]}." if suspect.sign else suspect.why
 
 
 def ruled_out(cause: Cause, now: datetime) -> Document:

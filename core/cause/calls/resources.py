@@ -40,8 +40,8 @@ def was_all_down(service: ServiceReadings, period: Period) -> bool:
 
 def last_downtime(service: ServiceReadings, times: Floats, since: float) -> tuple[float, float] | None:
     """The first and last time at which every target was last down, for longer than a restart."""
-    up = np.nan_to_num(service.resources.get("up", np.zeros(len(times))))
-    is_down = (up == 0) & (np.cumsum(up) > 0) & (times > since)
+    # With no `up` at all, Prometheus itself may have been away.
+    is_down = (service.resources.get("up", np.full(len(times), np.nan)) == 0) & (times > since)
     spells = [(times[start], times[stop - 1]) for start, stop in true_runs(is_down) if stop - start > 1]
     return spells[-1] if spells else None
 
