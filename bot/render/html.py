@@ -13,6 +13,7 @@ from bot.render.terminal import plain
 
 # Pages draw their own signs, which follow the theme.
 _SIGN = re.compile("^[\u26a0-\u27bf\ufe0f\U0001f300-\U0001faff]+ ")
+_JOINT = re.compile(r"(?<=[_.,/{(|])(?=[a-zA-Z])")
 
 
 def render(document: Document) -> Markup:
@@ -33,6 +34,11 @@ def phrase(parts: Iterable[Part]) -> Markup:
         _part(_SIGN.sub("", part) if isinstance(part, str) and not place else part)
         for place, part in enumerate(Line(*parts).parts)
     )
+
+
+def breakable(text: str) -> Markup:
+    """A browser breaks a line only at spaces and hyphens, or else in the middle of a word."""
+    return Markup("<wbr>").join(_JOINT.split(text))
 
 
 def day(at: datetime) -> str:
@@ -61,8 +67,8 @@ def _part(part: Part) -> Markup:
         case (datetime() as at) | Day(at):
             return Markup('<time datetime="{}">{}</time>').format(at.isoformat(timespec="seconds"), text)
         case Code():
-            return Markup("<code>{}</code>").format(text)
+            return Markup("<code>{}</code>").format(breakable(text))
         case Link(url=url) if address := safe_url(url):
             return Markup('<a href="{}">{}</a>').format(address, text)
         case _:
-            return Markup.escape(text)
+            return breakable(text)

@@ -15,6 +15,8 @@ from bot.db.schema import metadata
 from bot.demo.servers import free_port
 from bot.freezes import sync as freeze_sync
 from bot.incidents.store import incidents
+from bot.render import html
+from bot.render.document import Code
 from bot.runs.queries import detail
 from bot.runs.review import record_finding
 from bot.triage import refresh as triage_refresh
@@ -353,3 +355,9 @@ def test_a_rules_source_links_only_its_address_and_an_old_date_has_its_year(stag
 
     assert "https://example.com/42" in page.links
     assert re.search(r"added by oncall, \d+ \w+ 2020 ", page.text)
+
+
+def test_names_and_promql_may_break_at_their_joints_and_stay_text():
+    drawn = html.phrase(["a_<b>.c ", Code('rate(http_total{a="1"})')])
+
+    assert drawn == "a_&lt;b&gt;.<wbr>c <code>rate(<wbr>http_<wbr>total{<wbr>a=&#34;1&#34;})</code>"

@@ -9,7 +9,7 @@ from hashlib import sha256
 from importlib.resources import files
 
 from jinja2 import Environment, PackageLoader, StrictUndefined
-from markupsafe import Markup, escape
+from markupsafe import Markup
 
 from bot.agents.views import summary as agent_summary
 from bot.dashboard.views import addresses, charts, states
@@ -25,7 +25,6 @@ from core.common.model import DAY, format_span
 _STYLE = (files(__package__) / "style.css").read_text("utf-8")
 _LOGO = (files(__package__) / "logo.svg").read_text("utf-8")
 _ADDRESS = re.compile(r"(https?://[^\s<>]*[^\s<>.,;:)])")
-_JOINT = re.compile(r"(?<=[_.,/{(|])(?=[a-zA-Z])")
 POLICY = (
     f"default-src 'none'; style-src 'sha256-{b64encode(sha256(_STYLE.encode()).digest()).decode()}'; "
     "img-src data:; base-uri 'none'; form-action 'self'; frame-ancestors 'none'"
@@ -111,5 +110,4 @@ def _linked(text: str) -> Markup:
 
 
 def _breakable(text: object) -> Markup:
-    """A browser breaks a line only at spaces and hyphens, or else in the middle of a word."""
-    return Markup("<wbr>").join(map(escape, _JOINT.split(mask(str(text)))))
+    return html.breakable(mask(str(text)))
