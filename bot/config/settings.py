@@ -92,8 +92,12 @@ class SlackSettings(Written):
     shadow_channel: str | None = Field(None, description="The id of the channel for shadow cards.")
     api_url: Url = Field("https://slack.com/api/", description="The address of Slack's API.")
     commands: Commands = Field(Commands(), description="Other names, if another app owns these.")
-    may_freeze: Names = Field((), description="User and group ids. Empty lets everyone change freezes.")
-    may_silence: Names = Field((), description="User and group ids. Empty lets everyone silence alerts.")
+    may_freeze: Names = Field(
+        (), description="User and group ids. Empty lets everyone in your workspace change freezes."
+    )
+    may_silence: Names = Field(
+        (), description="User and group ids. Empty lets everyone in your workspace silence alerts."
+    )
 
 
 class GitHubSettings(Written):

@@ -176,6 +176,9 @@ def _read(body: Json, names: dict[str, str], actions: Container[str]) -> Json:
     else:
         action, value = clicked["action_id"].partition(":")[0], clicked.get("value", "")
     place = {"channel": (body.get("channel") or {}).get("id"), "response_url": body.get("response_url")}
+    # The workspaces of one Enterprise Grid have different ids, and are one organisation.
+    own_team = None if body.get("enterprise") else (body.get("team") or {}).get("id")
+    common["is_outsider"] = bool(own_team and user.get("team_id", own_team) != own_team)
     return common | place | {"kind": "click", "action": action, "value": value}
 
 

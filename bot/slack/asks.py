@@ -16,6 +16,7 @@ class Ask(Model):
     value: str  # the button's or form's value, or what was typed after the action
     user: str
     name: str  # for places that do not know Slack ids
+    is_outsider: bool = False  # from another organisation, in a shared channel
     channel: str | None = None
     answers: dict[str, str] = {}
     response_url: str | None = None
@@ -54,10 +55,10 @@ class Submit(Click):
 
 
 def require_one_of(env: Env, ask: Ask, allowed: Sequence[str], act: str) -> None:
-    """`allowed` holds user and group ids. When it is empty, everyone is allowed."""
+    """`allowed` holds user and group ids. When it is empty, everyone in the organisation is allowed."""
     assert env.slack
     if (
-        not allowed
+        not (allowed or ask.is_outsider)
         or ask.user in allowed
         or any(ask.user in env.slack.members(id) for id in allowed if id.startswith("S"))
     ):

@@ -9,6 +9,7 @@ from bot.incidents import agent_alerts
 from core.common.model import DAY
 from core.freezes.edit import put
 from core.freezes.freeze import Freeze, parse
+from tests.support import person
 from tests.support.fakes.github_repo import FREEZE_FILE
 from tests.support.person import USER
 from tests.support.stage import START
@@ -274,6 +275,18 @@ def test_a_fork_cannot_pass_for_burnbot(stage, github, quiet):
     github.commit({"a": "b"}, "burnbot/freeze/checkout-api/x")
     github.open("Freeze", "", "burnbot/freeze/checkout-api/x", fork="stranger/deploy-policy")
     assert "/pull/2" in stage.command("/freeze propose checkout-api").text
+
+
+@pytest.mark.parametrize("is_listed", [False, True])
+def test_someone_from_another_organisation_may_freeze_only_if_listed(stage, github, card, is_listed):
+    stage.config["slack"]["may_freeze"] = ["UGUEST"] if is_listed else []
+    stage.restart()
+    click = person.click(stage.slack, card, OPEN, "UGUEST")
+    click["user"]["team_id"] = "TOTHER"
+
+    answer = stage._ask(click)
+
+    assert (len(github.pulls), "only some people" in answer.text) == (is_listed, not is_listed)
 
 
 def test_a_reminder_during_an_outage_gives_no_order(stage, github, card):
