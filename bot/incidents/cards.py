@@ -10,6 +10,7 @@ from bot.incidents.views import card as card_views
 from bot.incidents.views import lists
 from bot.incidents.views.card_contents import Card, Section
 from bot.render.document import Button, Buttons, Document
+from bot.triage.calls import kept_graph
 from bot.triage.store import bundles, statuses
 from core.changes.change import AnyChange
 from core.changes.deploy import Deploy
@@ -45,10 +46,11 @@ def card(env: Env, incident: Incident) -> Card:
     )
     if card.bundle and card.bundle.evidence.cause and card.cause and progress.doubted_since:
         card.bundle = card.bundle.replace(evidence=card.bundle.evidence.replace(cause=card.cause))
-    if progress.is_failing:
+    if progress.is_failing and (graph := kept_graph(env)):
         since = (card.began_at or incident.began_at) - SAME_ONSET
         failing = statuses.failing_since(env.db, since, env.now())
-        card.others_failing = sorted(failing - own - alerting)
+        others = sorted(failing - own - alerting)
+        card.others_failing = [name for name in others if incident.origin in graph.paths_from(name)]
     card.undone_by = _undone_by(env, card)
     is_calm = progress.quiet_since and not incident.closed_at
     if is_calm and (next_id := outage.next_card(incident, incidents.unclosed_of(env.db, incident.origin))):

@@ -218,15 +218,16 @@ def test_callers_alerts_are_not_called_unmatched_while_prometheus_is_away(stage,
 
 @pytest.mark.parametrize(("until", "named"), [(0, True), (ONSET + 2, False)])
 def test_a_card_names_the_services_that_fail_with_it_before_their_alerts_fire(stage, shop, until, named):
-    shop = shop("web>pay", "admin>search", "edge>web", "old")
-    shop["pay"].fails, shop["old"].fails = 0.3 * during(), 0.3 * during(-40)
-    shop["search"].fails = 0.3 * during(end=until)
+    shop = shop("web>pay", "admin>pay", "edge>web", "old>pay", "unrelated")
+    shop["pay"].fails = shop["unrelated"].fails = 0.3 * during()
+    shop["old"].fails, shop["old", "pay"].vital = 0.3 * during(-40), False
+    shop["admin", "pay"].vital = during(end=until)
     shop.open(stage).step_to(-2)
     keep_current(stage.env)
 
     shop.fire("web")
 
-    others = "admin, edge, search" if named else "edge"
+    others = "admin, edge" if named else "edge"
     assert (
         f"No other service is alerting. Burning with no alert: {others}." in shop.texts(stage.slack.cards)[0]
     )

@@ -31,7 +31,7 @@ class Card:
     others_alerting: int = 0
     parts: Sequence[Incident] = ()
     members: Sequence[Member] = ()  # those of the parts that have numbers to show
-    others_failing: Sequence[str] = ()  # services that have begun to since about its start, with no alert
+    others_failing: Sequence[str] = ()  # callers with no alert that began to fail at about its start
     shadow: bool = False
     url: str | None = None
     undone_by: AnyChange | None = None  # what has replaced the change that is blamed
