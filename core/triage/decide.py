@@ -101,8 +101,7 @@ def needs_cause(slo: Slo, readings: Readings, evidence: Evidence) -> bool:
 def _of_this_episode(slo: Slo, readings: Readings, evidence: Evidence) -> Evidence:
     """On thin traffic, the pace can reach back over a clean spell to an earlier outage."""
     budget, onset = evidence.budget, evidence.cause and evidence.cause.onset
-    is_failing = evidence.burning and not evidence.paused_since
-    if not (is_failing and readings.counts and budget and budget.pace_since and onset):
+    if not (evidence.is_failing and readings.counts and budget and budget.pace_since and onset):
         return evidence
     burn, since = Burn(slo, readings.counts), onset.timestamp()
     is_young = max(budget.pace_since.timestamp(), burn.end - BURN_WINDOWS["5m"]) < since

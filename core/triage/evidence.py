@@ -43,6 +43,11 @@ class Evidence(Model):
     clock_offset: float = 0  # seconds by which Prometheus's clock, and so `at`, is ahead of burnbot's
 
     @property
+    def is_failing(self) -> bool:
+        """It burns, and its errors have not paused."""
+        return self.burning and not self.paused_since
+
+    @property
     def began_at(self) -> datetime | None:
         """An onset is the start of a minute. A change, or the scrapes, may place it later in that minute."""
         if not (self.cause and (onset := self.cause.onset)):

@@ -20,7 +20,7 @@ from bot.render.document import (
 )
 from bot.triage.views import cause as cause_views
 from bot.triage.views import evidence
-from bot.triage.views.advice import advice
+from bot.triage.views.advice import about_replicas_back_up, advice
 from core.budgets.clock import clock_warning
 from core.common.numbers import first_few, percent, plural
 from core.incidents.alert import Alert
@@ -66,8 +66,7 @@ def what_to_do(card: Card) -> Document:
         return [evidence.bring_back(bundle)]
     suspect = card.cause and card.cause.suspect
     if card.cause and suspect and suspect.change and not suspect.replaced_at and card.undone_by:
-        is_failing = latest.burning and not latest.paused_since
-        if is_failing and order.has_not_helped(suspect, card.undone_by, latest.at):
+        if latest.is_failing and order.has_not_helped(suspect, card.undone_by, latest.at):
             return order.after_failed_fix(suspect, card.undone_by)
         # The log of changes is ahead of a triage that is old, or that Prometheus did not answer.
         undone = suspect.replace(replaced_by=card.undone_by.name)
@@ -80,7 +79,7 @@ def what_to_do(card: Card) -> Document:
             return order.was_down(bundle.subject.service, down_at, latest.at)
         return order.without_data(card.cause_bundle, latest.at) if card.cause_bundle and is_firing else []
     if card.is_back_up:
-        return [Order(f"watch {incident.origin}, whose replicas are up again")]
+        return [Order(about_replicas_back_up(incident.origin))]
     if latest.cause and not latest.runs:
         return advice(latest.cause, card.callers_causes)
     return [line for line in evidence.lines(bundle) if isinstance(line, Order)]

@@ -190,7 +190,7 @@ def _also(card: Card) -> str:
 
 def _not_yet_well(card: Card) -> str:
     """A caller may be only a scrape behind, or failing for another reason."""
-    failing = (other for other in card.others if other.evidence.burning and not other.evidence.paused_since)
+    failing = (other for other in card.others if other.evidence.is_failing)
     services = [*dict.fromkeys(other.subject.service for other in failing)]
     return f" Not yet seen to recover: {first_few(services, _CALLERS_IN_HEADLINE)}." if services else ""
 

@@ -41,8 +41,7 @@ class Summary(Model):
     @property
     def failing_since(self) -> datetime | None:
         evidence = self.evidence
-        is_failing = evidence.burning and not evidence.paused_since
-        return evidence.budget.pace_since if is_failing and evidence.budget else None
+        return evidence.budget.pace_since if evidence.is_failing and evidence.budget else None
 
     @property
     def read_at(self) -> datetime:

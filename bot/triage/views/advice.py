@@ -41,6 +41,10 @@ def about_callers_fault(fault: LaterFault) -> list[Part]:
     return [order, version(fault.deploy), " too: ", *labels(fault.slice), " began to fail with it"]
 
 
+def about_replicas_back_up(service: str) -> str:
+    return f"watch {service}, whose replicas are up again"
+
+
 def _about_changes(cause: Cause) -> list[Part]:
     changes = [suspect.change for suspect in cause.suspects if suspect.change]
     if not (changes and (suspect := cause.suspect)):
@@ -118,7 +122,7 @@ def _about_state(cause: Cause) -> list[Part]:
         return [f"watch {origin.service}: the latest calls to it have succeeded"]
     if suspect and suspect.sign == "down":
         if suspect.service in cause.back_up:
-            return [f"watch {suspect.service}, whose replicas are up again"]
+            return [about_replicas_back_up(suspect.service)]
         # Someone may have stopped a broken replica on purpose.
         if place and not origin.is_all_down and origin.targets_down == (slices[0].labels.get("instance"),):
             return ["look at ", *place, f"{origin.service}, which was failing before it went down"]

@@ -106,7 +106,7 @@ class Trace:
     def needs_failing_slice(self) -> bool:
         """Whether its failures are put down to a callee that is only slow, or to one of several unseen."""
         path, failing = self.candidates[0].path, self._failure_shares(self.root)
-        if not (self._has_errors and self.excess(self.root).failures and len(path) > 1):
+        if not (self._fails(self.root) and len(path) > 1):
             return False
         unseen = [callee for callee in self.services[self.root].depends_on if failing.get(callee)]
         return path[1] not in failing or len(unseen) > 1
@@ -208,7 +208,7 @@ class Trace:
     def fails_though_calls_do_not(self, caller: str, callee: str) -> bool:
         """A call that timed out would count as failed, though a request that was turned away would not."""
         calls = self.calls[caller][callee] if callee in self.services[caller].calls else None
-        return bool(self._has_errors and self.excess(caller).failures and calls and not calls.excess_failures)
+        return bool(self._fails(caller) and calls and not calls.excess_failures)
 
     def mostly_survives(self, caller: str, callee: str) -> bool:
         """Whether far more calls fail than the caller's requests do."""
@@ -289,12 +289,15 @@ class Trace:
                 estimates.append(own.normal_rate / max(made, received))
         return max(1, min(estimates, default=1))
 
+    def _fails(self, service: str) -> bool:
+        """Whether errors are being followed, and it has more of them than usual."""
+        return bool(self._has_errors and self.excess(service).failures)
+
     def _is_slowness(self, service: str) -> bool:
         """A service that fails and is much slower too may be failing by timeouts."""
-        excess = self.excess(service)
-        if not (self._has_errors and excess.failures):
+        if not self._fails(service):
             return True
-        return excess.slowdown > MARKED_SLOWDOWN and not self.fails_without_waiting(service)
+        return self.excess(service).slowdown > MARKED_SLOWDOWN and not self.fails_without_waiting(service)
 
     def _calls(self, service: ServiceReadings) -> dict[str, Rise]:
         """Where no metric shows the calls, the callee's own SLI stands for them."""
@@ -306,7 +309,7 @@ class Trace:
         """The part of a service's blame that each callee gets."""
         failure_shares = self._failure_shares(service)
         splits = [_passed_on(failure_shares, _HALF_OF_FAILURES)]
-        if self._has_errors and self.excess(self.root).failures and sum(failure_shares.values()) > _MOSTLY:
+        if self._fails(self.root) and sum(failure_shares.values()) > _MOSTLY:
             return splits[0]  # whatever else is slow, these calls fail
         # A service that is down is not waiting for anything.
         if self._is_slowness(service) and "down" not in self.signs[service]:
